@@ -1,0 +1,1 @@
+"""Certified calculus on formulas: values, signs, roots and monotone pieces (SymPy, Arb)."""

@@ -1,0 +1,77 @@
+"""Formulas on float arrays, for NumPy and JAX alike."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import scipy.special
+import sympy as sp
+
+from symbandit.calculus.core import Arithmetic, to_core
+
+Backend = tuple[ModuleType, ModuleType]
+"""An array module and its special functions."""
+
+NUMPY: Backend = (np, scipy.special)
+
+
+class expit(sp.Function):  # type: ignore[misc]
+    """1 / (1 + exp(-u)) as one operation, which cannot overflow."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return expit(self.args[0]) * expit(-self.args[0])
+
+
+def _is_logistic(e: sp.Basic) -> bool:
+    if not (e.is_Pow and e.exp == -1 and e.base.is_Add and len(e.base.args) == 2):
+        return False
+    return bool(e.free_symbols) and isinstance(e.base - 1, sp.exp)
+
+
+def for_arrays(expr: sp.Expr) -> sp.Expr:
+    """A formula in the form that is best evaluated in floats."""
+    return to_core(expr).replace(_is_logistic, lambda e: expit(-(e.base - 1).args[0]))
+
+
+@cache
+def values(backend: Backend) -> Arithmetic:
+    """Plain floating-point evaluation; NaN where a formula is undefined."""
+    xp, special = backend
+
+    def root(base: Any, exponent: sp.Rational) -> Any:
+        if exponent.q == 2:
+            return xp.sqrt(base) ** exponent.p
+        return xp.asarray(base) ** (exponent.p if exponent.is_Integer else float(exponent))
+
+    def piecewise(pairs: Sequence[tuple[Callable[[], Any], Callable[[], Any]]]) -> Any:
+        return reduce(lambda rest, pair: xp.where(pair[1](), pair[0](), rest), pairs[::-1], xp.nan)
+
+    def relation(a: Any, b: Any, signs: tuple[int, ...]) -> Any:
+        return reduce(operator.or_, ((xp.equal, xp.greater, xp.less)[s](a, b) for s in signs))
+
+    def fold(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+        return lambda *args: reduce(function, args)
+
+    return Arithmetic(
+        lambda number: bool(number) if number in (sp.true, sp.false) else float(number),
+        {
+            "Add": fold(operator.add),
+            "Mul": fold(operator.mul),
+            "Max": fold(xp.maximum),
+            "Min": fold(xp.minimum),
+            "And": fold(xp.logical_and),
+            "Or": fold(xp.logical_or),
+            "Not": xp.logical_not,
+            "Root": root,
+            "Pow": xp.power,
+            "Relation": relation,
+            "Piecewise": piecewise,
+            "Abs": xp.abs,
+            **{name: getattr(xp, name) for name in ("exp", "log", "sin", "cos", "asin", "atan")},
+            "floor": xp.floor,
+            **{name: getattr(special, name) for name in ("erf", "erfinv", "expit")},
+        },
+    )

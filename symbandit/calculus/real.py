@@ -1,0 +1,122 @@
+"""A real number held as a certified ball, whose closed form is sought only when asked for."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import sympy as sp
+from flint import arb
+
+from symbandit.calculus import balls
+from symbandit.calculus.balls import precise
+from symbandit.calculus.core import X, substitute
+
+
+class Real:
+    """A point of the extended real line. Two that 256-bit balls cannot part are equal."""
+
+    def __init__(self, ball: arb, find: Callable[[], sp.Expr | None] = lambda: None) -> None:
+        self.ball = ball
+        self._find = find
+
+    @classmethod
+    def of(cls, number: sp.Expr | int) -> "Real":
+        """The Real of a SymPy number."""
+        number = sp.S(number)
+        with precise():
+            return cls(balls.value(number), lambda: number)
+
+    @cached_property
+    def closed_form(self) -> sp.Expr | None:
+        """An exact SymPy number, if one is found that the ball confirms."""
+        with precise():
+            form = self._find()
+            if form is None or not self.is_finite:
+                return form
+            try:
+                check = balls.value(form)
+            except KeyError:  # SymPy answered with a function that Arb cannot confirm
+                return None
+            return form if balls.is_sharp(check) and check.overlaps(self.ball) else None
+
+    @property
+    def exact(self) -> bool:
+        """Whether `expr` is a closed form."""
+        return self.closed_form is not None
+
+    @property
+    def expr(self) -> sp.Expr:
+        """The closed form, or else a Float that is good to 15 digits."""
+        if self.closed_form is not None:
+            return self.closed_form
+        return sp.Float(self.ball.str(20, radius=False) if balls.sign(self.ball) else 0, 15)
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the number is neither infinity."""
+        return self.ball.is_finite()
+
+    def same(self, other: "Real") -> bool:
+        """Whether neither is provably below the other."""
+        return not (self < other or other < self)
+
+    def image(self, expr: sp.Expr) -> "Real":
+        """A formula in X at this point."""
+
+        def find() -> sp.Expr | None:
+            if not expr.has(X):
+                return expr
+            return _tidy(substitute(expr, {X: self.expr})) if self.exact else None
+
+        with precise():
+            return Real(balls.value(expr, self.ball), find)
+
+    def distance(self, other: "Real") -> "Real":
+        """|self - other|, for a finite self."""
+        if self.same(other):
+            return Real.of(0)
+        if not other.is_finite:
+            return Real.of(sp.oo)
+        low, high = sorted((self, other))
+        with precise():
+            return Real(
+                high.ball - low.ball,
+                lambda: _tidy(high.expr - low.expr) if low.exact and high.exact else None,
+            )
+
+    def __lt__(self, other: "Real") -> bool:
+        return self.ball < other.ball
+
+    def __float__(self) -> float:
+        return balls.to_float(self.ball)
+
+    def __repr__(self) -> str:
+        number = float(self)
+        return f"{number:.10g}" if math.isfinite(number) else "-∞" if number < 0 else "∞"
+
+
+def _tidy(number: sp.Expr | None) -> sp.Expr | None:
+    if number is None or number.is_Atom or sp.count_ops(number) > 40:
+        return number
+    if any(power.exp.is_Rational and abs(power.exp) > 8 for power in number.atoms(sp.Pow)):
+        return number
+    return min(number, sp.expand(number, power_exp=False, log=False), key=sp.count_ops)
+
+
+def is_proved_zero(expr: sp.Expr, at: Real) -> bool:
+    """Whether algebra confirms that a formula in X, which balls cannot tell from 0 there, is 0."""
+    if not expr.has(X):
+        return is_identity(expr)
+    if not at.exact:
+        return False
+    if isinstance(at.expr, sp.ComplexRootOf) and expr.is_rational_function(X):
+        return sp.rem(sp.numer(sp.together(expr)), at.expr.poly(X), X) == 0
+    number = substitute(expr, {X: at.expr})
+    return number is not None and is_identity(number)
+
+
+def is_identity(expr: sp.Expr) -> bool:
+    """Whether SymPy reduces a small formula to 0."""
+    if expr.is_Atom or expr.has(sp.ComplexRootOf) or sp.count_ops(expr) > 60:
+        return expr == 0
+    return sp.expand(expr) == 0 or sp.simplify(expr) == 0

@@ -1,0 +1,52 @@
+"""The error for a user's mistake."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+
+class InputError(ValueError):
+    """A mistake in what the user gave. The message names the cause and the remedy."""
+
+
+def suggest(word: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    names = [str(name) for name in known]
+    folded = {name.casefold(): name for name in names}
+    near = difflib.get_close_matches(str(word).casefold(), folded, n=1, cutoff=0.7)
+    if near:
+        return f'Did you mean "{folded[near[0]]}"?'
+    return f"Choose from: {listing(names)}."
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, cut short when they are many."""
+    shown = [str(name) for name in names]
+    return ", ".join(shown[:most]) + (f", … ({len(shown)} in all)" if len(shown) > most else "")
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """`value` as an int, after checking its range. 1e6 counts as whole."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and math.isfinite(value) and value == int(value) and value >= least):
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if value > most:
+        raise InputError(f"{name} is {int(value):,}; the limit is {int(most):,}.")
+    return int(value)
+
+
+def number(
+    name: str, value: Any, low: float = 0, high: float = math.inf, *, closed: bool = False
+) -> float:
+    """`value` as a float between `low` and `high`; `closed` admits `low` itself."""
+    try:
+        found = math.nan if isinstance(value, bool | str) else float(value)
+    except (TypeError, ValueError):
+        found = math.nan
+    if not (low < found < high or (closed and found == low)):
+        wanted = f"{'at least' if closed else 'above'} {low:g}"
+        wanted += f" and below {high:g}" if high < math.inf else ""
+        raise InputError(f"{name} must be a number {wanted}, not {value!r}.")
+    return found
