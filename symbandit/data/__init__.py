@@ -1,0 +1,1 @@
+"""Tallies, and the files that they are read from."""

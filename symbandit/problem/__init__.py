@@ -1,0 +1,1 @@
+"""What the user states: formulas, domains, noise, priors and model files (SymPy)."""

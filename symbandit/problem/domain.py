@@ -1,0 +1,185 @@
+"""The values that one parameter can take."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symbandit.calculus.cells import Stretch, stretches, to_set
+from symbandit.calculus.real import Real
+from symbandit.errors import InputError, suggest
+from symbandit.problem.formula import exact_number, written
+
+MAX_VALUES = 1_000_000
+_HOW = "Give a range (low, high), a set of values {a, b, c}, or a SymPy Interval, Union or Range."
+
+
+class Ranges:
+    """A union of intervals and points."""
+
+    def __init__(self, parts: Sequence[Stretch]) -> None:
+        self.parts = stretches(cell for part in parts for cell in part.cells())
+        self.cells = [cell for part in self.parts for cell in part.cells()]
+        self.starts = np.array([float(part.low) for part in self.parts])
+        self.ends = np.array([float(part.high) for part in self.parts])
+
+    @cached_property
+    def set(self) -> sp.Set:
+        """The domain as a SymPy set."""
+        return to_set(self.cells)
+
+    def member(self, given: Any) -> sp.Expr:
+        """The exact number, after checking that it is in the domain."""
+        number = exact_number(given)
+        x = Real.of(number)
+        if not any(cell.holds(x) for cell in self.cells):
+            raise InputError(f"is {given}, outside its range {describe(self.set)}.")
+        return number
+
+    def to_dict(self) -> dict[str, Any]:
+        """The form in a model file."""
+        return {
+            "range": [
+                f"{'(['[part.has_low]}{written(part.low.expr)}, "
+                f"{written(part.high.expr)}{')]'[part.has_high]}"
+                for part in self.parts
+            ]
+        }
+
+
+class Values:
+    """A finite set, in the order given. Text labels stand for the numbers 0, 1, 2, ..."""
+
+    def __init__(self, given: Sequence[Any], *, labels: bool = False) -> None:
+        if not 0 < len(given) <= MAX_VALUES:
+            raise InputError(f"has {len(given):,} values; give between 1 and {MAX_VALUES:,}.")
+        self.labels = [str(label) for label in given] if labels else None
+        self.numbers = [exact_number(x) for x in (range(len(given)) if labels else given)]
+        self.floats = np.array([x.p / x.q if x.is_Rational else float(x) for x in self.numbers])
+        self.order = np.argsort(self.floats)
+        self.starts = self.ends = self.floats[self.order]
+        seen: set[object] = set()
+        for key, value in zip(self.labels or self.floats, given, strict=True):
+            if key in seen:
+                raise InputError(f"has the value {value} twice. Remove one.")
+            seen.add(key)
+
+    @cached_property
+    def shown(self) -> list[sp.Basic]:
+        """The values as members of a SymPy set."""
+        return [sp.Symbol(label) for label in self.labels] if self.labels else self.numbers
+
+    @cached_property
+    def set(self) -> sp.Set:
+        """The domain as a SymPy set."""
+        return sp.FiniteSet(*self.shown)
+
+    def position(self, given: Any) -> int:
+        """Where a value stands in the order given."""
+        if self.labels:
+            if str(given) not in self.labels:
+                raise InputError(f'has no value "{given}". {suggest(given, self.labels)}')
+            return self.labels.index(str(given))
+        found = np.flatnonzero(self.floats == float(exact_number(given)))
+        if not len(found):
+            raise InputError(f"has no value {given}. {suggest('', self.numbers)}")
+        return int(found[0])
+
+    def member(self, given: Any) -> sp.Expr:
+        """The exact number, after checking that it is in the domain."""
+        return self.numbers[self.position(given)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The form in a model file."""
+        return {"labels": self.labels} if self.labels else {"values": [*map(written, self.numbers)]}
+
+
+Domain = Ranges | Values
+
+
+def domain(given: Any) -> Domain:
+    """The domain from any form that `Problem` takes."""
+    if isinstance(given, Ranges | Values):
+        return given
+    if isinstance(given, sp.Range | range):
+        if isinstance(given, sp.Range) and not given.is_finite_set or len(given) > MAX_VALUES:
+            raise InputError(f"has more than the limit of {MAX_VALUES:,} values. Shorten it.")
+        return Values(list(given))
+    if isinstance(given, set | frozenset | sp.FiniteSet):
+        return Values(sorted(map(exact_number, given), key=float))
+    found = Ranges(_stretches(given))
+    if all(cell.is_point for cell in found.cells):
+        return Values([cell.low.expr for cell in found.cells])
+    return found
+
+
+def _stretches(given: Any) -> list[Stretch]:
+    if given is sp.EmptySet:
+        raise InputError("has an empty range. Put the lower end first.")
+    if isinstance(given, sp.Interval):
+        return [_stretch(given.start, given.end, not given.left_open, not given.right_open)]
+    if isinstance(given, sp.FiniteSet) or isinstance(given, sp.Range) and given.is_finite_set:
+        return [_stretch(x, x, True, True) for x in given]
+    if isinstance(given, sp.Union):
+        return [part for member in given.args for part in _stretches(member)]
+    if isinstance(given, str) and (
+        match := re.fullmatch(r"([\[(])(.*),(.*)([\])])", given.strip())
+    ):
+        return [_stretch(match[2], match[3], match[1] == "[", match[4] == "]")]
+    if isinstance(given, list | tuple) and given:
+        if all(isinstance(x, list | tuple | sp.Set) or "," in str(x) for x in given):
+            return [part for member in given for part in _stretches(member)]
+        if len(given) == 2:
+            return [_stretch(given[0], given[1], True, True)]
+    raise InputError(f"cannot range over {given!r}. {_HOW}")
+
+
+def _stretch(low: Any, high: Any, has_low: bool, has_high: bool) -> Stretch:
+    ends = [Real.of(exact_number(end, infinite=True)) for end in (low, high)]
+    found = Stretch(ends[0], ends[1], has_low and ends[0].is_finite, has_high and ends[1].is_finite)
+    if found.high < found.low or not found.cells():
+        raise InputError(f"has an empty range from {low} to {high}. Put the lower end first.")
+    return found
+
+
+def check_assumptions(symbol: sp.Symbol, found: Domain) -> None:
+    """Refuse a domain that a symbol's assumptions rule out: SymPy has simplified with them."""
+    is_whole = isinstance(found, Values) and all(x.is_Integer for x in found.numbers)
+    broken: Mapping[str, object] = {
+        "an integer": symbol.is_integer and not is_whole,
+        "not negative": symbol.is_nonnegative and found.starts[0] < 0,
+        "not positive": symbol.is_nonpositive and found.ends[-1] > 0,
+    }
+    for assumption, is_broken in broken.items():
+        if is_broken:
+            raise InputError(
+                f"is declared to be {assumption}, which its range contradicts. "
+                "Drop the assumption or change the range."
+            )
+
+
+def describe(members: sp.Set) -> str:
+    """A set in the notation of a paper: [0, 1) ∪ {2}."""
+    if isinstance(members, sp.Union):
+        return " ∪ ".join(map(describe, sorted(members.args, key=lambda part: float(part.inf))))
+    if isinstance(members, sp.Interval):
+        low, high = brief(members.start), brief(members.end)
+        return f"{'[('[bool(members.left_open)]}{low}, {high}{'])'[bool(members.right_open)]}"
+    if isinstance(members, sp.FiniteSet):
+        shown = sorted(members, key=lambda x: float(x) if x.is_number else 0)
+        more = f", … ({len(shown):,} in all)" if len(shown) > 8 else ""
+        return "{" + ", ".join(map(brief, shown[:8])) + more + "}"
+    if isinstance(members, sp.ProductSet):
+        return " × ".join(f"({describe(s)})" if s.is_Union else describe(s) for s in members.args)
+    return "∅" if members is sp.EmptySet else str(members)
+
+
+def brief(number: sp.Basic) -> str:
+    """A closed form if it is short, or else its first digits."""
+    text = str(number).replace("oo", "∞") if number.is_number else str(number)
+    if number.is_number and (len(text) > 24 or number.has(sp.Float, sp.ComplexRootOf)):
+        return f"≈{float(number):.6g}"
+    return text

@@ -1,0 +1,109 @@
+"""A user's formula or number, from text or SymPy, as a checked expression; and back to text."""
+
+import math
+import numbers
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+import sympy as sp
+from sympy.printing.str import StrPrinter
+
+from symbandit.calculus.core import CORE, RELATIONS, REWRITES, TooComplex, Undefined
+from symbandit.errors import InputError, suggest
+from symbandit.problem.parse import MAX_DIGITS, MAX_EXPONENT, decimal, parse
+from symbandit.problem.spelling import spelled
+
+MAX_NODES = 5_000
+MEAN = sp.Symbol("mean", real=True)
+"""The variable of a utility."""
+
+_ALLOWED = (
+    *(*CORE, *REWRITES, *RELATIONS, sp.Add, sp.Mul, sp.Pow, sp.And, sp.Or, sp.Not),
+    *(sp.Symbol, sp.Rational, sp.Tuple, type(sp.pi), type(sp.E), type(sp.true), type(sp.false)),
+)
+
+
+@contextmanager
+def about(owner: str, variable: str = "") -> Iterator[None]:
+    """Start the message of any mistake inside with the thing that it concerns."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{owner} {error}") from None
+    except Undefined as error:
+        place = f" for {variable} {error.place}".replace("  ", " ") if error.place else ""
+        raise InputError(
+            f"{owner} is undefined{place}: {error}. Narrow the range or change the formula."
+        ) from None
+    except TooComplex as error:
+        raise InputError(f"{owner} cannot be solved: {error}.") from None
+
+
+def _expression(given: Any, names: Mapping[str, sp.Expr]) -> sp.Basic:
+    if isinstance(given, str):
+        return parse(given, names)
+    if isinstance(given, sp.Basic):
+        if next(islice(sp.preorder_traversal(given), MAX_NODES, None), None) is not None:
+            raise InputError(f"has more than the limit of {MAX_NODES:,} terms.")
+        known = {spelled(name): value for name, value in names.items()}
+        for symbol in given.free_symbols:
+            if spelled(str(symbol)) not in known:
+                hint = suggest(symbol, names) if names else "Write a number."
+                raise InputError(f'uses "{symbol}", which is not a parameter. {hint}')
+        typed = {x: decimal(repr(float(x))) for x in given.atoms(sp.Float)}
+        return given.xreplace(typed | {s: known[spelled(str(s))] for s in given.free_symbols})
+    if isinstance(given, bool) or not isinstance(given, numbers.Real | Decimal):
+        raise InputError(f"must be a formula or a number, not {given!r}.")
+    if isinstance(given, numbers.Rational):
+        return sp.Rational(int(given.numerator), int(given.denominator))
+    return decimal(str(given)) if math.isfinite(given) else sp.Float(float(given))
+
+
+def formula(given: Any, names: Mapping[str, sp.Expr]) -> sp.Expr:
+    """A real formula in the given names."""
+    expr = _expression(given, names)
+    if not isinstance(expr, sp.Expr):
+        raise InputError(
+            "is a condition, not a number. Write Piecewise((1, condition), (0, True))."
+        )
+    for node in sp.preorder_traversal(expr):
+        if node.is_Atom and not isinstance(node, _ALLOWED):
+            raise InputError("is not a finite real number. Look for 1/0 or the root of a negative.")
+        if not isinstance(node, _ALLOWED):
+            raise InputError(f'uses "{type(node).__name__}", which formulas do not support.')
+        if node.is_Pow and node.exp.is_Rational and abs(node.exp) > MAX_EXPONENT:
+            raise InputError(f"has an exponent above the limit of {MAX_EXPONENT:,}.")
+        if node.is_Rational and max(abs(node.p), node.q) > 10 ** (2 * MAX_DIGITS):
+            raise InputError(f"has a number past the limit of {MAX_DIGITS} digits. Rescale it.")
+    return expr
+
+
+def exact_number(given: Any, *, infinite: bool = False) -> sp.Expr:
+    """A real number, such as 0.1, "1/3" or "pi/2"."""
+    number = _expression(given, {})
+    if infinite and number in (sp.oo, -sp.oo):
+        return number
+    if not (number.is_Rational or formula(number, {}).is_real):
+        raise InputError(f"must be a real number, not {given!r}.")
+    return number
+
+
+class _Printer(StrPrinter):  # type: ignore[misc]
+    """Avoids the names E and pi, which a parameter may have taken."""
+
+    def _print_Exp1(self, _: sp.Expr) -> str:
+        return "exp(1)"
+
+    def _print_Pi(self, _: sp.Expr) -> str:
+        return "acos(-1)"
+
+    def _print_Not(self, expr: sp.Not) -> str:
+        return f"(not ({self._print(expr.args[0])}))"
+
+
+def written(expr: sp.Expr) -> str:
+    """Text that `formula` reads back as the same expression."""
+    return str(_Printer().doprint(expr))

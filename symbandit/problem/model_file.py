@@ -1,0 +1,126 @@
+"""Model files: a problem written in TOML."""
+
+import os
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from symbandit.data.files import read_text
+from symbandit.errors import InputError, suggest, whole_number
+from symbandit.problem.arms import each, named
+from symbandit.problem.catalogue import built_ins
+from symbandit.problem.domain import Values, domain
+from symbandit.problem.formula import about
+from symbandit.problem.problem import OWN_OBJECT, Problem
+
+FORMAT = 1
+_OPTIONS = ("description", "family", "sigma", "utility", "prior")
+_KEYS = ("format", *_OPTIONS, "params", "arms", "each", "table")
+_DOMAINS = ("range", "values", "integers", "labels")
+
+
+def load(source: str | os.PathLike[str]) -> Problem:
+    """The problem in a model file, or the built-in model of that name."""
+    path = built_ins().get(source) if isinstance(source, str) else None
+    if path is None and not Path(source).exists():
+        hint = suggest(source, built_ins())
+        raise InputError(f'"{source}" is neither a file nor a built-in model. {hint}')
+    path = path or Path(source)
+    text = read_text(path)
+    with about(f"{path.name}:"):
+        try:
+            return from_dict(tomllib.loads(text), folder=path.parent)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(_syntax_message(str(error), text)) from None
+
+
+def _syntax_message(message: str, text: str) -> str:
+    place = re.search(r"at line (\d+)", message)
+    line = text.rstrip().split("\n")[int(place[1]) - 1 if place else -1].strip()
+    if "overwrite" in message:
+        return f"{line.split('=')[0].strip()} is given twice, again in `{line}`. Remove one."
+    return (
+        f"`{line[:80]}` is not valid TOML: {message}. "
+        'Put formulas and odd names in plain "quotes", and write decimals with a point.'
+    )
+
+
+def _section(owner: str, given: Any, allowed: Collection[str] | None = None) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"{owner} must be a table of keys and values, not {given!r}.")
+    if allowed is None:
+        return dict(given)
+    found = {key.strip().lower(): value for key, value in given.items()}
+    if len(found) < len(given):
+        raise InputError(f"{owner} has one key twice, in different letter case. Remove one.")
+    for key in found.keys() - set(allowed):
+        raise InputError(f'{owner} has the unknown key "{key}". {suggest(key, allowed)}')
+    return found
+
+
+def from_dict(
+    model: Mapping[str, Any], own_priors: Mapping[str, Any] | None = None, folder: Path = Path()
+) -> Problem:
+    """The problem that the keys of a model file state."""
+    model = _section("the model", model, _KEYS)
+    if whole_number("format", model.get("format", FORMAT)) > FORMAT:
+        raise InputError(f"format {model['format']} is from a newer symbandit. Upgrade to read it.")
+    options = {key: model[key] for key in _OPTIONS if key in model}
+    if "table" in model:
+        if model.keys() & {"params", "arms", "each"}:
+            raise InputError("a model with a table takes its arms from it. Remove the other ones.")
+        return Problem.from_table(folder / str(model["table"]), **options)
+    for section in ("params", "arms", "each"):
+        for key in set(_OPTIONS) & _section(f"[{section}]", model.get(section, {})).keys():
+            if key not in options and (section == "each" or key != "description"):
+                if not isinstance(model[section][key], Mapping):
+                    raise InputError(
+                        f'"{key}" stands under [{section}]. Move it to the top of the file.'
+                    )
+    if "params" not in model:
+        raise InputError("there is no [params] section. Add one: theta = { range = [0, 1] }.")
+
+    params, priors = {}, {}
+    for name, given in model["params"].items():
+        owner = f'parameter "{name}"'
+        keys = {"range": given} if isinstance(given, list | str) else given
+        keys = _section(owner, keys, (*_DOMAINS, "prior", "weights"))
+        with about(owner):
+            params[name] = _domain(keys)
+        priors |= {name: keys[key] for key in ("prior", "weights") if key in keys}
+    joint = options.get("prior", {})
+    joint = dict(joint) if isinstance(joint, Mapping) else {", ".join(params): joint}
+    for name in joint.keys() & priors.keys():
+        raise InputError(f'the prior of "{name}" is given twice. Remove one.')
+    options["prior"] = priors | joint | dict(own_priors or {})
+    for name, prior in options["prior"].items():
+        if isinstance(prior, str) and prior == OWN_OBJECT:
+            raise InputError(
+                f'the prior of "{name}" is an object of your own. Pass it again as prior=.'
+            )
+
+    arms = list(model.get("arms", {}).items())
+    if "each" in model:
+        settings = dict(model["each"])
+        if "mean" not in settings:
+            raise InputError('[each] needs the shared formula: mean = "...".')
+        arms += each(settings.pop("mean"), **settings).items()
+    return Problem(named(arms), params, **options)
+
+
+def _domain(keys: Mapping[str, Any]) -> Any:
+    kinds = [kind for kind in _DOMAINS if kind in keys]
+    if len(kinds) != 1:
+        raise InputError(f"needs exactly one of the keys {', '.join(_DOMAINS)}.")
+    kind, given = kinds[0], keys[kinds[0]]
+    if kind == "range":
+        return domain(given)
+    if not isinstance(given, list):
+        raise InputError(f"needs a list for {kind}, such as [1, 10].")
+    if kind != "integers":
+        return Values(given, labels=kind == "labels")
+    if len(given) != 2 or not all(isinstance(end, int) for end in given):
+        raise InputError("needs the first and the last integer, such as integers = [1, 10].")
+    return domain(range(given[0], given[1] + 1))

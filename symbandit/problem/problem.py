@@ -1,0 +1,329 @@
+"""The statement of a structured bandit problem."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symbandit.calculus import balls
+from symbandit.calculus.core import to_core
+from symbandit.data.records import Records, records
+from symbandit.data.tables import read_means
+from symbandit.errors import InputError, listing, suggest
+from symbandit.problem import parts
+from symbandit.problem.arms import Shared, named, per_arm
+from symbandit.problem.domain import Domain, Values, check_assumptions, describe, domain
+from symbandit.problem.formula import MEAN, about, exact_number, formula, written
+from symbandit.problem.prior import Named, distribution, prior_on
+from symbandit.problem.spelling import KEYWORDS, spelled
+
+FAMILIES = ("gaussian", "bernoulli")
+OWN_OBJECT = "(own object)"
+"""What `to_dict` writes for a prior that has no name and arguments."""
+
+
+class Problem:
+    """Arms whose mean rewards are known formulas of hidden parameters.
+
+    Args:
+        arms: Names mapped to formulas (SymPy, text or numbers), or `each(...)`.
+        params: Symbols or names mapped to a closed range `(low, high)`, a set of values, or a
+            SymPy Interval, Union, FiniteSet or Range.
+        sigma: The sub-Gaussian scale of the rewards: one number, or one for each arm. For
+            `posterior` alone it may be a prior.
+        family: "gaussian", or "bernoulli" for rewards of 0 and 1.
+        prior: Parameters mapped to NumPyro distributions, or to weights on a finite set; or
+            one joint distribution. It is cut to the domain, and uniform where absent.
+        utility: What is maximised, as a formula in `mean`; for all arms or by arm.
+        description: A sentence on what the model is for.
+    """
+
+    def __init__(
+        self,
+        arms: Any,
+        params: Mapping[Any, Any],
+        sigma: Any = None,
+        *,
+        family: str = "gaussian",
+        prior: Any = None,
+        utility: Any = None,
+        description: str = "",
+    ) -> None:
+        self.description = str(description)
+        stated = named(arms)
+        self.names: tuple[str, ...] = tuple(stated)
+        self._read_params(params)
+        self._read_noise(family, sigma)
+        self._read_formulas(list(stated.values()), utility)
+        self._read_priors(prior)
+        self.parts = self._split()
+
+    @classmethod
+    def from_table(cls, means: Any, sigma: Any = None, **options: Any) -> "Problem":
+        """A problem from a data frame or CSV with a row for each value of θ and a column for each arm.
+
+        A frame's index, or a file's first column, names the rows. `options` go to `Problem`.
+        """
+        table = read_means(means)
+        is_named = str(table.index.name).isidentifier() and table.index.name not in (None, "mean")
+        rows = Values(list(table.index), labels=table.index.dtype.kind not in "iuf")
+        arms = {name: table[name].to_numpy() for name in table.columns}
+        return cls(arms, {table.index.name if is_named else "theta": rows}, sigma, **options)
+
+    def _read_params(self, params: Mapping[Any, Any]) -> None:
+        if not isinstance(params, Mapping) or not params:
+            raise InputError('params must map each parameter to its range: {"theta": (0, 1)}.')
+        self._keys = [key if isinstance(key, sp.Symbol) else sp.Symbol(str(key)) for key in params]
+        self.symbols = tuple(
+            sp.Symbol(key.name if key.name.isidentifier() else spelled(key.name), real=True)
+            for key in self._keys
+        )
+        spellings = [spelled(symbol.name) for symbol in self.symbols]
+        domains = []
+        for key, name, given in zip(self._keys, spellings, params.values(), strict=True):
+            with about(f'parameter "{key}"'):
+                if not name.isidentifier() or name in (*KEYWORDS, "mean"):
+                    raise InputError('needs another name: one word, and not "mean".')
+                if spellings.count(name) > 1:
+                    raise InputError("is given twice. Remove one.")
+                domains.append(domain(given))
+                check_assumptions(key, domains[-1])
+        self.domains: tuple[Domain, ...] = tuple(domains)
+
+    def _read_noise(self, family: str, sigma: Any) -> None:
+        self.family = str(family).strip().lower().replace("normal", "gaussian")
+        if self.family not in FAMILIES:
+            raise InputError(f'"{family}" is not a reward family. {suggest(family, FAMILIES)}')
+        self.is_bernoulli = self.family == "bernoulli"
+        if self.is_bernoulli and sigma is not None and not (np.isscalar(sigma) and sigma == 0.5):
+            raise InputError("Bernoulli rewards have their own noise. Leave sigma out.")
+        if sigma is None and not self.is_bernoulli:
+            raise InputError(
+                "sigma is missing. Give the rewards' standard deviation, "
+                'or family "bernoulli" for rewards of 0 and 1.'
+            )
+        self.sigma_prior = None
+        self._sigmas = []
+        if hasattr(sigma, "log_prob") or (isinstance(sigma, str) and sigma[:1].isupper()):
+            with about("the prior of sigma"):
+                self.sigma_prior = distribution(sigma)
+            return
+        values = per_arm("sigma", 0.5 if sigma is None else sigma, self.names)
+        for name, given in zip(self.names, values, strict=True):
+            with about("sigma" if given is sigma else f'sigma of arm "{name}"'):
+                self._sigmas.append(exact_number(given))
+                if not self._sigmas[-1] > 0:
+                    raise InputError(f"is {given}. A standard deviation must be above 0.")
+
+    def _read_formulas(self, arms: Sequence[Any], utility: Any) -> None:
+        self.table: np.ndarray | None = None
+        if any(isinstance(arm, list | np.ndarray) for arm in arms):
+            self.table = self._read_columns(arms)
+            arms = [MEAN] * len(arms)
+        elif any(isinstance(d, Values) and d.labels for d in self.domains):
+            raise InputError("Formulas cannot use text labels. List each arm's means, one a label.")
+        utilities = per_arm("utility", MEAN if utility is None else utility, self.names, MEAN)
+        means, self.utilities = [], []
+        for name, arm, given in zip(self.names, arms, utilities, strict=True):
+            known: dict[str, sp.Expr] = {symbol.name: symbol for symbol in self.symbols}
+            for setting, value in arm.settings.items() if isinstance(arm, Shared) else ():
+                with about(f'the setting "{setting}" of arm "{name}"'):
+                    if spelled(setting) in map(spelled, known):
+                        raise InputError("has the name of a parameter. Rename one of them.")
+                    known[setting] = exact_number(value)
+            with about(f'arm "{name}"'):
+                mean = arm.mean if isinstance(arm, Shared) else arm
+                means.append(MEAN if self.table is not None else formula(mean, known))
+            with about(f'the utility of arm "{name}"'):
+                self.utilities.append(formula(given, known | {"mean": MEAN}))
+        self.means: tuple[sp.Expr, ...] = tuple(means)
+
+    def _read_columns(self, arms: Sequence[Any]) -> np.ndarray:
+        rows = self.domains[0]
+        if len(self.domains) > 1 or not isinstance(rows, Values):
+            raise InputError("Lists of means need one parameter with a finite set of values.")
+        for name, arm in zip(self.names, arms, strict=True):
+            column = np.asarray(arm)
+            is_numeric = column.dtype.kind in "iuf" and np.isfinite(column).all()
+            if not is_numeric or column.shape != rows.floats.shape:
+                raise InputError(f'arm "{name}" must list {len(rows.floats)} numbers, one a value.')
+        return np.array(arms, dtype=float).T
+
+    def _read_priors(self, prior: Any) -> None:
+        self.priors: dict[tuple[int, ...], Any] = {}
+        if prior is not None and not isinstance(prior, Mapping):
+            prior = {self.symbols: prior}
+        for key, given in (prior or {}).items():
+            keys = key if isinstance(key, tuple) else str(key).split(",")
+            indices = tuple(self._param_index("The prior", k) for k in keys)
+            with about(f'the prior of "{listing(self.symbols[i] for i in indices)}"'):
+                if any(i in other for other in self.priors for i in indices):
+                    raise InputError("is given twice. Remove one.")
+                one = self.domains[indices[0]] if len(indices) == 1 else None
+                self.priors[indices] = distribution(given) if one is None else prior_on(given, one)
+
+    def _param_index(self, owner: str, key: object) -> int:
+        spellings = [spelled(symbol.name) for symbol in self.symbols]
+        name = spelled(str(key).strip())
+        if name not in spellings:
+            hint = suggest(key, self.symbols)
+            raise InputError(f'{owner} names "{key}", which is not a parameter. {hint}')
+        return spellings.index(name)
+
+    def _split(self) -> tuple[parts.Part, ...]:
+        formulas = zip(self.means, self.utilities, strict=True)
+        uses = np.array([[m.has(s) or u.has(s) for s in self.symbols] for m, u in formulas], int)
+        found = []
+        for params, arms in parts.groups(uses, list(self.priors)):
+            if not arms:
+                name = self.symbols[params[0]]
+                raise InputError(f'No arm depends on the parameter "{name}". Use it or remove it.')
+            by_param = [tuple(items[i] for i in params) for items in (self.symbols, self.domains)]
+            part = parts.Part(
+                tuple(params),
+                tuple(arms),
+                tuple(self.names[k] for k in arms),
+                *by_param,
+                tuple(self.means[k] for k in arms),
+                tuple(self.utilities[k] for k in arms),
+                self.is_bernoulli,
+            )
+            found.append(parts.solved(part, self.table))
+        return tuple(found)
+
+    @cached_property
+    def arms(self) -> dict[str, Any]:
+        """Each arm's mean: a formula in the symbols that were given, or a table's column."""
+        if self.table is not None:
+            return dict(zip(self.names, self.table.T, strict=True))
+        own = dict(zip(self.symbols, self._keys, strict=True))
+        return {name: mean.xreplace(own) for name, mean in zip(self.names, self.means, strict=True)}
+
+    @property
+    def params(self) -> dict[str, sp.Set]:
+        """Each parameter's domain, by name."""
+        return {s.name: d.set for s, d in zip(self.symbols, self.domains, strict=True)}
+
+    @property
+    def sigmas(self) -> list[sp.Expr]:
+        """Each arm's σ as an exact number."""
+        if self.sigma_prior is not None:
+            raise InputError("This needs a known sigma; only posterior takes a prior on it.")
+        return self._sigmas
+
+    @cached_property
+    def sigma(self) -> np.ndarray:
+        """Each arm's σ."""
+        return np.array([float(sigma) for sigma in self.sigmas])
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the utility is the mean itself."""
+        return all(part.is_plain for part in self.parts)
+
+    @cached_property
+    def utility_needs_theta(self) -> bool:
+        """Whether a utility names a parameter, so that a mean alone does not fix it."""
+        return any(utility.free_symbols - {MEAN} for utility in self.utilities)
+
+    def records(self, data: Any) -> Records:
+        """A Tally, a data frame or a log file, checked against the arms and the reward family."""
+        return records(data, self.names, self.is_bernoulli)
+
+    def point(self, theta: Any) -> tuple[sp.Expr, ...]:
+        """A value of θ as exact numbers, after checking that it lies in Θ."""
+        if isinstance(theta, Mapping):
+            given = {self._param_index("θ", key): value for key, value in theta.items()}
+        else:
+            given = dict(enumerate(theta if np.ndim(theta) == 1 else [theta]))
+        if sorted(given) != list(range(len(self.symbols))):
+            example = ", ".join(f"{symbol}=..." for symbol in self.symbols)
+            raise InputError(f"θ needs one value for each parameter: {example}.")
+        found = []
+        for i, symbol in enumerate(self.symbols):
+            with about(symbol.name):
+                found.append(self.domains[i].member(given[i]))
+        return tuple(found)
+
+    def label(self, point: Sequence[sp.Expr]) -> float | str:
+        """A value of θ for a table or an axis: a number if it is one, else text."""
+        (first, *others) = self.domains
+        if others:
+            return ", ".join(f"{s}={float(x):g}" for s, x in zip(self.symbols, point, strict=True))
+        return (
+            first.labels[point[0]]
+            if isinstance(first, Values) and first.labels
+            else float(point[0])
+        )
+
+    def evaluate(self, point: Sequence[sp.Expr]) -> tuple[np.ndarray, np.ndarray]:
+        """Each arm's mean and utility at exact numbers, rounded so that ties stay ties."""
+        if isinstance(table := self.parts[0], parts.Table) and self.table is not None:
+            row = table.row(point)
+            return table.mean_table[row], table.payoff_table[row]
+        with balls.precise():
+            known = {s: balls.value(x) for s, x in zip(self.symbols, point, strict=True)}
+            pairs = [
+                (m, u.xreplace({MEAN: m})) for m, u in zip(self.means, self.utilities, strict=True)
+            ]
+            values = [
+                [balls.to_float(balls.BALLS(to_core(e), known)) for e in pair] for pair in pairs
+            ]
+        means, payoffs = np.array(values).T
+        return means, payoffs
+
+    def to_dict(self) -> dict[str, Any]:
+        """The problem with the keys of a model file, fit for JSON."""
+
+        def stated(prior: Any) -> Any:
+            if isinstance(prior, tuple):
+                return list(prior)
+            return str(prior) if isinstance(prior, Named) else OWN_OBJECT
+
+        found: dict[str, Any] = {"description": self.description, "family": self.family}
+        if not self.is_bernoulli:
+            found["sigma"] = [*map(written, self._sigmas)] or stated(self.sigma_prior)
+        found["params"] = {
+            s.name: d.to_dict() for s, d in zip(self.symbols, self.domains, strict=True)
+        }
+        columns = map(written, self.means) if self.table is None else self.table.T.tolist()
+        found["arms"] = dict(zip(self.names, columns, strict=True))
+        if not self.is_plain:
+            found["utility"] = [*map(written, self.utilities)]
+        found["prior"] = {
+            ", ".join(self.symbols[i].name for i in key): stated(prior)
+            for key, prior in self.priors.items()
+        }
+        return found
+
+    @cached_property
+    def own_priors(self) -> dict[str, Any]:
+        """The priors that are objects of the user's own, by the keys of `to_dict`."""
+        pairs = zip(self.to_dict()["prior"].items(), self.priors.values(), strict=True)
+        return {key: prior for (key, text), prior in pairs if text == OWN_OBJECT}
+
+    @cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        own = [*self.own_priors.values(), self.sigma_prior]
+        return json.dumps(self.to_dict()), *(id(p) for p in own if not isinstance(p, Named))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Problem) and (self is other or self._identity == other._identity)
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from symbandit.problem.model_file import from_dict  # it imports this module
+
+        return from_dict, (self.to_dict(), self.own_priors)
+
+    def __repr__(self) -> str:
+        lines = [f"Problem with {len(self.names)} arms and {self.family} rewards"]
+        lines += [f"  {name} in {describe(members)}" for name, members in self.params.items()]
+        if self.table is None:
+            lines += [f"  {name}: {mean}" for name, mean in self.arms.items()][:20]
+        return "\n".join(lines)

@@ -1,0 +1,103 @@
+"""Searches a domain of several parameters for a place where a formula goes wrong."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import sympy as sp
+
+from symbandit.calculus.arrays import NUMPY
+from symbandit.calculus.boxes import Axes
+from symbandit.calculus.core import Undefined, to_core
+from symbandit.calculus.stack import Stack
+from symbandit.problem.domain import Domain, Ranges
+
+_BEAM = 512
+_STEPS = 200
+
+
+def _faults(expr: sp.Basic, path: sp.Basic) -> Iterator[tuple[sp.Basic, str]]:
+    """Conditions under which the formula has no value, each with its cause."""
+    if isinstance(expr, sp.Piecewise):
+        for branch, test in expr.args:
+            yield from _faults(test, path)
+            yield from _faults(branch, path & test)
+            path &= ~test
+        yield path, "no condition of its Piecewise holds"
+        return
+    for arg in expr.args:
+        yield from _faults(arg, path)
+    if isinstance(expr, sp.log):
+        yield path & (expr.args[0] <= 0), "it takes the logarithm of a number that is not positive"
+    if isinstance(expr, sp.asin):
+        yield path & (abs(expr.args[0]) > 1), "it takes asin or acos of a number outside [-1, 1]"
+    if expr.is_Pow and not expr.exp.is_Integer:
+        yield path & (expr.base < 0), "it takes a root of a negative number"
+    if expr.is_Pow:
+        yield path & sp.Eq(expr.base, 0) & (expr.exp < 0), "it divides by zero"
+
+
+def check_defined(expr: sp.Expr, symbols: Sequence[sp.Symbol], domains: Sequence[Domain]) -> None:
+    """Raise Undefined at a place where the formula has no value, if the search finds one."""
+    for condition, cause in dict.fromkeys(_faults(to_core(expr), sp.true)):
+        is_pole = isinstance(condition, sp.Eq)
+        if (point := _search(condition, symbols, domains, is_pole)) is not None:
+            raise Undefined(cause, _place(symbols, point))
+
+
+def outside_unit(expr: sp.Expr, symbols: Sequence[sp.Symbol], domains: Sequence[Domain]) -> str:
+    """A value outside [0, 1] and its place, or "" if the search finds none."""
+    core = to_core(expr)
+    tiny = sp.Rational(1, 10**12)
+    point = _search((core < -tiny) | (core > 1 + tiny), symbols, domains, False)
+    if point is None:
+        return ""
+    return f"{Stack([core], symbols)(NUMPY, point)[0]:g} {_place(symbols, point)}"
+
+
+def _place(symbols: Sequence[sp.Symbol], point: np.ndarray) -> str:
+    return "at " + ", ".join(f"{s} = {x:.6g}" for s, x in zip(symbols, point, strict=True))
+
+
+def _search(
+    condition: sp.Basic, symbols: Sequence[sp.Symbol], domains: Sequence[Domain], is_pole: bool
+) -> np.ndarray | None:
+    """A point where the condition holds. A pole also counts when boxes close in on it."""
+    if condition == sp.false:
+        return None
+    stack = Stack([sp.Piecewise((1, condition), (0, True))], symbols)
+    axes = Axes([(d.starts, d.ends) for d in domains])
+    used = np.array([s in condition.free_symbols for s in symbols])
+    excluded = [
+        [float(x) for p in d.parts for x, has in zip(p[:2], p[2:], strict=True) if not has]
+        if isinstance(d, Ranges)
+        else []
+        for d in domains
+    ]
+
+    def allowed(points: np.ndarray) -> np.ndarray:
+        return ~np.any([np.isin(x, ends) for x, ends in zip(points, excluded, strict=True)], axis=0)
+
+    low, high = axes.low[:, None], axes.high[:, None]
+    generator = np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        for step in (
+            itertools.islice(itertools.cycle(np.flatnonzero(used)), _STEPS * used.sum())
+            if used.any()
+            else [0]
+        ):
+            corner = np.where(generator.random(low.shape) < 0.5, low, high)
+            points = np.hstack([axes.centre(np, low, high), corner, low, high])
+            wrong = (stack(NUMPY, points)[0] == 1) & allowed(points)
+            if wrong.any():
+                return np.asarray(points[:, wrong.argmax()])
+            open_ = np.flatnonzero(stack.bounds(NUMPY, low, high)[1][0] > 0)
+            keep = generator.permutation(open_)[:_BEAM]
+            if not len(keep):
+                return None
+            low, high = axes.split(np, low[:, keep], high[:, keep], np.full(len(keep), step))
+    clear = np.ones(low.shape[1], bool)
+    for x, ends in zip(low, excluded, strict=True):
+        for end in ends:
+            clear &= abs(x) < 1e100 if np.isinf(end) else ~np.isclose(x, end, atol=1e-9)
+    return np.asarray(low[:, clear.argmax()]) if is_pole and clear.any() else None
