@@ -1,0 +1,65 @@
+"""How symbandit uses JAX: 64 bits locally, compiled methods, and work done only when stale."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.special
+
+from symbandit.calculus.arrays import Backend
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+Array = Any
+"""A JAX array, or a NumPy array outside compiled code."""
+
+JAX: Backend = (jnp, jax.scipy.special)
+
+
+def in_float64(function: Callable[P, T]) -> Callable[P, T]:
+    """Run with 64-bit JAX types, for this thread and this call only."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.enable_x64(True):
+            return function(*args, **kwargs)
+
+    return call
+
+
+def refresh(is_stale: Array, renew: Callable[..., T], old: T, *args: Any) -> T:
+    """`renew(old, *args)` if `is_stale`, else `old`.
+
+    Under vmap a plain conditional would renew every run. This visits the stale runs only.
+    `renew` must take every traced value as an argument.
+    """
+
+    @jax.custom_batching.custom_vmap
+    def call(is_stale: Array, old: T, args: Any) -> Any:
+        return jax.lax.cond(is_stale, renew, lambda old, *_: old, old, *args)
+
+    @call.def_vmap
+    def _(size: int, batched: Any, is_stale: Array, old: T, args: Any) -> tuple[T, Any]:
+        def spread(x: Array, has_runs: bool) -> Array:
+            return x if has_runs else jnp.broadcast_to(x, (size, *x.shape))
+
+        def renew_one(carry: tuple[Array, T]) -> tuple[Array, T]:
+            waiting, values = carry
+            run = waiting.argmax()
+            own = jax.tree.map(lambda x, has_runs: x[run] if has_runs else x, args, batched[2])
+            new = renew(jax.tree.map(lambda x: x[run], values), *own)
+            # The barrier keeps XLA from copying all runs' values to read one run's old ones.
+            new, values = jax.lax.optimization_barrier((new, values))
+            return waiting.at[run].set(False), jax.tree.map(
+                lambda x, y: jax.lax.dynamic_update_index_in_dim(x, y, run, 0), values, new
+            )
+
+        start = spread(is_stale, batched[0]), jax.tree.map(spread, old, batched[1])
+        _, values = jax.lax.while_loop(lambda carry: carry[0].any(), renew_one, start)
+        return values, jax.tree.map(lambda _: True, values)
+
+    result: T = call(is_stale, old, args)
+    return result

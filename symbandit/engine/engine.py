@@ -1,0 +1,113 @@
+"""The problem as a policy sees it."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit.calculus.stack import take
+from symbandit.engine.backend import Array
+from symbandit.engine.boxes import LoweredBoxes
+from symbandit.engine.family import Bernoulli, Gaussian
+from symbandit.engine.line import LoweredLine
+from symbandit.engine.linear import LoweredLinear
+from symbandit.engine.reach import Lowered, Reach
+from symbandit.engine.table import LoweredTable
+from symbandit.engine.utility import Utility
+from symbandit.errors import InputError
+from symbandit.problem.parts import Boxes, Line, Linear, Part, Table
+from symbandit.problem.problem import Problem
+
+
+def _lower(part: Part) -> Lowered:
+    if isinstance(part, Line):
+        return LoweredLine(part)
+    if isinstance(part, Table):
+        return LoweredTable(part)
+    assert isinstance(part, Boxes)
+    return LoweredLinear(part) if isinstance(part, Linear) else LoweredBoxes(part)
+
+
+class Engine:
+    """Answers questions about a problem for one run, on arrays with one entry for each arm.
+
+    Attributes:
+        problem: The problem.
+        names: The arms' names.
+        n_arms: Their number.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.names, self.n_arms = problem, problem.names, len(problem.names)
+        self.arms = [np.array(part.arms) for part in problem.parts]
+        self.params = [np.array(part.params) for part in problem.parts]
+
+    @property
+    def sigma(self) -> np.ndarray:
+        """Each arm's σ."""
+        return self.problem.sigma
+
+    @cached_property
+    def family(self) -> Gaussian | Bernoulli:
+        """The reward family."""
+        return Bernoulli() if self.problem.is_bernoulli else Gaussian(self.sigma)
+
+    @cached_property
+    def utility(self) -> Utility:
+        """The utility of each arm's mean: call it, or ask for its `extremes(low, high)`."""
+        return Utility(self.problem)
+
+    @cached_property
+    def parts(self) -> list[Lowered]:
+        """The independent parts."""
+        return [_lower(part) for part in self.problem.parts]
+
+    def by_arm(self, by_part: Sequence[Array]) -> Array:
+        """The parts' arrays as one, in the order of the arms."""
+        return take(jnp.concatenate(list(by_part)), np.argsort(np.concatenate(self.arms)))
+
+    def by_param(self, by_part: Sequence[Array]) -> Array:
+        """The parts' arrays as one, in the order of the parameters."""
+        return take(jnp.concatenate(list(by_part)), np.argsort(np.concatenate(self.params)))
+
+    def values(self, theta: Array) -> tuple[Array, Array]:
+        """Each arm's mean and utility at θ, which has the parameters on its first axis."""
+        theta = jnp.atleast_1d(jnp.asarray(theta, float))
+        found = [
+            part.values(take(theta, own)) for part, own in zip(self.parts, self.params, strict=True)
+        ]
+        means, payoffs = zip(*found, strict=True)
+        return self.by_arm(means), self.by_arm(payoffs)
+
+    def _reach(self, low: Array, high: Array) -> list[Reach]:
+        pairs = zip(self.parts, self.arms, strict=True)
+        return [part.reach(take(low, arms), take(high, arms)) for part, arms in pairs]
+
+    def possible(self, low: Array, high: Array) -> Array:
+        """The arms that are best at some θ whose means all lie strictly between `low` and `high`."""
+        found = self._reach(low, high)
+        if len(found) == 1:
+            return found[0].possible
+        possible, peak = (
+            self.by_arm(field) for field in zip(*((r.possible, r.peak) for r in found), strict=True)
+        )
+        floor = jnp.stack([reach.floor for reach in found]).max()
+        is_alive = jnp.stack([reach.possible.any() for reach in found]).all()
+        return possible & is_alive & (peak >= floor - 1e-14 * abs(floor))
+
+    def highest(self, low: Array, high: Array) -> Array:
+        """Each arm's highest utility over those θ; all -inf if there is none."""
+        found = [reach.highest for reach in self._reach(low, high)]
+        is_alive = jnp.stack([(highest > -jnp.inf).any() for highest in found]).all()
+        return jnp.where(is_alive, self.by_arm(found), -jnp.inf)
+
+
+def engine_of(problem: Problem) -> Engine:
+    """The problem's engine. Equal problems share one, and so share compiled code."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"Expected a Problem, not {problem!r:.60}. Get one from load or Problem.")
+    return _engine_of(problem)
+
+
+_engine_of = lru_cache(maxsize=32)(Engine)

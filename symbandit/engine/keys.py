@@ -1,0 +1,77 @@
+"""Random keys that depend only on the seed, the run, the purpose and the round.
+
+They are ordinary JAX keys, on SplitMix64 (Steele, Lea and Flood, 2014): a draw costs two
+multiplications, which fuse with the arithmetic around them.
+"""
+
+import math
+from enum import IntEnum
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.random import define_prng_impl
+
+from symbandit.engine.backend import Array
+
+MAX_ROUNDS = 2**32 - 1
+MAX_SEED = 2**63 - 1
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_U = np.uint64
+
+
+class Purpose(IntEnum):
+    """What a stream of keys is for."""
+
+    REWARD = 0
+    CHOOSE = 1
+    UPDATE = 2
+    TRUTH = 3
+    LOOK = 4
+
+
+def _mix(z: Array) -> Array:
+    z = (z ^ (z >> _U(30))) * _U(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> _U(27))) * _U(0x94D049BB133111EB)
+    return z ^ (z >> _U(31))
+
+
+def _pack(state: Array) -> Array:
+    return jax.lax.bitcast_convert_type(state, jnp.uint32)
+
+
+def _state(key: Array) -> Array:
+    return jax.lax.bitcast_convert_type(key, jnp.uint64)
+
+
+def _sequence(state: Array, shape: tuple[int, ...]) -> Array:
+    steps = jnp.arange(1, math.prod(shape) + 1, dtype=jnp.uint64).reshape(shape)
+    return _mix(state + steps * _GOLDEN)
+
+
+_SPLITMIX = define_prng_impl(
+    key_shape=(2,),
+    seed=lambda seed: _pack(_mix(seed.astype(jnp.uint64) + _GOLDEN)),
+    split=lambda key, shape: _pack(_sequence(~_state(key), shape)),
+    random_bits=lambda key, bits, shape: (_sequence(_state(key), shape) >> _U(64 - bits)).astype(
+        f"uint{bits}"
+    ),
+    fold_in=lambda key, data: _pack(_mix(_state(key) ^ _mix(data.astype(jnp.uint64) + _GOLDEN))),
+    name="splitmix64",
+)
+
+
+def key(seed: Array | int) -> Array:
+    """The key of a seed."""
+    return jax.random.key(seed, impl=_SPLITMIX)
+
+
+def stream(seed: Array | int, run: Array | int, purpose: Purpose) -> Array:
+    """One run's key for one purpose. Fold the round into it."""
+    return jax.random.fold_in(jax.random.fold_in(key(seed), run), int(purpose))
+
+
+def as_key(rng: Any) -> Array:
+    """A key, drawn from `rng` if that is a NumPy Generator."""
+    return key(rng.integers(MAX_SEED)) if isinstance(rng, np.random.Generator) else rng

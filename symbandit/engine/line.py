@@ -1,0 +1,101 @@
+"""One continuous parameter as arrays: a band meets each monotone arc in one interval."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit.calculus.core import X
+from symbandit.calculus.curve import Arc
+from symbandit.calculus.stack import Stack, take
+from symbandit.engine.backend import JAX, Array
+from symbandit.engine.inverse import Inverse
+from symbandit.engine.reach import Reach, over_cells, rows_inside
+from symbandit.engine.values import Values
+from symbandit.exact.atlas import Chart, atlas
+from symbandit.problem.parts import Line
+
+
+def _stands_out(charts: Sequence[Chart], i: int) -> bool:
+    """Whether a point tells more than its neighbours. Bands are open, so most do not."""
+    point = charts[i]
+    x = point.cell.low
+    covered: set[int] = set()
+    for other in charts[max(i - 1, 0) : i + 2]:
+        if not other.cell.is_point and any(map(x.same, other.cell)):
+            pairs = zip(point.means + point.payoffs, other.means + other.payoffs, strict=True)
+            if all(a.expr == b.expr or a.at(x).same(b.at(x)) for a, b in pairs):
+                covered |= other.best
+    return not point.best <= covered
+
+
+class LoweredLine:
+    """The open cells of the atlas, and those of its points at which something jumps or touches."""
+
+    is_exact = True
+
+    def __init__(self, part: Line) -> None:
+        charts = atlas(part).charts
+        self.values = Values(part)
+        self.spans = [chart for chart in charts if not chart.cell.is_point]
+        self.points = [
+            c for i, c in enumerate(charts) if c.cell.is_point and _stands_out(charts, i)
+        ]
+        arms = range(len(part.arms))
+        self.best = np.array(
+            [[k in chart.best for chart in self.spans + self.points] for k in arms]
+        )
+        self.ends = np.array([[*map(float, chart.cell)] for chart in self.spans]).T
+        self.point_means, self.point_payoffs = (
+            np.array([[float(c[field][k].at(c.cell.low)) for c in self.points] for k in arms])  # type: ignore[index]
+            for field in (2, 3)
+        )
+
+        owners = {arc: k for chart in self.spans for k, arc in enumerate(chart.means)}
+        self._moving = [arc for arc in owners if arc.direction]
+        self._moving.sort(key=owners.__getitem__)
+        flat = [arc for arc in owners if not arc.direction]
+        number = {arc: i for i, arc in enumerate(self._moving + flat)}
+        self._arc_of = np.array([[number[arc] for arc in chart.means] for chart in self.spans]).T
+        self._moving_arms, self._flat_arms = (
+            np.array([owners[arc] for arc in arcs], int) for arcs in (self._moving, flat)
+        )
+        self._levels = np.array([float(arc.limits[0]) for arc in flat])
+        self._inverse = Inverse(self._moving) if self._moving else None
+        iterates = self._inverse is not None and self._inverse.iterates
+        self.cost = self.best.size + len(self._moving) * (200.0 if iterates else 5.0)
+        self._payoffs = _Payoffs([chart.payoffs[k] for k in arms for chart in self.spans])
+
+    def reach(self, low: Array, high: Array) -> Reach:
+        """The bounds, for open bands from `low` to `high`."""
+        is_level = (take(low, self._flat_arms) < self._levels) & (
+            self._levels < take(high, self._flat_arms)
+        )
+        starts = jnp.where(is_level, -jnp.inf, jnp.inf)
+        stops = -starts
+        if self._inverse is not None:
+            a, b = (self._inverse(take(edge, self._moving_arms)) for edge in (low, high))
+            starts = jnp.concatenate([jnp.minimum(a, b), starts])
+            stops = jnp.concatenate([jnp.maximum(a, b), stops])
+        left = jnp.maximum(self.ends[0], starts[self._arc_of].max(0))
+        right = jnp.minimum(self.ends[1], stops[self._arc_of].min(0))
+        at = [self._payoffs(jnp.tile(x, len(low))).reshape(len(low), -1) for x in (left, right)]
+        is_met, lowest, highest = left < right, jnp.minimum(*at), jnp.maximum(*at)
+        if self.points:
+            is_met = jnp.concatenate([is_met, rows_inside(self.point_means, low, high)])
+            lowest, highest = (jnp.hstack([x, self.point_payoffs]) for x in (lowest, highest))
+        return over_cells(is_met, self.best, lowest, highest)
+
+
+class _Payoffs:
+    """Arcs evaluated one point each, with their limits at their own ends."""
+
+    def __init__(self, arcs: Sequence[Arc]) -> None:
+        self._formulas = Stack([arc.expr for arc in arcs], [X])
+        self._ends = np.array([[*map(float, (*arc.cell, *arc.limits))] for arc in arcs]).T
+
+    def __call__(self, x: Array) -> Array:
+        low, high, first, last = self._ends
+        return jnp.where(
+            x <= low, first, jnp.where(x >= high, last, self._formulas.rowwise(JAX, x))
+        )

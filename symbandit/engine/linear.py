@@ -1,0 +1,101 @@
+"""Linear means: one small linear program for each arm, by the dual simplex method."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit.calculus.core import X
+from symbandit.calculus.stack import Stack
+from symbandit.engine.backend import JAX, Array
+from symbandit.engine.inverse import Inverse
+from symbandit.engine.reach import Reach
+from symbandit.engine.values import Values
+from symbandit.problem.parts import Linear
+
+_FAR = 1e7
+_TINY = 1e-11
+
+
+class LoweredLinear:
+    """HiGHS cannot run inside compiled code. An arm is dropped only on a dual certificate."""
+
+    is_exact = False
+    cost = 1e5
+
+    def __init__(self, part: Linear) -> None:
+        self.values = Values(part)
+        form = self._form = part.form
+        self._inverse, self._link = Inverse([form.link]), Stack([form.link.expr], [X])
+        scale = abs(form.slopes).max(axis=0)
+        scale = np.where(scale > 0, scale, 1)
+        self._slopes = form.slopes / scale
+        self._box = np.concatenate([form.high * scale, -form.low * scale])
+
+    def reach(self, low: Array, high: Array) -> Reach:
+        """The bounds, for open bands from `low` to `high`."""
+        slopes, offsets, link = self._slopes, self._form.offsets, self._form.link
+        bottom, top = (jax.vmap(self._inverse)(edge[:, None])[:, 0] for edge in (low, high))
+        rows = np.vstack([slopes, -slopes])
+        limits = jnp.concatenate([top - offsets, offsets - bottom])
+        is_alive = (bottom < top).all()
+
+        def where_best(slope: Array, offset: Array) -> Array:
+            ahead = jnp.vstack([rows, slopes - slope]), jnp.concatenate([limits, offset - offsets])
+            return self._most(slope, *ahead) + offset
+
+        def mean(index: Array) -> Array:
+            inside = self._link(JAX, [index])[0]
+            first, last = map(float, link.limits)
+            low, high = map(float, link.cell)
+            return jnp.where(index <= low, first, jnp.where(index >= high, last, inside))
+
+        peak = jax.vmap(where_best)(slopes, offsets)
+        most, least = jnp.split(jax.vmap(lambda row: self._most(row, rows, limits))(rows), 2)
+        possible = is_alive & (peak > -jnp.inf)
+        return Reach(
+            possible,
+            jnp.where(
+                is_alive & (most > -jnp.inf), jnp.minimum(mean(most + offsets), high), -jnp.inf
+            ),
+            jnp.where(possible, mean(peak), -jnp.inf),
+            jnp.maximum(mean(offsets - least), low).max(),
+        )
+
+    def _most(self, goal: Array, rows: Array, limits: Array) -> Array:
+        """An upper bound of goal @ θ under rows @ θ <= limits; -inf if they cannot all hold.
+
+        Far walls close an unbounded range. A bound that leans on one of them is not used.
+        """
+        size = len(goal)
+        rows = jnp.vstack([np.eye(size), -np.eye(size), rows])
+        limits = jnp.concatenate([np.where(np.isinf(self._box), _FAR, self._box), limits])
+        is_wall = jnp.zeros(len(limits), bool).at[: 2 * size].set(np.isinf(self._box))
+
+        def pivot(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            count, basis, inverse, _, _ = carry
+            theta = inverse @ limits[basis]
+            excess = rows @ theta - limits
+            entering = excess.argmax()
+            is_solved = excess[entering] <= 1e-9 + 1e-13 * abs(theta).max()
+            column = rows[entering] @ inverse
+            ratios = jnp.where(column > _TINY, jnp.maximum(goal @ inverse, 0) / column, jnp.inf)
+            leaving = ratios.argmin()
+            is_stuck = jnp.isinf(ratios[leaving])
+            is_void = ~is_solved & is_stuck & ~(is_wall[basis] & (column < -_TINY)).any()
+            is_done = is_solved | is_stuck
+            change = (column - (jnp.arange(size) == leaving)) / column[leaving]
+            inverse = jnp.where(is_done, inverse, inverse - jnp.outer(inverse[:, leaving], change))
+            basis = jnp.where(is_done, basis, basis.at[leaving].set(entering))
+            return count + 1, basis, inverse, is_done, is_void
+
+        corner = jnp.arange(size) + size * (goal < 0)
+        start = 0, corner, jnp.diag(jnp.where(goal < 0, -1.0, 1.0)), False, False
+        _, basis, inverse, _, is_void = jax.lax.while_loop(
+            lambda carry: ~carry[3] & (carry[0] < 30 + 10 * size), pivot, start
+        )
+        prices = goal @ inverse
+        is_leaning = (is_wall[basis] & (prices > _TINY)).any()
+        bound = jnp.where(is_wall[basis], 0, prices * limits[basis]).sum()
+        return jnp.where(
+            is_void, -jnp.inf, jnp.where(is_leaning | jnp.isnan(bound), jnp.inf, bound)
+        )

@@ -1,0 +1,147 @@
+"""Rewrites a function of small arrays as a function of their single entries.
+
+With a few arms, XLA's CPU code spends most of a round on gathers, joins and transposes of tiny
+arrays. Entry by entry they vanish, and under vmap each entry is one long vector over the runs.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import Jaxpr, JaxprEqn, Literal
+from jax.interpreters.partial_eval import dce_jaxpr
+
+MAX_ENTRIES = 4_000
+
+_ENTRYWISE = frozenset(
+    "abs add and asin atan bitcast_convert_type ceil clamp convert_element_type cos div eq erf "
+    "erf_inv exp expm1 floor ge gt integer_pow is_finite le log log1p logistic lt max min mul ne "
+    "neg not or pow rem rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign "
+    "sin sqrt square sub tanh xor".split()
+)
+_REDUCTIONS = {
+    **{"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_min": lax.min},
+    **{"reduce_and": lax.bitwise_and, "reduce_or": lax.bitwise_or},
+}
+_MOVES = ("broadcast_in_dim", "concatenate", "reshape", "slice", "squeeze", "transpose", "tile")
+_MOVES += ("stack", "unstack", "split", "rev")
+_LOOPS = ("while", "scan", "cond", "custom_vmap_call")
+
+
+def entries(array: Any) -> np.ndarray:
+    """An array of objects: the entries of `array`."""
+    found = np.empty(np.shape(array), object)
+    for at in np.ndindex(found.shape):
+        found[at] = array[at] if at else array
+    return found
+
+
+def joined(parts: np.ndarray) -> Any:
+    """The inverse of `entries`."""
+    if not parts.ndim:
+        return parts[()]
+    return jnp.stack(list(parts.flat)).reshape(parts.shape)
+
+
+def unrolled(function: Callable[..., Any], *example: Any) -> Callable[..., Any] | None:
+    """`function` from and to flat lists of entries; None if it loops or is too large to gain."""
+    closed = jax.make_jaxpr(function)(*example)
+    jaxpr, _ = dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
+    if _size(jaxpr) > MAX_ENTRIES:
+        return None
+
+    def call(flat: Sequence[Any]) -> list[Any]:
+        supply = iter(flat)
+        args = [np.fromiter(supply, object, a.size).reshape(a.shape) for a in closed.in_avals]
+        return [x for result in _evaluate(jaxpr, closed.consts, args) for x in result.flat]
+
+    return call
+
+
+def _size(jaxpr: Jaxpr) -> float:
+    total = 0.0
+    for eqn in jaxpr.eqns:
+        if eqn.primitive.name in _LOOPS:
+            return np.inf
+        inner = _inner(eqn)
+        total += _size(inner.jaxpr) if inner else sum(v.aval.size for v in eqn.outvars)
+    return total
+
+
+def _inner(eqn: JaxprEqn) -> Any:
+    is_call = eqn.primitive.name in ("jit", "custom_jvp_call")
+    return eqn.params.get("jaxpr", eqn.params.get("call_jaxpr")) if is_call else None
+
+
+def _evaluate(jaxpr: Jaxpr, consts: Sequence[Any], args: Sequence[np.ndarray]) -> list[np.ndarray]:
+    known = dict(zip(jaxpr.constvars, map(entries, map(np.asarray, consts)), strict=True))
+    known.update(zip(jaxpr.invars, args, strict=True))
+
+    def read(atom: Any) -> np.ndarray:
+        return (
+            entries(np.asarray(atom.val, atom.aval.dtype)[()])
+            if isinstance(atom, Literal)
+            else known[atom]
+        )
+
+    for eqn in jaxpr.eqns:
+        known.update(zip(eqn.outvars, _apply(eqn, [*map(read, eqn.invars)]), strict=True))
+    return [*map(read, jaxpr.outvars)]
+
+
+def _is_fixed(array: np.ndarray) -> bool:
+    return all(isinstance(x, np.generic | np.ndarray) for x in array.flat)
+
+
+def _apply(eqn: JaxprEqn, args: list[np.ndarray]) -> list[np.ndarray]:
+    name = eqn.primitive.name
+
+    def bind(*values: Any) -> list[Any]:
+        found = eqn.primitive.bind(*values, **eqn.params)
+        return found if eqn.primitive.multiple_results else [found]
+
+    def now(*values: np.ndarray) -> list[np.ndarray]:
+        with jax.ensure_compile_time_eval():
+            return [np.asarray(x) for x in bind(*values)]
+
+    def fixed(i: int) -> np.ndarray:
+        return args[i].astype(eqn.invars[i].aval.dtype)
+
+    if inner := _inner(eqn):
+        return _evaluate(inner.jaxpr, inner.consts, args)
+    if name in _MOVES or (name == "gather" and _is_fixed(args[1])):
+        moved = args[:1] if name == "gather" else args
+        pool = np.concatenate([array.ravel() for array in moved])
+        labels = np.split(np.arange(len(pool)), np.cumsum([array.size for array in moved]))
+        labels = [label.reshape(array.shape) for label, array in zip(labels, moved, strict=False)]
+        places = now(*labels, *([fixed(1)] if name == "gather" else []))
+        return [pool[place.ravel()].reshape(place.shape) for place in places]
+    if all(map(_is_fixed, args)) and not name.startswith("random"):
+        return [entries(x[()]) for x in now(*map(fixed, range(len(args))))]
+    if name in _REDUCTIONS:
+        axes = eqn.params["axes"]
+        rows = np.moveaxis(args[0], axes, range(len(axes))).reshape(-1, *eqn.outvars[0].aval.shape)
+        return [
+            _each(
+                lambda *column: reduce(_REDUCTIONS[name], column),
+                [rows[i, ...] for i in range(len(rows))],
+            )
+        ]
+    if (
+        name in _ENTRYWISE
+        and np.broadcast_shapes(*(a.shape for a in args)) == eqn.outvars[0].aval.shape
+    ):
+        return [_each(lambda *values: bind(*values)[0], args)]
+    return [*map(entries, bind(*map(joined, args)))]
+
+
+def _each(function: Callable[..., Any], args: Sequence[np.ndarray]) -> np.ndarray:
+    args = np.broadcast_arrays(*args)
+    found = np.empty(args[0].shape, object)
+    for at in np.ndindex(found.shape):
+        found[at] = function(*(array[at] for array in args))
+    return found

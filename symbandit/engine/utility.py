@@ -1,0 +1,59 @@
+"""The utility as a function of each arm's mean, for policies that know nothing of θ."""
+
+import jax.numpy as jnp
+import numpy as np
+import sympy as sp
+
+from symbandit.calculus.cells import Stretch
+from symbandit.calculus.core import X
+from symbandit.calculus.curve import Curve
+from symbandit.calculus.real import Real
+from symbandit.calculus.stack import Stack
+from symbandit.engine.backend import JAX, Array
+from symbandit.errors import InputError
+from symbandit.problem.formula import MEAN, about
+from symbandit.problem.problem import Problem
+
+
+class Utility:
+    """A mean at which the utility has no value counts as the nearest one at which it has."""
+
+    def __init__(self, problem: Problem) -> None:
+        if problem.utility_needs_theta:
+            raise InputError(
+                "The utility names a parameter, so an arm's mean alone does not say how good it "
+                'is. Use a policy that works with θ: "ts-theta", "ts-theta-c" or "ucb-s".'
+            )
+        self.is_plain = problem.is_plain
+        if self.is_plain:
+            return
+        ends = (0, 1) if problem.is_bernoulli else (-sp.oo, sp.oo)
+        means = Stretch(Real.of(ends[0]), Real.of(ends[1]), True, True).cells()
+        marks = []
+        for name, utility in zip(problem.names, problem.utilities, strict=True):
+            with about(f'the utility of arm "{name}"', "mean"):
+                arcs = Curve(utility.xreplace({MEAN: X}), means, partial=True).arcs
+            ends_and_values = (zip(arc.cell, arc.limits, strict=True) for arc in arcs)
+            marks.append([(float(x), float(y)) for pairs in ends_and_values for x, y in pairs])
+        most = max(map(len, marks))
+        self._marks, self._values = np.array([m + m[-1:] * (most - len(m)) for m in marks]).T
+        self._formulas = Stack(problem.utilities, [MEAN])
+
+    def __call__(self, means: Array) -> Array:
+        """The utility of each arm's mean."""
+        if self.is_plain:
+            return means
+        found = self._formulas.rowwise(JAX, jnp.clip(means, self._marks[0], self._marks[-1]))
+        return jnp.where(jnp.isnan(found), -jnp.inf, found)
+
+    def extremes(self, low: Array, high: Array) -> tuple[Array, Array]:
+        """The lowest and the highest utility of a mean between `low` and `high`."""
+        if self.is_plain:
+            return low, high
+        is_inside = (low <= self._marks) & (self._marks <= high)
+        at_low = jnp.where(jnp.isfinite(low), self(low), self._values[0])
+        at_high = jnp.where(jnp.isfinite(high), self(high), self._values[-1])
+        values = jnp.concatenate(
+            [jnp.where(is_inside, self._values, at_low), jnp.stack([at_low, at_high])]
+        )
+        return values.min(0), values.max(0)

@@ -1,0 +1,1 @@
+"""What the data say: confidence sets, the model check, and stopping rules."""

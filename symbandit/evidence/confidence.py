@@ -1,0 +1,27 @@
+"""The confidence set of some data."""
+
+from typing import Any
+
+from symbandit.engine.engine import engine_of
+from symbandit.errors import InputError
+from symbandit.evidence.bands import Bands
+from symbandit.evidence.sets import ConfidenceSet, Sets
+from symbandit.problem.problem import Problem
+
+
+def checked(sets: Any) -> Sets:
+    """`sets`, if it is a kind of confidence set."""
+    if not isinstance(sets, Sets):
+        raise InputError(f"sets must be Bands(...) or Likelihood(...), not {sets!r}.")
+    return sets
+
+
+def confidence_set(problem: Problem, data: Any, sets: Sets = Bands()) -> ConfidenceSet:
+    """The values of θ that the data allow, and the arms that are best somewhere among them.
+
+    Args:
+        problem: The problem.
+        data: A Tally, a data frame, or the path of a log file.
+        sets: The kind of set: `Bands(alpha=3)` or `Likelihood(delta=...)`.
+    """
+    return checked(sets).solve(problem, engine_of(problem).problem.records(data).tally)

@@ -1,0 +1,1 @@
+"""The atlas, exact sets, competitiveness, and bounds on regret (SymPy, Arb, HiGHS)."""

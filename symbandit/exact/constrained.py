@@ -1,0 +1,65 @@
+"""Regions of several parameters, kept as the constraints that define them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import sympy as sp
+from flint import arb
+
+from symbandit.calculus.cells import Stretch
+from symbandit.calculus.real import Real
+from symbandit.exact.region import INFINITY, MINUS_INFINITY, Place, Region
+from symbandit.problem.parts import Boxes
+
+
+def rounded(number: float) -> Real:
+    """A computed float as a Real that claims no closed form, but for 0 and infinity."""
+    if number == 0 or np.isinf(number):
+        return Real.of(sp.nsimplify(number))
+    return Real(arb(float(number)))
+
+
+def place_at(point: np.ndarray) -> Place:
+    """The place of a computed point."""
+    return Place(tuple(sp.Float(x, 15) for x in point))
+
+
+@dataclass(frozen=True)
+class Constrained(Region):
+    """The θ with means in `bands`, with `best` as a best arm, and with the top in `top`."""
+
+    part: Boxes
+    bands: Mapping[int, Stretch] = field(default_factory=dict)
+    best: int | None = None
+    top: Stretch = Stretch(MINUS_INFINITY, INFINITY, False, False)
+
+    def within(self, bands: Mapping[int, Stretch]) -> Self:
+        return replace(self, bands={**self.bands, **bands})
+
+    def where_best(self, arm: int) -> Self:
+        return replace(self, best=arm)
+
+    def with_top(self, values: Stretch) -> Self:
+        return replace(self, top=values)
+
+    def limits(self) -> np.ndarray:
+        """The lower ends of all arms' bands, and the upper."""
+        limits = np.tile([[-np.inf], [np.inf]], len(self.part.arms))
+        for arm, band in self.bands.items():
+            limits[:, arm] = float(band.low), float(band.high)
+        return limits
+
+    def to_set(self) -> sp.Set:
+        if self.is_empty():
+            return sp.EmptySet
+        means, payoffs = self.part.means, self.part.payoffs
+        tests = [sp.Lt(band.low.expr, means[k], evaluate=False) for k, band in self.bands.items()]
+        tests += [sp.Lt(means[k], band.high.expr, evaluate=False) for k, band in self.bands.items()]
+        if self.best is not None:
+            tests += [sp.Ge(payoffs[self.best] - other, 0) for other in payoffs]
+        whole = sp.ProductSet(*(domain.set for domain in self.part.domains))
+        if len(self.part.symbols) == 1:
+            return sp.ConditionSet(self.part.symbols[0], sp.And(*tests), whole.args[0])
+        return sp.ConditionSet(self.part.symbols, sp.And(*tests), whole)

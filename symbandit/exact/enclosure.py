@@ -1,0 +1,116 @@
+"""Bounds of every arm on boxes of several parameters, for NumPy and JAX alike."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from symbandit.calculus.arrays import Backend, for_arrays
+from symbandit.calculus.boxes import Axes
+from symbandit.calculus.stack import Stack
+from symbandit.problem.parts import Part
+
+_ROUNDING = 1e-13
+
+
+class Enclosure(NamedTuple):
+    """What is known of some boxes. The boxes are on the last axis of every field.
+
+    `means` and `payoffs` are the values at `centre`; `possible` marks the arms that may be
+    best somewhere in the box; `axis` is the parameter along which to halve it.
+    """
+
+    low: Any
+    high: Any
+    centre: Any
+    means: Any
+    mean_low: Any
+    mean_high: Any
+    payoffs: Any
+    payoff_low: Any
+    payoff_high: Any
+    possible: Any
+    axis: Any
+
+
+class Encloser:
+    """Intersects plain interval bounds with the mean-value form, which is tighter on small boxes."""
+
+    def __init__(self, part: Part) -> None:
+        self.axes = Axes([(domain.starts, domain.ends) for domain in part.domains])
+        self.arms = len(part.arms)
+        formulas = [for_arrays(f) for f in part.means + (() if part.is_plain else part.payoffs)]
+        self.values = Stack(formulas, part.symbols)
+        self.jumps = np.array(
+            [[f.has(sp.floor, sp.Piecewise) and f.has(s) for s in part.symbols] for f in formulas]
+        )
+        slopes = [
+            sp.S.Zero if jumps else f.diff(s)
+            for f, row in zip(formulas, self.jumps, strict=True)
+            for s, jumps in zip(part.symbols, row, strict=True)
+        ]
+        self.slopes = Stack(slopes, part.symbols)
+
+    def __call__(self, backend: Backend, low: Any, high: Any, weights: Any = 1.0) -> Enclosure:
+        """Enclose the boxes. `weights` says by arm how much a change of mean matters."""
+        xp = backend[0]
+        centre = self.axes.centre(xp, low, high)
+        radius = xp.maximum(centre - low, high - centre)
+        values = self.values(backend, centre)
+        least, most = self.values.bounds(backend, low, high)
+        down, up = (
+            xp.where(self.jumps[..., None], sign * xp.inf, end.reshape(-1, *low.shape))
+            for sign, end in zip((-1, 1), self.slopes.bounds(backend, low, high), strict=True)
+        )
+
+        def change(steepest: Any) -> Any:
+            product = xp.where((steepest == 0) | (radius == 0), 0.0, steepest * radius)
+            return xp.where(xp.isnan(product), xp.inf, product)
+
+        swing = change(xp.maximum(-down, up))
+        reach = swing.sum(1) + _ROUNDING * abs(values)
+        least, most = xp.fmax(least, values - reach), xp.fmin(most, values + reach)
+        least, most = (
+            xp.where(xp.isnan(least), -xp.inf, least),
+            xp.where(xp.isnan(most), xp.inf, most),
+        )
+
+        own, paid = slice(self.arms), slice(-self.arms, None)
+        leader = values[paid].argmax(0)[None]
+        lead_down, lead_up = (xp.take_along_axis(end[paid], leader[None], 0) for end in (down, up))
+        top = values[paid].max(0)
+        gain = change(xp.maximum(up[paid] - lead_down, lead_up - down[paid])).sum(1)
+        is_behind = values[paid] + gain + _ROUNDING * abs(top) < top
+        possible = (most[paid] >= least[paid].max(0)) & ~is_behind
+
+        effect = (swing[own] * xp.reshape(weights, (-1, 1, 1))).sum(0)
+        effect = effect / (effect.sum(0) + 1e-300)
+        if len(self.jumps) > self.arms:
+            effect = effect + 0.5 * swing[paid].sum(0) / (swing[paid].sum((0, 1)) + 1e-300)
+        axis = (
+            xp.where(xp.isnan(effect).any(0), 0.0, effect) + 0.2 * self._size(xp, low, high)
+        ).argmax(0)
+        means, payoffs = ((values[s], least[s], most[s]) for s in (own, paid))
+        return Enclosure(low, high, centre, *means, *payoffs, possible, axis)
+
+    def _size(self, xp: Any, low: Any, high: Any) -> Any:
+        """Each side's share of its whole range, relative to the largest share."""
+        whole = (self.axes.high - self.axes.low)[:, None]
+        share = (high - low) / np.where(np.isfinite(whole) & (whole > 0), whole, 1)
+        if not np.isfinite(whole).all():
+            share = xp.where(np.isfinite(whole), share, (xp.atan(high) - xp.atan(low)) / np.pi)
+        return share / (share.max(0) + 1e-300)
+
+    def even(self, backend: Backend, halvings: int) -> Enclosure:
+        """The whole domain, halved so many times."""
+        found = self(backend, self.axes.low[:, None], self.axes.high[:, None])
+        for _ in range(halvings):
+            found = self(backend, *self.axes.split(backend[0], found.low, found.high, found.axis))
+        return found
+
+
+@lru_cache(maxsize=256)
+def encloser(part: Part) -> Encloser:
+    """The part's Encloser, built once."""
+    return Encloser(part)

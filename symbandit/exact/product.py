@@ -1,0 +1,84 @@
+"""A subset of Θ that is a product of regions, one for each independent part."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+
+from symbandit.calculus.cells import Stretch
+from symbandit.exact.atlas import atlas
+from symbandit.exact.box_region import BoxRegion
+from symbandit.exact.line_region import LineRegion
+from symbandit.exact.linear_region import LinearRegion
+from symbandit.exact.region import INFINITY, Region
+from symbandit.exact.table_region import TableRegion
+from symbandit.problem.parts import Boxes, Line, Linear, Part, Table
+from symbandit.problem.problem import Problem
+
+
+def whole(part: Part) -> Region:
+    """The region that is the part's whole domain."""
+    if isinstance(part, Line):
+        return LineRegion(atlas(part), part.cells)
+    if isinstance(part, Table):
+        return TableRegion(part, np.ones(len(part.points), bool))
+    assert isinstance(part, Boxes)
+    return LinearRegion(part) if isinstance(part, Linear) else BoxRegion(part)
+
+
+class Product:
+    """The θ at which the arms' means lie in their bands."""
+
+    def __init__(self, problem: Problem, bands: Mapping[int, Stretch] | None = None) -> None:
+        self.problem = problem
+        self.regions: Sequence[Region] = [
+            whole(part).within({i: bands[k] for i, k in enumerate(part.arms) if k in bands})
+            if bands
+            else whole(part)
+            for part in problem.parts
+        ]
+        self.homes = {
+            k: (g, i) for g, part in enumerate(problem.parts) for i, k in enumerate(part.arms)
+        }
+
+    @cached_property
+    def is_empty(self) -> bool:
+        """True only if the set is surely empty."""
+        return any(region.is_empty() for region in self.regions)
+
+    @cached_property
+    def _tops(self) -> list[Stretch]:
+        return [region.tops() for region in self.regions]
+
+    def winning(self, arm: int) -> Region:
+        """Where in its own part the arm is best overall, for some choice in the other parts.
+
+        It must reach the lowest top of each of them.
+        """
+        home, own = self.homes[arm]
+        region = self.regions[home].where_best(own)
+        if len(self.regions) == 1:
+            return region
+        others = sorted((t for g, t in enumerate(self._tops) if g != home), key=lambda t: t.has_low)
+        floor = max(others, key=lambda top: top.low)
+        return region.with_top(Stretch(floor.low, INFINITY, floor.has_low, False))
+
+    def to_set(self) -> sp.Set:
+        """The set, whose points list the parameters in the problem's order."""
+        if self.is_empty:
+            return sp.EmptySet
+        sets = [region.to_set() for region in self.regions]
+        parts = self.problem.parts
+        if len(sets) == 1:
+            return sets[0]
+        if all(len(part.params) == 1 for part in parts):
+            return sp.ProductSet(*sets)
+        tests = [
+            sp.Contains(
+                sp.Tuple(*part.symbols) if part.symbols[1:] else part.symbols[0], s, evaluate=False
+            )
+            for part, s in zip(parts, sets, strict=True)
+        ]
+        everything = sp.ProductSet(*self.problem.params.values())
+        return sp.ConditionSet(self.problem.symbols, sp.And(*tests), everything)
