@@ -1,0 +1,6 @@
+"""python -m symbandit"""
+
+from symbandit.cli.main import main
+
+if __name__ == "__main__":
+    main()

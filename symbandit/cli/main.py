@@ -1,0 +1,31 @@
+"""The symbandit command."""
+
+import sys
+import warnings
+
+import typer
+
+from symbandit.cli.models import models
+from symbandit.cli.output import printable
+from symbandit.cli.simulate import simulate
+from symbandit.errors import InputError
+
+app = typer.Typer(
+    help="Structured bandits from formulas.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(models)
+app.command()(simulate)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake is one message and exit status 2."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
+        try:
+            app(arguments, prog_name="symbandit")
+        except InputError as error:
+            print(printable(error), file=sys.stderr)
+            sys.exit(2)

@@ -1,0 +1,38 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from symbandit.errors import InputError
+
+Model = Annotated[str, Argument(help="A model file, or the name of a built-in model.")]
+Log = Annotated[Path, Argument(help="A CSV of (arm, reward) rows, or of (arm, count, sum) totals.")]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
+Plot = Annotated[Path | None, Option(help="Write the picture to this file.")]
+Seed = Annotated[int, Option(help="Fixes all randomness.")]
+Policies = Annotated[
+    list[str] | None, Option("--policy", "--policies", help="Short forms; repeat, or use commas.")
+]
+ArmColumn = Annotated[str, Option("--arm", help="The log's column of arms.")]
+RewardColumn = Annotated[str, Option("--reward", help="The log's column of rewards.")]
+CountColumn = Annotated[str, Option("--count", help="The column of counts, for totals.")]
+SumColumn = Annotated[str, Option("--sum", help="The column of summed rewards, for totals.")]
+
+
+def split(values: list[str] | None, default: str = "") -> list[str]:
+    """The items of an option that may be repeated or hold commas."""
+    return [
+        item.strip() for value in values or [default] for item in value.split(",") if item.strip()
+    ]
+
+
+def theta(text: str) -> Any:
+    """A value of θ as typed: `0.5`, or `a=0.5,b=0.02`."""
+    if "=" not in text:
+        return text
+    pairs = [[word.strip() for word in item.split("=")] for item in text.split(",")]
+    if any(len(pair) != 2 for pair in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
+        raise InputError(f'"{text}" is not a value of θ. Name each parameter once: a=0.5,b=0.02.')
+    return dict(pairs)

@@ -1,0 +1,102 @@
+"""What commands print and write. Users' text stays text in all of it."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from symbandit.errors import InputError
+
+
+def printable(text: object) -> str:
+    """Text without the control characters that a terminal would obey."""
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in str(text))
+
+
+def say(*lines: object) -> None:
+    """Print lines as they are."""
+    for line in lines:
+        print(printable(line))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table. Numbers stand to the right."""
+    rows = list(rows)
+    found = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for i, title in enumerate(header):
+        is_number = any(isinstance(row[i], int | float) for row in rows)
+        found.add_column(
+            Text(printable(title)), justify="right" if is_number else "left", overflow="fold"
+        )
+    for row in rows:
+        found.add_row(*(Text(_cell(value)) for value in row))
+    console = Console()
+    console.width = console.width if console.is_terminal else 200
+    console.print(found)
+
+
+def _cell(value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}".replace("inf", "∞")
+    return f"{value:,}" if isinstance(value, int) else printable(value)
+
+
+def as_json(report: Any) -> None:
+    """Print strict JSON: NaN is null, and infinity the text "inf"."""
+
+    def strict(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {str(key): strict(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [strict(item) for item in value]
+        if isinstance(value, float) and not math.isfinite(value):
+            return None if math.isnan(value) else str(value)
+        return value
+
+    print(json.dumps(strict(report), indent=2, default=str))
+
+
+def check_targets(outputs: Iterable[Path | None], inputs: Iterable[object] = ()) -> None:
+    """Refuse, before any work, an output that cannot be written or that would replace an input."""
+    sources = {Path(str(source)).resolve() for source in inputs}
+    for path in filter(None, outputs):
+        if not path.parent.is_dir() or path.is_dir():
+            raise InputError(f"{path} cannot be written. Name a file in a folder that exists.")
+        if path.resolve() in sources:
+            raise InputError(f"{path} is already an input or output here. Choose another name.")
+        sources.add(path.resolve())
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a failure to write as the user's to mend."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error}") from None
+
+
+def picture(path: Path | None, draw: Callable[[Any], Any]) -> None:
+    """If there is a path, write to it the figure that `draw(symbandit.plot)` makes."""
+    if path is None:
+        return
+    import matplotlib
+    import numpy as np
+
+    matplotlib.use("Agg")
+    from symbandit import plot
+
+    figure = np.ravel(draw(plot))[0].figure
+    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise InputError(f"{path} is not a picture's name. End it in .png, .svg or .pdf.")
+    with writing(path):
+        figure.savefig(path, dpi=150)

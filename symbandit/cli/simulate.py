@@ -1,0 +1,84 @@
+"""symbandit simulate"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import symbandit as sb
+from symbandit.cli import options, output
+from symbandit.errors import InputError, whole_number
+
+
+def simulate(
+    model: options.Model,
+    truth: Annotated[list[str], Option(help="θ*: 0.5, a=0.5,b=0.02 or prior. Repeat for several.")],
+    policies: options.Policies = None,
+    horizon: Annotated[float, Option(help="Rounds in a run.", metavar="N")] = 10_000,
+    runs: Annotated[int, Option(help="Runs of each policy at each truth.")] = 100,
+    seed: options.Seed = 0,
+    cohort: Annotated[int, Option(help="One choice serves so many rounds.")] = 1,
+    batch: Annotated[int, Option(help="Rewards arrive after every so many rounds.")] = 1,
+    workers: Annotated[int | None, Option(help="Run on so many local Dask workers.")] = None,
+    scheduler: Annotated[
+        str | None, Option(help="Run on the Dask scheduler at this address.")
+    ] = None,
+    save: Annotated[Path | None, Option(help="Write all results to this netCDF file.")] = None,
+    plot: options.Plot = None,
+    json: options.Json = False,
+) -> None:
+    """Play policies against a true θ and compare their regret."""
+    output.check_targets([save, plot], [model])
+    problem = sb.load(model)
+    default = "ts-theta,ts-theta-c,ucb-s" if problem.utility_needs_theta else "ucb,ucb-c,ts,ts-c"
+    with _executor(workers, scheduler) as executor:
+        result = sb.simulate(
+            problem,
+            [options.theta(text) for text in truth],
+            options.split(policies, default),
+            whole_number("horizon", horizon),
+            runs,
+            seed,
+            cohort=cohort,
+            batch=batch,
+            executor=executor,
+        )
+    rows = sb.summary(result).reset_index()
+    if json:
+        output.as_json({"horizon": int(horizon), "runs": runs, "results": rows.to_dict("records")})
+    else:
+        output.say(f"Regret after {int(horizon):,} rounds, over {runs:,} runs:")
+        for share in rows.columns.intersection(["pruned", "recommend_best"]):
+            rows[share] = rows[share].map("{:.1%}".format)
+        output.table([name.replace("_", " ") for name in rows], rows.itertuples(index=False))
+    if save:
+        with output.writing(save):
+            result.to_netcdf(save)
+    output.picture(
+        plot, lambda p: p.regret(result) if len(truth) <= 6 else p.regret_by_truth(result)
+    )
+
+
+@contextmanager
+def _executor(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    if workers is None and scheduler is None:
+        yield None
+        return
+    if workers is not None and scheduler is not None:
+        raise InputError("Give either --workers or --scheduler.")
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('This needs Dask. Install it: pip install "dask[distributed]".') from None
+    try:
+        if scheduler is None:
+            count = whole_number("--workers", workers, 1, 1024)
+            client = Client(n_workers=count, threads_per_worker=1, dashboard_address=None)
+        else:
+            client = Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Dask could not connect: {error}. Check the address or count.") from None
+    with client:
+        yield client

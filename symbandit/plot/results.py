@@ -1,0 +1,88 @@
+"""Pictures of a simulation's results."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
+
+from symbandit.errors import InputError
+from symbandit.plot import style
+from symbandit.run.summary import summary
+
+
+def regret(result: xr.Dataset, ax: Any = None) -> Any:
+    """Mean regret against rounds, shaded two standard errors either way.
+
+    With several truths there is a panel for each: `ax` and the result are then arrays of axes.
+    """
+    if result.sizes.get("truth", 1) == 1:
+        ax = style.axes(ax)
+        style.legend(ax, _curves(result.squeeze("truth") if "truth" in result.dims else result, ax))
+        return ax
+    count = result.sizes["truth"]
+    if ax is None:
+        columns = min(count, 3)
+        rows = -(-count // columns)
+        size = 3.6 * columns + 1.5, 3.4 * rows
+        grid = plt.subplots(rows, columns, figsize=size, layout="constrained")[1].ravel()
+        for spare in grid[count:]:
+            spare.remove()
+        ax = grid[:count]
+    if np.size(ax) != count:
+        raise InputError(
+            f"The result has {count} truths. Give as many axes, or use .sel(truth=...)."
+        )
+    curves = [_curves(result.isel(truth=i), panel) for i, panel in enumerate(np.ravel(ax))]
+    style.legend(np.ravel(ax)[min(count, 3) - 1], curves[0])
+    return ax
+
+
+def _curves(result: xr.Dataset, ax: Axes) -> dict[str, Any]:
+    regrets = (
+        result["regret"] if "policy" in result.dims else result["regret"].expand_dims("policy")
+    )
+    rounds, curves = np.r_[0, result["round"]], {}
+    for i, policy in enumerate(regrets["policy"].values):
+        own = regrets.sel(policy=policy)
+        mean = np.r_[0, own.mean("run")]
+        error = np.r_[0, 2 * own.std("run") / max(own.sizes["run"] - 1, 1) ** 0.5]
+        (curves[policy],) = ax.plot(rounds, mean, label=style.text(policy), **style.line(i))
+        ax.fill_between(
+            rounds, mean - error, mean + error, color=style.line(i)["color"], alpha=0.2, lw=0
+        )
+    ax.set(xlabel="round", ylabel="mean regret", xlim=(0, rounds[-1]), ylim=(0, None))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if "truth" in result.coords:
+        truth = result["truth"].item()
+        ax.set_title(
+            f"θ* = {truth:g}" if isinstance(truth, float) else f"truth: {style.text(truth)}"
+        )
+    return curves
+
+
+def regret_by_truth(result: xr.Dataset, ax: Axes | None = None) -> Axes:
+    """Mean regret at the horizon against θ*, with bars of two standard errors."""
+    ax, curves = style.axes(ax), {}
+    table = summary(result)
+    truths = table.index.unique("truth")
+    is_numeric = truths.dtype.kind == "f"
+    for i, policy in enumerate(table.index.unique("policy")):
+        own = table.xs(policy, level="policy")
+        own = own.sort_index() if is_numeric else own
+        look = style.line(i) | ({} if is_numeric else {"linestyle": "none"})
+        x = own.index if is_numeric else np.arange(len(own))
+        curves[policy] = ax.errorbar(
+            x, own["regret"], 2 * own["se"], marker="os^Dv"[i % 5], ms=4, **look
+        )
+    if not is_numeric:
+        ax.set_xticks(range(len(truths)), map(style.text, truths), rotation=30, ha="right")
+    ax.set(
+        xlabel="θ*",
+        ylabel=f"mean regret after {result['round'].values[-1]:,} rounds",
+        ylim=(0, None),
+    )
+    style.legend(ax, curves)
+    return ax

@@ -1,0 +1,52 @@
+"""What all pictures share: colours, labels that stay text, axes and legends."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, less the pale yellow.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
+_DASHES = ("-", "--", ":", "-.")
+_LEGEND_MOST = 28
+_NAME_MOST = 32
+
+
+def line(number: int) -> dict[str, Any]:
+    """The colour and dashes of the n-th curve."""
+    turn, colour = divmod(number, len(COLOURS))
+    return {"color": COLOURS[colour], "linestyle": _DASHES[turn % len(_DASHES)]}
+
+
+def text(name: object) -> str:
+    """A user's name for a label: shortened in the middle, and never read as mathematics."""
+    plain = " ".join(str(name).split())
+    if len(plain) > _NAME_MOST:
+        plain = f"{plain[: _NAME_MOST - 11]}…{plain[-10:]}"
+    return plain.replace("$", r"\$")
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (8, 4.5)) -> Axes:
+    """The given axes, or new ones."""
+    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def legend(ax: Axes, entries: Mapping[Any, Artist], title: str | None = None) -> None:
+    """A legend beside the axes."""
+    shown = dict(itertools.islice(entries.items(), _LEGEND_MOST))
+    if len(shown) < len(entries):
+        title = f"first {len(shown)} of {len(entries)}"
+    ax.legend(
+        list(shown.values()),
+        [text(name) for name in shown],
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1),
+        borderaxespad=0,
+        frameon=False,
+        fontsize="small" if len(shown) <= 16 else "x-small",
+        labelspacing=0.5 if len(shown) <= 16 else 0.25,
+    )

@@ -1,0 +1,1 @@
+"""Rules that pick an arm, one to a file, and the wrappers around them."""

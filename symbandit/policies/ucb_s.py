@@ -1,0 +1,31 @@
+"""UCB-S (Lattimore and Munos, 2014)."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+
+from symbandit.engine.backend import Array
+from symbandit.engine.engine import Engine
+from symbandit.engine.tally import TallyArrays
+from symbandit.evidence.bands import Bands
+from symbandit.policies.index import IndexPolicy
+
+
+@dataclass(frozen=True)
+class UCBS(IndexPolicy):
+    """Takes the highest utility that any θ in the bands allows; acts as UCB if none is left."""
+
+    alpha: float = 3
+    slack: float = 0
+    short = "ucb-s"
+
+    def __post_init__(self) -> None:
+        Bands(self.alpha, self.slack)
+
+    def index(self, engine: Engine, tally: TallyArrays, rng: Array) -> Array:
+        low, high = Bands(self.alpha, self.slack).edges(engine, tally.anticipated())
+        index = engine.highest(low, high)
+        # Where the utility needs θ there is no UCB to fall back on: gather data evenly.
+        needs_theta = engine.problem.utility_needs_theta
+        fallback = -tally.pulls if needs_theta else engine.utility.extremes(low, high)[1]
+        return jnp.where((index > -jnp.inf).any(), index, fallback)

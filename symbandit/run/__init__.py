@@ -1,0 +1,1 @@
+"""The drivers: the simulator, the live agent, and replay."""

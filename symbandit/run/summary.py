@@ -1,0 +1,26 @@
+"""A simulation's results as one table."""
+
+import pandas as pd
+import xarray as xr
+
+
+def summary(result: xr.Dataset) -> pd.DataFrame:
+    """A row for each truth and policy, at the horizon.
+
+    The columns are the mean `regret` with its standard error `se`, its `median`, the share of
+    choices in which an arm was `pruned`, and the share of runs that `recommend_best`.
+    """
+    for name in ("truth", "policy"):
+        result = result if name in result.dims else result.expand_dims(name)
+    regret = result["regret"].isel(round=-1, drop=True)
+    runs = result.sizes["run"]
+    columns = {
+        "regret": regret.mean("run"),
+        "se": regret.std("run") / (runs - 1) ** 0.5
+        if runs > 1
+        else regret.mean("run") * float("nan"),
+        "median": regret.median("run"),
+        "pruned": result["pruned"].mean("run"),
+        "recommend_best": (result["gap"].sel(arm=result["recommended"]) == 0).mean("run"),
+    }
+    return xr.Dataset(columns).to_dataframe(["truth", "policy"])[list(columns)]

@@ -1,0 +1,162 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+from exp3 import EXP3
+from scipy import optimize, special, stats
+
+import symbandit as sb
+from symbandit.engine import keys
+from symbandit.engine.family import Bernoulli
+from symbandit.engine.tally import TallyArrays
+
+# Median regret and quartiles after 5,000 rounds at θ* = 0.5, 1.5 and 2.6, from 1,000 runs of a
+# separate plain-loop program on the reconstructed three-arm model (α = 3, β = 1).
+REFERENCE = {
+    "ucb": [(260.9, 303.0, 352.1), (289.0, 334.5, 386.0), (336.7, 384.3, 440.6)],
+    "ucb-c": [(69.5, 98.8, 127.5), (192.9, 233.2, 272.0), (205.4, 246.0, 288.2)],
+    "ucb-s": [(2.0, 2.0, 14.0), (329.8, 406.5, 484.0), (824.0, 979.4, 999.9)],
+    "kl-ucb": [(90.5, 119.0, 154.5), (103.0, 133.8, 170.0), (143.4, 192.1, 250.3)],
+    "kl-ucb-c": [(31.0, 48.5, 71.0), (71.5, 98.0, 134.0), (106.6, 149.0, 196.4)],
+    "ts": [(55.0, 77.0, 106.6), (62.0, 89.8, 122.0), (84.8, 127.4, 182.8)],
+    "ts-c": [(21.5, 39.0, 61.5), (44.5, 66.0, 97.5), (65.6, 95.3, 148.9)],
+}
+
+
+@pytest.mark.parametrize("policy", REFERENCE)
+def test_regret_matches_the_reference(three_arm, policy):
+    """Five standard errors of a quantile's rank: a false alarm in about 1 seed of 30,000."""
+    regret = sb.simulate(three_arm, [0.5, 1.5, 2.6], policy, 5000, 1000)["regret"][0, :, :, -1]
+    for runs, quartiles in zip(regret.values, REFERENCE[policy], strict=True):
+        for share, value in zip((0.25, 0.5, 0.75), quartiles, strict=True):
+            tolerance = 5 * np.sqrt(2 * share * (1 - share) / 1000)
+            assert (
+                (runs < value - 0.06).mean() - tolerance
+                < share
+                < (runs < value + 0.06).mean() + tolerance
+            )
+
+
+def test_a_run_depends_only_on_seed_and_number(three_arm):
+    whole = sb.simulate(three_arm, [0.5, 1.5], ["ucb", "ts-c"], 300, 20, seed=3)
+    part = sb.simulate(three_arm, 1.5, "ts-c", 150, 3, seed=3, checkpoints=[30])
+    expected = whole["pulls"].sel(truth=1.5, policy=["ts-c"], run=[0, 1, 2], round=[30, 150])
+    xr.testing.assert_equal(part["pulls"], expected)
+    other = sb.simulate(three_arm, 1.5, "ts-c", 150, 3, seed=4, checkpoints=[30])
+    assert not other["pulls"].equals(part["pulls"])
+
+
+def test_results_add_up_and_survive_netcdf(three_arm, tmp_path):
+    result = sb.simulate(three_arm, 0.5, ["uniform", "ucb-c"], 1001, 20)
+    assert result["pulls"].dims == ("policy", "run", "round", "arm")
+    assert (result["pulls"].sum("arm") == result["round"]).all() and result["round"][-1] == 1001
+    np.testing.assert_allclose(result["regret"], result["pulls"].values @ [1.5, 0, 0.5])
+    assert stats.chisquare(result["pulls"][0, :, -1].sum("run")).pvalue > 1e-6
+    assert (result["pruned"][0] == 0).all() and result["pruned"][1].mean() > 0.5
+    result.to_netcdf(tmp_path / "r.nc")
+    xr.testing.assert_identical(xr.load_dataset(tmp_path / "r.nc"), result)
+
+
+def test_exp3_gains_from_its_competitive_form(three_arm):
+    result = sb.simulate(three_arm, 0.5, [EXP3(), sb.Competitive(EXP3())], 2000, 8)
+    plain, competitive = result["regret"][:, :, -1].median("run")
+    assert competitive < plain
+
+
+class Greedy:
+    def choose(self, engine, state, tally, allowed, rng):
+        return (tally.means + 1e9 * (tally.counts < 3) - 1e12 * ~allowed).argmax(), state
+
+
+class TracedGreedy(Greedy):
+    traceable = True
+
+
+@pytest.mark.parametrize("options", [{}, {"cohort": 3, "batch": 7}])
+def test_the_plain_and_the_compiled_loop_agree(three_arm, options):
+    policies = [sb.Competitive(Greedy()), sb.Competitive(TracedGreedy())]
+    result = sb.simulate(three_arm, 2.6, policies, 100, 3, **options)
+    for name in ("pulls", "pruned", "recommended"):
+        np.testing.assert_array_equal(*result[name].values)
+
+
+def test_a_subclass_that_draws_with_numpy_is_not_traced(three_arm):
+    class Random(sb.UCB):
+        def choose(self, engine, state, tally, allowed, rng):
+            return rng.integers(3), state
+
+    assert sb.simulate(three_arm, 1, Random(), 300, 1)["pulls"][0, 0, -1].min() > 40
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_an_index_that_is_no_arm_is_refused(three_arm, is_traced):
+    class Wrong:
+        traceable = is_traced
+
+        def choose(self, engine, state, tally, allowed, rng):
+            return -1, state
+
+    with pytest.raises(sb.InputError, match=r"Wrong\.choose returned"):
+        sb.simulate(three_arm, 1, Wrong(), 5, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"truth": 7}, r"not in Θ: theta is 7, outside its range \[0, 6\]"),
+        ({"policies": "ucbc"}, 'Did you mean "ucb-c"'),
+        ({"policies": [sb.UCB]}, r"Write UCB\(\)"),
+        ({"policies": ["ts", "ts"]}, "one name"),
+        ({"horizon": 0}, "horizon must be a whole number"),
+        ({"runs": 10**7}, "limit"),
+    ],
+)
+def test_bad_studies(three_arm, options, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.simulate(three_arm, **{"truth": 1} | options)
+
+
+def test_bernoulli_policies_find_the_best_price():
+    arms = sb.each("expit(theta - price/4)", price=[2, 8, 20])
+    problem = sb.Problem(arms, {"theta": (-4, 4)}, family="bernoulli", utility="price*mean")
+    result = sb.simulate(problem, 2, ["kl-ucb-c", "ts", "ucb-s"], 3000, 20)
+    revenue = [2, 8, 20] * special.expit([1.5, 0, -3])
+    np.testing.assert_allclose(result["gap"][0], revenue.max() - revenue)
+    assert (result["pulls"][:, :, -1].mean("run").idxmax("arm") == "8").all()
+
+
+def test_the_bernoulli_kl_bound_matches_scipy(x64):
+    p, budget = (
+        x.ravel() for x in np.meshgrid([0, 1e-4, 0.02, 0.5, 0.97], [1e-6, 1e-3, 0.05, 0.3])
+    )
+
+    def excess(q, p, budget):
+        return special.rel_entr(p, q) + special.rel_entr(1 - p, 1 - q) - budget
+
+    expected = [
+        optimize.brentq(excess, a, 1 - 1e-15, (a, b), 1e-15) for a, b in zip(p, budget, strict=True)
+    ]
+    np.testing.assert_allclose(Bernoulli().interval(p, budget)[1], expected, rtol=1e-6)
+
+
+def test_beta_draws_and_keys_have_the_right_laws(x64):
+    tally = TallyArrays(np.array([0.0, 5, 4000]), np.array([0.0, 1, 80]), np.zeros(3))
+    rngs = jax.vmap(lambda run: keys.stream(0, run, keys.Purpose.CHOOSE))(np.arange(20_000))
+    draws = jax.vmap(lambda rng: Bernoulli().draw(tally, 1, rng))(rngs)
+    for column, shape in zip(draws.T, [(1, 1), (2, 5), (81, 3921)], strict=True):
+        assert stats.kstest(column, stats.beta(*shape).cdf).pvalue > 1e-6
+    assert abs(np.corrcoef(draws[1:, 0], draws[:-1, 0])[0, 1]) < 5 / np.sqrt(20_000)
+
+
+def test_the_command(cli, tmp_path):
+    arguments = "simulate", "three-arm", "--truth", 0.5, "--policy", "ucb-c", "--horizon", 200
+    assert "pruned" in cli(*arguments, "--plot", tmp_path / "r.png", "--save", tmp_path / "r.nc")
+    (row,) = json.loads(cli(*arguments, "--json"))["results"]
+    assert row["regret"] == pytest.approx(
+        xr.load_dataset(tmp_path / "r.nc")["regret"][..., -1].mean()
+    )
+    assert (tmp_path / "r.png").stat().st_size > 0
+    assert "outside its range" in cli("simulate", "three-arm", "--truth", 9, status=2)
+    assert 'Did you mean "three-arm"' in cli("simulate", "threearm", "--truth", 1, status=2)
