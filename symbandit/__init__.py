@@ -11,6 +11,7 @@ _HOMES = {
     "problem.problem": ["Problem"],
     "problem.arms": ["each"],
     "problem.model_file": ["load"],
+    "exact.analysis": ["analyze"],
     "evidence.bands": ["Bands"],
     "evidence.confidence": ["confidence_set"],
     "policies.competitive": ["Competitive"],

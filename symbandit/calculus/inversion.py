@@ -37,6 +37,7 @@ def invert(expr: sp.Expr, target: sp.Expr, near: arb) -> sp.Expr | None:
             return target
         step = _peel(expr, target, near) or _solve_for_kernel(expr, target, near)
         step = step or _combine_waves(expr, target) or _take_logs(expr, target)
+        step = step or _factor_waves(expr, target)
         if step is None:
             return None if target.free_symbols else _lambert(expr - target, near)
         expr, target = step
@@ -154,6 +155,15 @@ def _combine_waves(expr: sp.Expr, target: sp.Expr) -> _Equation | None:
     if not sign(value(a)):
         return sp.cos(rate * X), target / b
     return sp.sin(rate * X + sp.atan(b / a)), target / (sign(value(a)) * sp.sqrt(a**2 + b**2))
+
+
+def _factor_waves(expr: sp.Expr, target: sp.Expr) -> _Equation | None:
+    """Expand multiple angles, where that turns a sum of waves into a product."""
+    rates = [wave.args[0] / X for wave in expr.atoms(sp.sin, sp.cos)]
+    if target != 0 or not (expr.is_Add and rates and all(r in (1, 2, 3) for r in rates)):
+        return None
+    product = sp.factor_terms(sp.expand_trig(expr))
+    return (product, target) if sum(g.has(X) for g in sp.Mul.make_args(product)) > 1 else None
 
 
 def _take_logs(expr: sp.Expr, target: sp.Expr) -> _Equation | None:

@@ -1,7 +1,7 @@
 """A real number held as a certified ball, whose closed form is sought only when asked for."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import sympy as sp
@@ -9,7 +9,7 @@ from flint import arb
 
 from symbandit.calculus import balls
 from symbandit.calculus.balls import precise
-from symbandit.calculus.core import X, substitute
+from symbandit.calculus.core import X, substitute, to_core
 
 
 class Real:
@@ -25,6 +25,13 @@ class Real:
         number = sp.S(number)
         with precise():
             return cls(balls.value(number), lambda: number)
+
+    @classmethod
+    def at(cls, expr: sp.Expr, point: Mapping[sp.Symbol, sp.Expr]) -> "Real":
+        """A formula at exact numbers."""
+        with precise():
+            ball = balls.BALLS(to_core(expr), {s: balls.value(x) for s, x in point.items()})
+        return cls(ball, lambda: _tidy(substitute(expr, point)))
 
     @cached_property
     def closed_form(self) -> sp.Expr | None:

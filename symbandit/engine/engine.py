@@ -15,9 +15,8 @@ from symbandit.engine.linear import LoweredLinear
 from symbandit.engine.reach import Lowered, Reach
 from symbandit.engine.table import LoweredTable
 from symbandit.engine.utility import Utility
-from symbandit.errors import InputError
 from symbandit.problem.parts import Boxes, Line, Linear, Part, Table
-from symbandit.problem.problem import Problem
+from symbandit.problem.problem import Problem, checked
 
 
 def _lower(part: Part) -> Lowered:
@@ -105,9 +104,7 @@ class Engine:
 
 def engine_of(problem: Problem) -> Engine:
     """The problem's engine. Equal problems share one, and so share compiled code."""
-    if not isinstance(problem, Problem):
-        raise InputError(f"Expected a Problem, not {problem!r:.60}. Get one from load or Problem.")
-    return _engine_of(problem)
+    return _engine_of(checked(problem))
 
 
 _engine_of = lru_cache(maxsize=32)(Engine)

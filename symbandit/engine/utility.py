@@ -2,12 +2,9 @@
 
 import jax.numpy as jnp
 import numpy as np
-import sympy as sp
 
-from symbandit.calculus.cells import Stretch
 from symbandit.calculus.core import X
 from symbandit.calculus.curve import Curve
-from symbandit.calculus.real import Real
 from symbandit.calculus.stack import Stack
 from symbandit.engine.backend import JAX, Array
 from symbandit.errors import InputError
@@ -27,12 +24,10 @@ class Utility:
         self.is_plain = problem.is_plain
         if self.is_plain:
             return
-        ends = (0, 1) if problem.is_bernoulli else (-sp.oo, sp.oo)
-        means = Stretch(Real.of(ends[0]), Real.of(ends[1]), True, True).cells()
         marks = []
         for name, utility in zip(problem.names, problem.utilities, strict=True):
             with about(f'the utility of arm "{name}"', "mean"):
-                arcs = Curve(utility.xreplace({MEAN: X}), means, partial=True).arcs
+                arcs = Curve(utility.xreplace({MEAN: X}), problem.mean_range, partial=True).arcs
             ends_and_values = (zip(arc.cell, arc.limits, strict=True) for arc in arcs)
             marks.append([(float(x), float(y)) for pairs in ends_and_values for x, y in pairs])
         most = max(map(len, marks))

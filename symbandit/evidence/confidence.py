@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from symbandit.engine.engine import engine_of
 from symbandit.errors import InputError
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.sets import ConfidenceSet, Sets
-from symbandit.problem.problem import Problem
+from symbandit.problem.problem import Problem, checked
 
 
-def checked(sets: Any) -> Sets:
+def checked_sets(sets: Any) -> Sets:
     """`sets`, if it is a kind of confidence set."""
     if not isinstance(sets, Sets):
         raise InputError(f"sets must be Bands(...) or Likelihood(...), not {sets!r}.")
@@ -24,4 +23,4 @@ def confidence_set(problem: Problem, data: Any, sets: Sets = Bands()) -> Confide
         data: A Tally, a data frame, or the path of a log file.
         sets: The kind of set: `Bands(alpha=3)` or `Likelihood(delta=...)`.
     """
-    return checked(sets).solve(problem, engine_of(problem).problem.records(data).tally)
+    return checked_sets(sets).solve(problem, checked(problem).records(data).tally)

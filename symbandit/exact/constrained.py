@@ -42,7 +42,8 @@ class Constrained(Region):
         return replace(self, best=arm)
 
     def with_top(self, values: Stretch) -> Self:
-        return replace(self, top=values)
+        low, high = max(self.top.low, values.low), min(self.top.high, values.high)
+        return replace(self, top=Stretch(low, high, True, True))
 
     def limits(self) -> np.ndarray:
         """The lower ends of all arms' bands, and the upper."""

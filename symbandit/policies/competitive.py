@@ -12,7 +12,7 @@ from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
 from symbandit.engine.tally import TallyArrays
 from symbandit.evidence.bands import Bands
-from symbandit.evidence.confidence import checked
+from symbandit.evidence.confidence import checked_sets
 from symbandit.evidence.sets import Sets
 from symbandit.policies.policy import State, looks_best
 from symbandit.policies.wrapper import Wrapper
@@ -51,7 +51,7 @@ class Competitive(Wrapper):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self).update(uses_prior=checked(self.sets).uses_prior or self.uses_prior)
+        vars(self).update(uses_prior=checked_sets(self.sets).uses_prior or self.uses_prior)
 
     @property
     def name(self) -> str:

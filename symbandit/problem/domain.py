@@ -164,7 +164,8 @@ def check_assumptions(symbol: sp.Symbol, found: Domain) -> None:
 def describe(members: sp.Set) -> str:
     """A set in the notation of a paper: [0, 1) ∪ {2}."""
     if isinstance(members, sp.Union):
-        return " ∪ ".join(map(describe, sorted(members.args, key=lambda part: float(part.inf))))
+        parts = [p for a in members.args for p in (map(sp.FiniteSet, a) if a.is_FiniteSet else [a])]
+        return " ∪ ".join(map(describe, sorted(parts, key=lambda part: float(part.inf))))
     if isinstance(members, sp.Interval):
         low, high = brief(members.start), brief(members.end)
         return f"{'[('[bool(members.left_open)]}{low}, {high}{'])'[bool(members.right_open)]}"
@@ -180,6 +181,8 @@ def describe(members: sp.Set) -> str:
 def brief(number: sp.Basic) -> str:
     """A closed form if it is short, or else its first digits."""
     text = str(number).replace("oo", "∞") if number.is_number else str(number)
-    if number.is_number and (len(text) > 24 or number.has(sp.Float, sp.ComplexRootOf)):
+    if number.is_number and (
+        len(text) > (11 if number.is_Rational else 24) or number.has(sp.Float, sp.ComplexRootOf)
+    ):
         return f"≈{float(number):.6g}"
     return text

@@ -86,6 +86,8 @@ def exact_number(given: Any, *, infinite: bool = False) -> sp.Expr:
     number = _expression(given, {})
     if infinite and number in (sp.oo, -sp.oo):
         return number
+    if number.is_number and number.has(sp.ComplexRootOf, sp.LambertW, sp.erfinv):
+        return number  # an end point from one of symbandit's own sets
     if not (number.is_Rational or formula(number, {}).is_real):
         raise InputError(f"must be a real number, not {given!r}.")
     return number

@@ -1,15 +1,15 @@
 """The statement of a structured bandit problem."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import sympy as sp
 
-from symbandit.calculus import balls
-from symbandit.calculus.core import to_core
+from symbandit.calculus.cells import Cell, Stretch
+from symbandit.calculus.real import Real
 from symbandit.data.records import Records, records
 from symbandit.data.tables import read_means
 from symbandit.errors import InputError, listing, suggest
@@ -20,6 +20,7 @@ from symbandit.problem.formula import MEAN, about, exact_number, formula, writte
 from symbandit.problem.prior import Named, distribution, prior_on
 from symbandit.problem.spelling import KEYWORDS, spelled
 
+T = TypeVar("T")
 FAMILIES = ("gaussian", "bernoulli")
 OWN_OBJECT = "(own object)"
 """What `to_dict` writes for a prior that has no name and arguments."""
@@ -198,9 +199,9 @@ class Problem:
     def arms(self) -> dict[str, Any]:
         """Each arm's mean: a formula in the symbols that were given, or a table's column."""
         if self.table is not None:
-            return dict(zip(self.names, self.table.T, strict=True))
+            return self.by_name(self.table.T)
         own = dict(zip(self.symbols, self._keys, strict=True))
-        return {name: mean.xreplace(own) for name, mean in zip(self.names, self.means, strict=True)}
+        return self.by_name(mean.xreplace(own) for mean in self.means)
 
     @property
     def params(self) -> dict[str, sp.Set]:
@@ -218,6 +219,12 @@ class Problem:
     def sigma(self) -> np.ndarray:
         """Each arm's σ."""
         return np.array([float(sigma) for sigma in self.sigmas])
+
+    @property
+    def mean_range(self) -> list[Cell]:
+        """The means that the reward family allows."""
+        low, high = (0, 1) if self.is_bernoulli else (-sp.oo, sp.oo)
+        return Stretch(Real.of(low), Real.of(high), True, True).cells()
 
     @property
     def is_plain(self) -> bool:
@@ -248,32 +255,39 @@ class Problem:
                 found.append(self.domains[i].member(given[i]))
         return tuple(found)
 
-    def label(self, point: Sequence[sp.Expr]) -> float | str:
-        """A value of θ for a table or an axis: a number if it is one, else text."""
-        (first, *others) = self.domains
-        if others:
-            return ", ".join(f"{s}={float(x):g}" for s, x in zip(self.symbols, point, strict=True))
+    def shown(self, point: Sequence[sp.Expr]) -> tuple[sp.Basic, ...]:
+        """A value of θ with a table's labels in place of its row numbers."""
+        first = self.domains[0]
         return (
-            first.labels[point[0]]
-            if isinstance(first, Values) and first.labels
-            else float(point[0])
+            (first.shown[point[0]],) if isinstance(first, Values) and first.labels else tuple(point)
         )
 
-    def evaluate(self, point: Sequence[sp.Expr]) -> tuple[np.ndarray, np.ndarray]:
-        """Each arm's mean and utility at exact numbers, rounded so that ties stay ties."""
+    def label(self, point: Sequence[sp.Expr]) -> float | str:
+        """A value of θ for a table or an axis: a number if it is one, else text."""
+        first, *others = self.shown(point)
+        if others:
+            return ", ".join(f"{s}={float(x):g}" for s, x in zip(self.symbols, point, strict=True))
+        return float(first) if first.is_number else str(first)
+
+    def by_name(self, values: Iterable[T]) -> dict[str, T]:
+        """One value for each arm, keyed by its name."""
+        return dict(zip(self.names, values, strict=True))
+
+    @cached_property
+    def payoffs(self) -> tuple[sp.Expr, ...]:
+        """Each arm's utility as a formula in the parameters."""
+        found = {k: f for part in self.parts for k, f in zip(part.arms, part.payoffs, strict=True)}
+        return tuple(found[k] for k in range(len(found)))
+
+    def evaluate(self, point: Sequence[sp.Expr]) -> tuple[list[Real], list[Real]]:
+        """Each arm's mean and utility at exact numbers."""
         if isinstance(table := self.parts[0], parts.Table) and self.table is not None:
             row = table.row(point)
-            return table.mean_table[row], table.payoff_table[row]
-        with balls.precise():
-            known = {s: balls.value(x) for s, x in zip(self.symbols, point, strict=True)}
-            pairs = [
-                (m, u.xreplace({MEAN: m})) for m, u in zip(self.means, self.utilities, strict=True)
-            ]
-            values = [
-                [balls.to_float(balls.BALLS(to_core(e), known)) for e in pair] for pair in pairs
-            ]
-        means, payoffs = np.array(values).T
-        return means, payoffs
+            means, payoffs = zip(*(table.exact(row, k) for k in table.arms), strict=True)
+        else:
+            means, payoffs = self.means, self.payoffs
+        at = dict(zip(self.symbols, point, strict=True))
+        return [Real.at(f, at) for f in means], [Real.at(f, at) for f in payoffs]
 
     def to_dict(self) -> dict[str, Any]:
         """The problem with the keys of a model file, fit for JSON."""
@@ -290,7 +304,7 @@ class Problem:
             s.name: d.to_dict() for s, d in zip(self.symbols, self.domains, strict=True)
         }
         columns = map(written, self.means) if self.table is None else self.table.T.tolist()
-        found["arms"] = dict(zip(self.names, columns, strict=True))
+        found["arms"] = self.by_name(columns)
         if not self.is_plain:
             found["utility"] = [*map(written, self.utilities)]
         found["prior"] = {
@@ -327,3 +341,10 @@ class Problem:
         if self.table is None:
             lines += [f"  {name}: {mean}" for name, mean in self.arms.items()][:20]
         return "\n".join(lines)
+
+
+def checked(problem: Any) -> Problem:
+    """`problem`, if it is one."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"Expected a Problem, not {problem!r:.60}. Get one from load or Problem.")
+    return problem

@@ -135,7 +135,7 @@ class Truths:
         else:
             with about("The truth is not in Θ:"):
                 point = problem.point(truth)
-            means, payoffs = problem.evaluate(point)
+            means, payoffs = np.array(problem.evaluate(point), float)
             label = problem.label(point)  # type: ignore[assignment]
 
         def by_run(x: np.ndarray) -> np.ndarray:

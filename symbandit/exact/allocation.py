@@ -1,0 +1,80 @@
+"""The cheapest pulls that tell θ* from all its alternatives: a linear program, by cutting planes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+from scipy.linalg import qr
+from scipy.optimize import linprog
+
+from symbandit.calculus.real import Real
+from symbandit.exact.alternatives import Alternative, alternatives
+from symbandit.exact.standing import Standing
+
+_ROUNDS = 300
+_TOLERANCE = 1e-7
+
+
+class Allocation:
+    """Minimises Σ cost_k c_k subject to Σ c_k KL_k(θ*, θ) >= 1 at every alternative θ.
+
+    Arms that cost nothing take no part. `floats` are the c_k, infinite if none suffice.
+    """
+
+    def __init__(self, standing: Standing, costs: Sequence[Real], *, confusing: bool) -> None:
+        self._standing, self._costs = standing, costs
+        prices = np.array(costs, float)
+        is_used = prices > 0
+        search = alternatives(standing, confusing=confusing)
+        self._cuts: list[Alternative] = []
+        self.floats = np.zeros(len(costs))
+        for _ in range(_ROUNDS):
+            new = [a for a in search(self.floats) if a.divergences @ self.floats < 1 - _TOLERANCE]
+            if not new:
+                break
+            self._cuts += new
+            table = np.array([cut.divergences for cut in self._cuts])[:, is_used]
+            sizes = (table / prices[is_used]).max(axis=1)
+            if sizes.min() <= 1e-30:
+                self.floats[is_used] = np.inf
+                break
+            # In these units the costs are 1, and so is the largest entry of each side.
+            rows = table / prices[is_used] / sizes[:, None]
+            options = {"primal_feasibility_tolerance": 1e-10}
+            found = linprog(np.ones(is_used.sum()), -rows, -sizes.min() / sizes, options=options)
+            before, self.floats = self.floats, np.zeros(len(costs))
+            self.floats[is_used] = np.maximum(found.x, 0) / prices[is_used] / sizes.min()
+            if (before == self.floats).all():
+                break
+
+    @cached_property
+    def rates(self) -> list[sp.Expr]:
+        """The c_k; exact where the constraints that bind are at exact points."""
+        rates = [sp.Float(c, 7) if c else sp.S.Zero for c in self.floats]
+        arms = np.flatnonzero(self.floats > 1e-9 * self.floats.max()).tolist()
+        if not 0 < len(arms) <= 12:
+            return rates
+        binding = [
+            (cut.divergences[arms], cut.exact_mean)
+            for cut in self._cuts
+            if cut.exact_mean and abs(cut.divergences @ self.floats - 1) < 1e-8
+        ]
+        table = np.array([row for row, _ in binding])
+        if len(binding) < len(arms) or np.linalg.matrix_rank(table) < len(arms):
+            return rates
+        chosen = qr(table.T, pivoting=True)[2][: len(arms)]
+        matrix = sp.Matrix(
+            [[self._standing.divergence(k, binding[i][1](k)) for k in arms] for i in chosen]
+        )
+        if matrix.has(sp.oo) or (len(arms) > 3 and not all(x.is_Rational for x in matrix)):
+            return rates
+        exact = dict(zip(arms, matrix.LUsolve(sp.ones(len(arms), 1)), strict=True))
+        return [exact.get(k, sp.S.Zero) for k in range(len(rates))]
+
+    @property
+    def total(self) -> sp.Expr:
+        """The least cost."""
+        return sp.Add(
+            *(cost.expr * rate for cost, rate in zip(self._costs, self.rates, strict=True))
+        )

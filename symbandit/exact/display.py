@@ -1,0 +1,61 @@
+"""Results as a table for a terminal, and as LaTeX for a notebook."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import sympy as sp
+
+from symbandit.problem.domain import brief, describe
+
+Rows = Sequence[Sequence[Any]]
+
+
+def plain(value: Any) -> str:
+    """A set, a number or a name as short text."""
+    if isinstance(value, sp.Set):
+        return describe(value)
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= value < 1e15 else f"{value:.5g}".replace("inf", "∞")
+    if isinstance(value, int):
+        return f"{value:,}"
+    return brief(value) if isinstance(value, sp.Basic) else "" if value is None else str(value)
+
+
+def _latex(value: Any) -> str:
+    if isinstance(value, sp.Basic) and len(str(value)) < 200:
+        return str(sp.latex(value))
+    # Inside \text only a few signs are special, and MathJax and LaTeX differ on escaping them.
+    pieces = re.split(r"([\\{}$&#%_^~])", plain(value))
+    signs = {"\\": r"\backslash ", "^": r"\hat{}", "~": r"\sim "}
+    return "".join(
+        signs.get(piece, "\\" + piece) if i % 2 else rf"\text{{{piece}}}"
+        for i, piece in enumerate(pieces)
+        if piece
+    )
+
+
+class Report(ABC):
+    """A result that prints as a table with some sentences under it."""
+
+    @abstractmethod
+    def rows(self) -> Rows:
+        """The header and the rows of the table."""
+
+    @abstractmethod
+    def remarks(self) -> list[str]:
+        """The sentences."""
+
+    def __repr__(self) -> str:
+        rows = [[plain(value) for value in row] for row in self.rows()]
+        widths = [min(max(map(len, column)), 44) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, *self.remarks()])
+
+    def _repr_latex_(self) -> str:
+        header, *rows = [" & ".join(map(_latex, row)) for row in self.rows()]
+        table = rf"\begin{{array}}{{{'l' * len(self.rows()[0])}}}{header} \\ \hline "
+        table += r" \\ ".join(rows) + r"\end{array}"
+        lines = r" \\ ".join([table, *map(_latex, self.remarks())])
+        return rf"$\displaystyle \begin{{array}}{{l}}{lines}\end{{array}}$"

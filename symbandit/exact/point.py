@@ -1,0 +1,128 @@
+"""The analysis at one true θ*."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import sympy as sp
+
+from symbandit.calculus.real import is_identity
+from symbandit.exact.display import Report, Rows, plain
+from symbandit.exact.lower_bound import LowerBound, SampleBound
+from symbandit.exact.product import Product
+from symbandit.exact.pull_bound import PullBound
+from symbandit.exact.rivalry import Rivalry, Witness
+from symbandit.exact.standing import Standing
+
+
+class Point(Report):
+    """Gaps, competitive arms and bounds at θ*. Numbers are SymPy numbers.
+
+    Attributes:
+        theta: θ* by parameter.
+        best: The arms that are best, more than one if they tie.
+    """
+
+    def __init__(self, whole: Product, values: Sequence[sp.Expr]) -> None:
+        self.problem, self._whole = whole.problem, whole
+        self._standing = Standing(self.problem, values)
+        self.theta = dict(zip(self.problem.params, self.problem.shown(values), strict=True))
+        self.best = tuple(self.problem.names[k] for k in self._standing.best)
+
+    @property
+    def means(self) -> dict[str, sp.Expr]:
+        """Each arm's mean."""
+        return self.problem.by_name(mean.expr for mean in self._standing.means)
+
+    @property
+    def gaps(self) -> dict[str, sp.Expr]:
+        """Δ_k: how far each arm's utility is below the best."""
+        return self.problem.by_name(gap.expr for gap in self._standing.gaps)
+
+    @cached_property
+    def _rivalries(self) -> dict[str, Rivalry]:
+        arms = range(len(self.problem.names))
+        return self.problem.by_name(Rivalry(self._whole, self._standing, k) for k in arms)
+
+    @property
+    def epsilon(self) -> dict[str, sp.Expr]:
+        """ε_k: 0 for a competitive arm, ∞ for one that is never best; the lower end of a bracket."""
+        return {name: low for name, (low, _) in self.epsilon_bounds.items()}
+
+    @property
+    def epsilon_bounds(self) -> dict[str, tuple[sp.Expr, sp.Expr]]:
+        """Numbers that ε_k lies between. They are equal unless it comes from interval bounds."""
+        return {n: (r.distance.low.expr, r.distance.high.expr) for n, r in self._rivalries.items()}
+
+    @property
+    def competitive(self) -> tuple[str, ...]:
+        """The competitive arms, the best among them (Definition 3)."""
+        return tuple(name for name, rivalry in self._rivalries.items() if rivalry.is_competitive)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether regret is bounded: no sub-optimal arm is competitive."""
+        return self.competitive == self.best
+
+    @cached_property
+    def witnesses(self) -> dict[str, Witness]:
+        """For each competitive arm, a θ that the best arm cannot tell from θ*, where it wins or ties."""
+        found = {name: self._rivalries[name].witness() for name in self.competitive}
+        return {name: witness for name, witness in found.items() if witness is not None}
+
+    @property
+    def exact(self) -> bool:
+        """Whether all numbers are closed forms and nothing is undecided."""
+        numbers = [*self._standing.gaps, *(r.distance.low for r in self._rivalries.values())]
+        is_solved = all(region.is_exact() for region in self._whole.regions)
+        return is_solved and not self.notes and all(number.exact for number in numbers)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What could not be decided."""
+        notes = [note for region in self._whole.regions for note in region.notes()]
+        first, *tied = (self._standing.payoffs[k] for k in self._standing.best)
+        if not all(other.exact and is_identity(first.expr - other.expr) for other in tied):
+            notes.append("Undecided: 256 bits cannot part the best arms, so they count as tied.")
+        for name in self.competitive:
+            if name not in self.witnesses:
+                notes.append(
+                    f'Undecided: no witness and no proof for "{name}", so it counts as competitive.'
+                )
+        return notes
+
+    def pull_bound(self, horizon: float, alpha: float = 3) -> PullBound:
+        """Upper bounds on UCB-C's expected pulls and regret (Theorems 1 to 3)."""
+        epsilon = [float(rivalry.distance.low) for rivalry in self._rivalries.values()]
+        return PullBound(self._standing, epsilon, horizon, alpha)
+
+    def lower_bound(self) -> LowerBound:
+        """The constant of log T in the regret that no consistent policy beats (Graves and Lai)."""
+        return LowerBound(self._standing)
+
+    def sample_bound(self, delta: float = 0.05) -> SampleBound:
+        """The mean samples that any method needs to name the best arm with error at most δ."""
+        return SampleBound(self._standing, delta)
+
+    def rows(self) -> Rows:
+        rows: list[Sequence[object]] = [("arm", "mean", "gap", "ε", "standing")]
+        means, gaps = self.means, self.gaps
+        for name, (low, high) in self.epsilon_bounds.items():
+            standing = "competitive" if self._rivalries[name].is_competitive else "not competitive"
+            standing = "best" if name in self.best else "never best" if low == sp.oo else standing
+            is_sharp = plain(low) == plain(high) or (low == 0 and name in self.witnesses)
+            epsilon = low if is_sharp else f"{plain(low)} to {plain(high)}"
+            rows.append((name, means[name], gaps[name], epsilon, standing))
+        return rows
+
+    def remarks(self) -> list[str]:
+        place = ", ".join(f"{name} = {plain(value)}" for name, value in self.theta.items())
+        if self.bounded:
+            outlook = "regret is bounded"
+        elif len(self.competitive) == len(self.problem.names):
+            outlook = "every arm is competitive, so the formulas bound no arm's pulls"
+        else:
+            outlook = "the pulls of the arms that are not competitive are bounded"
+        witnesses = [
+            str(witness) for name, witness in self.witnesses.items() if name not in self.best
+        ]
+        return [f"At {place}, C = {len(self.competitive)}: {outlook}.", *witnesses, *self.notes]

@@ -1,0 +1,109 @@
+"""How far one arm is from being competitive at θ*, and the θ that shows it."""
+
+from dataclasses import dataclass
+
+import sympy as sp
+
+from symbandit.calculus.cells import Stretch
+from symbandit.calculus.real import Real
+from symbandit.exact.display import plain
+from symbandit.exact.product import Product
+from symbandit.exact.region import INFINITY, MINUS_INFINITY, NOWHERE, Distance, Place
+from symbandit.exact.standing import Standing
+
+_WITNESS_WITHIN = 1e-6
+
+
+@dataclass(frozen=True)
+class Witness:
+    """At `theta`, the mean of `best` is what it is at θ*, and `arm` wins or ties.
+
+    If `side` is -1 or 1, that holds in the limit from below or from above.
+    """
+
+    arm: str
+    best: str
+    theta: dict[str, sp.Basic]
+    side: int
+
+    def __str__(self) -> str:
+        sign = ("=", "→", "→")[self.side]
+        place = ", ".join(f"{name} {sign} {plain(value)}" for name, value in self.theta.items())
+        place += ("", " from above", " from below")[self.side]
+        verb = "tends to" if self.side else "has"
+        return (
+            f"{self.arm} wins or ties at {place}, where {self.best} {verb} the same mean as at θ*."
+        )
+
+
+class Rivalry:
+    """ε_k is the distance from the best arm's mean at θ* to its means on Opt_k."""
+
+    def __init__(self, whole: Product, standing: Standing, arm: int) -> None:
+        self._whole, self._standing, self._arm = whole, standing, arm
+        if arm in standing.best:
+            self._against, self.distance = arm, Distance(Real.of(0), Real.of(0), None)
+        else:
+            self._winning = whole.winning(arm)
+            found = {j: self._from(j) for j in standing.best}
+            self._against = min(found, key=lambda j: found[j].high)
+            self.distance = found[self._against]._replace(low=min(d.low for d in found.values()))
+        self.is_competitive = not Real.of(0) < self.distance.low
+
+    def _from(self, best: int) -> Distance:
+        home, own = self._whole.homes[best]
+        region = self._winning
+        if home != self._whole.homes[self._arm][0]:
+            if region.is_empty():
+                return NOWHERE
+            reachable = region.tops()._replace(low=MINUS_INFINITY, has_low=False)
+            region = self._whole.regions[home].with_top(reachable)
+        return region.nearest(own, self._standing.means[best])
+
+    def witness(self) -> Witness | None:
+        """The witness of a competitive arm, if one is found."""
+        problem = self._whole.problem
+        names = problem.names[self._arm], problem.names[self._against]
+        if self._arm == self._against:
+            own = problem.shown(self._standing.values)
+            return Witness(*names, dict(zip(problem.params, own, strict=True)), 0)
+        first = self.distance.place
+        if first is None or float(self.distance.high) > _WITNESS_WITHIN:
+            return None
+        places = self._completed(first)
+        if places is None:
+            return None
+        values = {
+            i: x
+            for g, place in places.items()
+            for i, x in zip(problem.parts[g].params, place.values, strict=True)
+        }
+        return Witness(
+            *names, {name: values[i] for i, name in enumerate(problem.params)}, first.side
+        )
+
+    def _completed(self, first: Place) -> dict[int, Place] | None:
+        """Places in the other parts, at which the arm is best overall."""
+        home, rival = (self._whole.homes[k][0] for k in (self._against, self._arm))
+        places = {home: first}
+        for g in dict.fromkeys([rival, *range(len(self._whole.regions))]):
+            if g == home:
+                continue
+            if g == rival:
+                region = self._winning.with_top(
+                    Stretch(self._top(home, first), INFINITY, True, False)
+                )
+            else:
+                region = self._whole.regions[g].with_top(
+                    Stretch(MINUS_INFINITY, self._top(rival, places[rival]), False, True)
+                )
+            if (place := region.some_place()) is None:
+                return None
+            places[g] = place
+        return places
+
+    def _top(self, g: int, place: Place) -> Real:
+        part = self._whole.problem.parts[g]
+        nudge = sp.Rational(place.side, 2**100)
+        at = {s: x + nudge for s, x in zip(part.symbols, place.values, strict=True)}
+        return max(Real.at(payoff, at) for payoff in part.payoffs)

@@ -1,0 +1,44 @@
+"""Every arm's mean, utility and gap at one θ."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+
+from symbandit.calculus.arrays import NUMPY
+from symbandit.problem.noise import divergence
+from symbandit.problem.problem import Problem
+
+
+class Standing:
+    """The arms at the exact numbers `values`."""
+
+    def __init__(self, problem: Problem, values: Sequence[sp.Expr]) -> None:
+        self.problem, self.values = problem, values
+        self.means, self.payoffs = problem.evaluate(values)
+        top = max(self.payoffs)
+        self.gaps = [top.distance(payoff) for payoff in self.payoffs]
+        self.best = [k for k, payoff in enumerate(self.payoffs) if payoff.same(top)]
+
+    @cached_property
+    def floats(self) -> np.ndarray:
+        """The means."""
+        return np.array([*map(float, self.means)])
+
+    def divergences(self, others: np.ndarray) -> np.ndarray:
+        """KL from each arm's mean to others, which have the arms on their last axis."""
+        sigma = None if self.problem.is_bernoulli else self.problem.sigma
+        return np.asarray(divergence(NUMPY, self.floats, others, sigma))
+
+    def divergence(self, arm: int, other: sp.Expr) -> sp.Expr:
+        """KL from one arm's mean to another, as an exact number."""
+        p = self.means[arm].expr
+        if not self.problem.is_bernoulli:
+            return (p - other) ** 2 / (2 * self.problem.sigmas[arm] ** 2)
+        pairs = [(a, b) for a, b in ((p, other), (1 - p, 1 - other)) if a != 0]
+        return (
+            sp.oo
+            if any(b == 0 for _, b in pairs)
+            else sp.Add(*(a * sp.log(a / b) for a, b in pairs))
+        )
