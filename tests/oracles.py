@@ -1,9 +1,12 @@
 """Random problems, and brute-force answers that share no code with symbandit."""
 
+import jax
 import numpy as np
 import sympy as sp
 
 import symbandit as sb
+from symbandit.engine import memo
+from symbandit.engine.engine import engine_of
 
 theta = sp.Symbol("theta", real=True)
 
@@ -98,3 +101,51 @@ def members(real_set, points):
 
 def away_from(points, ends, distance=1e-9):
     return abs(points[:, None] - ends).min(1) > distance
+
+
+def outer_set_errors(seed, size, tallies):
+    """On a random nonlinear problem: the arms dropped, and the share of tallies with an extra one.
+
+    Each is given for `confidence_set` and for the simulator's search.
+    """
+    rng = np.random.default_rng(seed)
+    symbols = sp.symbols("a b c", real=True)[:size]
+
+    def mix():
+        return sum(round(w, 1) * s for w, s in zip(rng.uniform(-2, 2, size), symbols, strict=True))
+
+    shapes = [sp.sin, sp.tanh, lambda u: u**2 / 2, lambda u: sp.exp(-(u**2)), sp.Abs]
+    arms = [shape(mix() + round(rng.normal(), 1)) + mix() * symbols[0] / 3 for shape in shapes]
+    problem = sb.Problem(arms, dict.fromkeys(symbols, (-1, 1)), sigma=0.3)
+    function = sp.lambdify(symbols, arms, "numpy")
+    points = rng.uniform(-1, 1, (size, 100_000))
+    values = np.array(function(*points))
+    best, engine = best_mask(values), engine_of(problem)
+    search = jax.jit(lambda *edges: memo.possible(engine, memo.blank(engine), *edges)[0])
+
+    def wins_somewhere(k, low, high):
+        """Zoom in on the points that come nearest to fitting with arm k best."""
+        cloud = points
+        for step in range(25):
+            own = np.array(function(*cloud))
+            miss = np.max([*(low[:, None] - own), *(own - high[:, None]), *(own - own[k])], axis=0)
+            if (miss <= 0).any():
+                return True
+            near = cloud[:, np.argsort(miss)[:100].repeat(20)]
+            cloud = np.clip(near + 0.1 * 0.7**step * rng.normal(size=near.shape), -1, 1)
+        return False
+
+    dropped, extra = np.zeros(2, int), np.zeros(2)
+    for _ in range(tallies):
+        tally = random_tally(rng, problem.names, values[:, rng.integers(100_000)], 0.3, 1000)
+        low, high = band_edges(tally, problem.names, 0.3)
+        found = sb.confidence_set(problem, tally)
+        claims = np.array(
+            [np.isin(problem.names, found.candidates) & (not found.is_empty), search(low, high)]
+        )
+        truth = (best & inside_bands(values, low, high)).any(1)
+        for k in np.flatnonzero(claims.any(0) & ~truth):
+            truth[k] = wins_somewhere(k, low, high)
+        dropped += (truth & ~claims).sum(1)
+        extra += (claims & ~truth).any(1)
+    return dropped.tolist(), extra / tallies

@@ -5,6 +5,7 @@ import warnings
 
 import typer
 
+from symbandit.cli.analyze import analyze
 from symbandit.cli.models import models
 from symbandit.cli.output import printable
 from symbandit.cli.simulate import simulate
@@ -17,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(models)
+app.command()(analyze)
 app.command()(simulate)
 
 

@@ -75,7 +75,7 @@ def regret_by_truth(result: xr.Dataset, ax: Axes | None = None) -> Axes:
         look = style.line(i) | ({} if is_numeric else {"linestyle": "none"})
         x = own.index if is_numeric else np.arange(len(own))
         curves[policy] = ax.errorbar(
-            x, own["regret"], 2 * own["se"], marker="os^Dv"[i % 5], ms=4, **look
+            x, own["regret"], 2 * own["se"], marker=style.marker(i), ms=4, **look
         )
     if not is_numeric:
         ax.set_xticks(range(len(truths)), map(style.text, truths), rotation=30, ha="right")

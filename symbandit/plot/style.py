@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, less the pale yellow.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
@@ -19,6 +20,17 @@ def line(number: int) -> dict[str, Any]:
     """The colour and dashes of the n-th curve."""
     turn, colour = divmod(number, len(COLOURS))
     return {"color": COLOURS[colour], "linestyle": _DASHES[turn % len(_DASHES)]}
+
+
+def marker(number: int) -> str:
+    """The marker of the n-th series."""
+    return "os^Dv"[number % 5]
+
+
+def fill(number: int) -> tuple[float, ...]:
+    """The colour of the n-th area: paler on each turn through the colours."""
+    turn, colour = divmod(number, len(COLOURS))
+    return tuple(1 - (1 - x) * 0.5**turn for x in to_rgb(COLOURS[colour]))
 
 
 def text(name: object) -> str:

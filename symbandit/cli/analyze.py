@@ -1,0 +1,81 @@
+"""symbandit analyze"""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import symbandit as sb
+from symbandit.cli import options, output
+from symbandit.errors import InputError
+
+if TYPE_CHECKING:
+    from symbandit.exact.analysis import Analysis
+    from symbandit.exact.point import Point
+
+
+def analyze(
+    model: options.Model,
+    truth: Annotated[str | None, Option("--truth", "--at", help="Also analyse this θ*.")] = None,
+    horizon: Annotated[
+        float | None, Option(help="Bound the pulls at θ* after so many rounds.")
+    ] = None,
+    alpha: Annotated[float, Option(help="The α of UCB-C, for those bounds.")] = 3,
+    plot: options.Plot = None,
+    json: options.Json = False,
+) -> None:
+    """Say where each arm is best, which arms cost regret, and how much."""
+    output.check_targets([plot], [model])
+    if horizon is not None and truth is None:
+        raise InputError("The bounds at a horizon depend on θ*. Add --truth.")
+    analysis = sb.analyze(sb.load(model))
+    reports: list[Any] = [analysis] if analysis.has_map or truth is None else []
+    found = _overall(analysis) if json else {}
+    if truth is not None:
+        point = analysis.at(options.theta(truth))
+        reports += [point, point.lower_bound()]
+        found |= {"at": _at(point, reports[-1])} if json else {}
+        if horizon is not None:
+            bound = point.pull_bound(horizon, alpha)
+            reports.append(bound)
+            fields = ("horizon", "alpha", "t0", "theorem1", "theorem2", "regret")
+            found["pull_bound"] = {"pulls": dict(bound)} | {
+                key: getattr(bound, key) for key in fields
+            }
+    if json:
+        output.as_json(found)
+    else:
+        output.say("\n\n".join(map(repr, reports)))
+    output.picture(plot, lambda p: _draw(p, analysis))
+
+
+def _overall(analysis: "Analysis") -> dict[str, Any]:
+    fields = ("competitive", "counts", "bounded") if analysis.has_map else ()
+    return {key: getattr(analysis, key) for key in ("optimal", *fields, "exact", "notes")}
+
+
+def _at(point: "Point", bound: Any) -> dict[str, Any]:
+    """Exact numbers become their text, such as "1/2"."""
+    fields = (
+        "theta",
+        "best",
+        "competitive",
+        "bounded",
+        "means",
+        "gaps",
+        "epsilon",
+        "epsilon_bounds",
+    )
+    return {key: getattr(point, key) for key in (*fields, "exact", "notes")} | {
+        "witnesses": {name: vars(witness) for name, witness in point.witnesses.items()},
+        "lower_bound": {key: getattr(bound, key) for key in ("constant", "rates", "lai_robbins")},
+    }
+
+
+def _draw(plot: Any, analysis: "Analysis") -> Any:
+    import matplotlib.pyplot as plt
+
+    if len(analysis.problem.symbols) > 1:
+        return plot.regions(analysis)
+    upper, lower = plt.subplots(2, figsize=(9, 7.5), height_ratios=(3, 2), layout="constrained")[1]
+    plot.lower_bound(analysis, lower)
+    return plot.means(analysis, upper)
