@@ -1,0 +1,117 @@
+import movielens
+import numpy as np
+import oracles
+import pandas as pd
+import pytest
+import sympy as sp
+
+import symbandit as sb
+from symbandit.engine.engine import engine_of
+
+CLEAN = "type,drama,comedy\nyoung,1.5,4.25\nold,4,2.5\nNA,4,4.5\n"
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    return sb.Problem.from_table(tmp_path / "t.csv", sigma=1)
+
+
+def test_a_table_goes_through_sets_analysis_and_simulation(tmp_path):
+    problem = read(tmp_path, CLEAN)
+    found = sb.confidence_set(problem, sb.Tally({"comedy": 500}, {"comedy": 2.4}))
+    assert (found.set, found.candidates) == (sp.FiniteSet(sp.Symbol("old")), ("drama",))
+    point = sb.analyze(problem).at("old")
+    assert point.competitive == ("drama", "comedy") and point.witnesses["comedy"].theta == {
+        "type": sp.Symbol("NA")
+    }
+    assert point.lower_bound().constant == sp.Rational(3, 4)  # the gap 3/2 over KL(2.5, 4.5) = 2
+    assert sb.analyze(problem).at("young").epsilon["drama"] == sp.Rational(7, 4)
+    assert (sb.simulate(problem, "old", "ts-c", 300, 4)["recommended"] == "drama").all()
+
+
+def test_random_tables_agree_with_the_definitions(x64):
+    rng = np.random.default_rng(0)
+    means = rng.integers(0, 12, (30, 5)) / 4
+    problem, best = sb.Problem.from_table(means, sigma=1), oracles.best_mask(means.T)
+    analysis = sb.analyze(problem)
+    for i, row in enumerate(means):
+        rivals = (best & (means == row)[:, best[:, i]].any(1)).any(1)
+        assert [i in analysis.competitive[name] for name in problem.names] == rivals.tolist()
+        tally = oracles.random_tally(rng, problem.names, row, 1)
+        low, high = oracles.band_edges(tally, problem.names, 1)
+        inside = oracles.inside_bands(means.T, low - 0.2, high + 0.2)
+        assert sb.confidence_set(problem, tally, sb.Bands(slack=0.2)).set == sp.FiniteSet(
+            *np.flatnonzero(inside)
+        )
+        assert (engine_of(problem).possible(low - 0.2, high + 0.2) == (best & inside).any(1)).all()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace(",", ";").replace(".", ","),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "Ratings, by group\n\n" + CLEAN.replace("\nold", "\n,,\nold") + "\n\n",
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", "\t"),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    assert read(tmp_path, text) == read(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("4,2.5", "4,"), 'row old, column "comedy": the mean is missing'),
+        (
+            CLEAN.replace("4,2.5", "four,2.5"),
+            'row old, column "drama": "four" is not a finite number',
+        ),
+        (CLEAN.replace("comedy", "drama"), 'arm "drama" twice, as columns 1 and 2'),
+        (CLEAN.replace("NA", "old"), 'row "old" twice'),
+        (CLEAN.replace("2.5", "2,5"), "row 3: a cell has no header"),
+    ],
+)
+def test_bad_tables_name_the_row_and_column(tmp_path, text, message):
+    with pytest.raises(sb.InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_table_is_estimated_from_records():
+    records = pd.DataFrame({"type": [*"aaab"], "arm": [*"xxyx"], "reward": [1, 3, 5, 8]})
+    with pytest.raises(sb.InputError, match='no record of arm "y" for type "b"'):
+        sb.estimate_table(records)
+    table = sb.estimate_table(records, shrink=1)
+    np.testing.assert_allclose(table, [[(4 + 4) / 3, 5], [(8 + 4) / 2, 5]])
+
+
+def test_truths_that_do_not_fit_the_model(three_arm):
+    records = pd.DataFrame({"arm": ["arm1", "arm1", "arm2", "arm3"], "reward": [0, 10, 1, 2]})
+    truths = [sb.Means({"arm1": 1, "arm2": 0, "arm3": 4}), sb.Resample(records)]
+    result = sb.simulate(three_arm, truths, "ucb", 2000, 10)
+    np.testing.assert_array_equal(result["gap"][:, 0], [[3, 4, 0], [0, 4, 3]])
+    assert result["pulls"][0, :, :, -1].median("run").idxmax("arm").values.tolist() == [
+        "arm3",
+        "arm1",
+    ]
+    with pytest.raises(sb.InputError, match='no reward of arm "arm3"'):
+        sb.simulate(three_arm, sb.Resample(records[:3]))
+
+
+def test_the_movielens_example_on_made_up_ratings(tmp_path):
+    rng = np.random.default_rng(0)
+    genres = movielens.GENRES[:4]
+    stars = [
+        (u, f, 5 if u % 4 == f % 4 else rng.integers(1, 4)) for u in range(8) for f in range(200)
+    ]
+    (tmp_path / "ratings.dat").write_text("".join(f"{u}::{f}::{r}::0\n" for u, f, r in stars))
+    (tmp_path / "users.dat").write_text("".join(f"{u}::F::25::{u % 4}::0\n" for u in range(8)))
+    (tmp_path / "movies.dat").write_text(
+        "".join(f"{f}::Film::{genres[f % 4]}\n" for f in range(200))
+    )
+    regret = movielens.study(movielens.read(tmp_path), 500, 10, enough=100)["regret"][..., -1]
+    assert (
+        regret.sizes["truth"] == 4
+        and regret.sel(policy="ucb-c").mean() < regret.sel(policy="ucb").mean()
+    )
