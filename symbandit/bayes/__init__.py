@@ -1,0 +1,1 @@
+"""Priors cut to the domain, the NumPyro model, and draws from the posterior."""

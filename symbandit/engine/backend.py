@@ -30,6 +30,13 @@ def in_float64(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
+def constant(compute: Callable[[], T]) -> T:
+    """The result as NumPy arrays, worked out now even if other code is being traced."""
+    with jax.core.eval_context(), jax.enable_x64(True):
+        found: T = jax.device_get(jax.jit(compute)())
+    return found
+
+
 def refresh(is_stale: Array, renew: Callable[..., T], old: T, *args: Any) -> T:
     """`renew(old, *args)` if `is_stale`, else `old`.
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from symbandit.engine.backend import JAX, Array
 from symbandit.engine.reach import Reach
@@ -26,8 +27,20 @@ class LoweredBoxes:
 
     def __init__(self, part: Boxes) -> None:
         self.values = Values(part)
-        self._enclose, self._cover = encloser(part), first_cover(part)
+        self._part, self._enclose = part, encloser(part)
         self._steps = 24 if len(part.params) <= 2 else 96
+
+    def cover(self, knots: np.ndarray) -> Enclosure:
+        """The boxes that refinement starts from."""
+        return first_cover(self._part, 7)
+
+    def enclose(self, low: Array, high: Array, tag: Array, weights: Array) -> Enclosure:
+        """Interval bounds on boxes."""
+        return self._enclose(JAX, low, high, weights)
+
+    def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:
+        """Twice as many boxes. A box's tag is the axis to cut."""
+        return *self._enclose.axes.split(jnp, low, high, tag), jnp.tile(tag, 2)
 
     def reach(self, low: Array, high: Array) -> Reach:
         """The bounds, for open bands from `low` to `high`."""
@@ -76,7 +89,7 @@ class LoweredBoxes:
             queue, tail = push(queue, tail, columns, found)
             return steps + 1, head, tail, queue, found
 
-        found, columns = survey(self._cover, True, -jnp.inf)
+        found, columns = survey(first_cover(self._part), True, -jnp.inf)
         size = columns.shape[1] + 2 * _AT_ONCE * (self._steps + 1)
         queue, tail = push(jnp.zeros((size, len(columns))), jnp.array(0), columns, found)
         _, head, tail, queue, found = jax.lax.while_loop(

@@ -1,18 +1,22 @@
 """One continuous parameter as arrays: a band meets each monotone arc in one interval."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
 
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit.calculus.boxes import middle
 from symbandit.calculus.core import X
 from symbandit.calculus.curve import Arc
 from symbandit.calculus.stack import Stack, take
-from symbandit.engine.backend import JAX, Array
+from symbandit.engine.backend import JAX, Array, constant
 from symbandit.engine.inverse import Inverse
 from symbandit.engine.reach import Reach, over_cells, rows_inside
 from symbandit.engine.values import Values
 from symbandit.exact.atlas import Chart, atlas
+from symbandit.exact.enclosure import Enclosure
 from symbandit.problem.parts import Line
 
 
@@ -65,6 +69,48 @@ class LoweredLine:
         iterates = self._inverse is not None and self._inverse.iterates
         self.cost = self.best.size + len(self._moving) * (200.0 if iterates else 5.0)
         self._payoffs = _Payoffs([chart.payoffs[k] for k in arms for chart in self.spans])
+
+    @cached_property
+    def _limits(self) -> np.ndarray:
+        """Means and utilities toward each chart's two ends: end, then quantity, arm and chart."""
+        found = [
+            [
+                [[float(arc.at(x)) for arc in arcs] for arcs in (chart.means, chart.payoffs)]
+                for x in chart.cell
+            ]
+            for chart in self.spans + self.points
+        ]
+        return np.moveaxis(found, 0, -1)
+
+    def cover(self, knots: np.ndarray) -> Enclosure:
+        """The charts, cut also at the knots."""
+        cells = []
+        for i, chart in enumerate(self.spans + self.points):
+            low, high = map(float, chart.cell)
+            cuts = [low, *np.unique(knots[(low < knots) & (knots < high)]), high]
+            cells += [(a, b, i) for a, b in pairwise(cuts)]
+        lows, highs, tags = map(np.array, zip(*cells, strict=True))
+        return constant(lambda: self.enclose(lows[None], highs[None], tags, None))
+
+    def enclose(self, low: Array, high: Array, tag: Array, weights: Array) -> Enclosure:
+        """Exact bounds: a cell lies in the chart `tag`, where every arm is monotone."""
+        centre = middle(jnp, low, high)
+        inner = jnp.stack(self.values(jnp.stack([low, high, centre], axis=1)))
+        charts = np.array([[*map(float, chart.cell)] for chart in self.spans + self.points]).T
+        is_end = jnp.concatenate([low, high]) == jnp.asarray(charts)[:, tag]
+        first, last = (
+            jnp.where(is_end[i], jnp.asarray(self._limits[i])[..., tag], inner[:, :, i])
+            for i in (0, 1)
+        )
+        least, most = jnp.fmin(first, last), jnp.fmax(first, last)
+        values = jnp.where((low == high) | jnp.isnan(inner[:, :, 2]), first, inner[:, :, 2])
+        means, payoffs = ((values[i], least[i], most[i]) for i in (0, 1))
+        return Enclosure(low, high, centre, *means, *payoffs, jnp.asarray(self.best)[:, tag], tag)
+
+    def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:
+        """Twice as many cells."""
+        cut = middle(jnp, low, high)
+        return jnp.hstack([low, cut]), jnp.hstack([cut, high]), jnp.tile(tag, 2)
 
     def reach(self, low: Array, high: Array) -> Reach:
         """The bounds, for open bands from `low` to `high`."""

@@ -7,23 +7,20 @@ import numpy as np
 from symbandit.calculus.core import X
 from symbandit.calculus.stack import Stack
 from symbandit.engine.backend import JAX, Array
+from symbandit.engine.boxes import LoweredBoxes
 from symbandit.engine.inverse import Inverse
 from symbandit.engine.reach import Reach
-from symbandit.engine.values import Values
 from symbandit.problem.parts import Linear
 
 _FAR = 1e7
 _TINY = 1e-11
 
 
-class LoweredLinear:
+class LoweredLinear(LoweredBoxes):
     """HiGHS cannot run inside compiled code. An arm is dropped only on a dual certificate."""
 
-    is_exact = False
-    cost = 1e5
-
     def __init__(self, part: Linear) -> None:
-        self.values = Values(part)
+        super().__init__(part)
         form = self._form = part.form
         self._inverse, self._link = Inverse([form.link]), Stack([form.link.expr], [X])
         scale = abs(form.slopes).max(axis=0)
@@ -41,7 +38,7 @@ class LoweredLinear:
 
         def where_best(slope: Array, offset: Array) -> Array:
             ahead = jnp.vstack([rows, slopes - slope]), jnp.concatenate([limits, offset - offsets])
-            return self._most(slope, *ahead) + offset
+            return self._largest(slope, *ahead) + offset
 
         def mean(index: Array) -> Array:
             inside = self._link(JAX, [index])[0]
@@ -50,7 +47,7 @@ class LoweredLinear:
             return jnp.where(index <= low, first, jnp.where(index >= high, last, inside))
 
         peak = jax.vmap(where_best)(slopes, offsets)
-        most, least = jnp.split(jax.vmap(lambda row: self._most(row, rows, limits))(rows), 2)
+        most, least = jnp.split(jax.vmap(lambda row: self._largest(row, rows, limits))(rows), 2)
         possible = is_alive & (peak > -jnp.inf)
         return Reach(
             possible,
@@ -61,7 +58,7 @@ class LoweredLinear:
             jnp.maximum(mean(offsets - least), low).max(),
         )
 
-    def _most(self, goal: Array, rows: Array, limits: Array) -> Array:
+    def _largest(self, goal: Array, rows: Array, limits: Array) -> Array:
         """An upper bound of goal @ θ under rows @ θ <= limits; -inf if they cannot all hold.
 
         Far walls close an unbounded range. A bound that leans on one of them is not used.

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.engine.backend import Array
+from symbandit.exact.enclosure import Enclosure
 
 
 class Reach(NamedTuple):
@@ -36,8 +37,12 @@ class Lowered(Protocol):
     def reach(self, low: Array, high: Array) -> Reach:
         """The bounds, for open bands from `low` to `high`."""
 
-    values: Callable[[Array], tuple[Array, Array]]
-    """Each arm's mean and utility at points, which have the parameters on the first axis."""
+    def cover(self, knots: np.ndarray) -> Enclosure:
+        """A coarse cover of the domain. One parameter is cut at the knots."""
+
+    @property
+    def values(self) -> Callable[[Array], tuple[Array, Array]]:
+        """Each arm's mean and utility at points, which have the parameters on the first axis."""
 
 
 def over_cells(is_met: Array, best: np.ndarray, lowest: Array, highest: Array) -> Reach:

@@ -1,9 +1,11 @@
 """A finite Θ as arrays."""
 
 import jax.numpy as jnp
+import numpy as np
 
 from symbandit.engine.backend import Array
 from symbandit.engine.reach import Reach, over_cells, rows_inside
+from symbandit.exact.enclosure import Enclosure
 from symbandit.problem.parts import Table
 
 
@@ -13,11 +15,16 @@ class LoweredTable:
     is_exact = True
 
     def __init__(self, part: Table) -> None:
-        self._axes = part.axes
+        self._axes, self._points = part.axes, part.points.T
         self.means, self.payoffs, self.best = (
             table.T.copy() for table in (part.mean_table, part.payoff_table, part.best)
         )
         self.cost = float(self.means.size)
+
+    def cover(self, knots: np.ndarray) -> Enclosure:
+        """Every row as a cell of its own."""
+        thrice = (x for x in (self._points, self.means, self.payoffs) for _ in range(3))
+        return Enclosure(*thrice, self.best, np.zeros(self.best.shape[1], int))  # type: ignore[call-arg]
 
     def reach(self, low: Array, high: Array) -> Reach:
         """The bounds, for open bands from `low` to `high`."""

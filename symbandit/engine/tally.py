@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit.calculus.stack import take
 from symbandit.engine.backend import Array
 
 
@@ -40,6 +41,10 @@ class TallyArrays(NamedTuple):
     def pulls(self) -> Array:
         """The counts, with the pulls whose reward is still to come."""
         return self.counts if self.pending is None else self.counts + self.pending
+
+    def of(self, arms: np.ndarray) -> "TallyArrays":
+        """The rewards seen of some of the arms."""
+        return TallyArrays(*(take(field, arms) for field in self[:3]))
 
     def observed(self, arm: Array, reward: Array) -> "TallyArrays":
         """The tally after one more reward (Welford's update of the squares)."""

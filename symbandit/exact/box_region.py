@@ -28,10 +28,10 @@ Score = Callable[[Enclosure], tuple[np.ndarray, np.ndarray]]
 
 
 @lru_cache(maxsize=64)
-def first_cover(part: Boxes) -> Enclosure:
-    """The 1,024 boxes from which every search starts."""
+def first_cover(part: Boxes, halvings: int = 10) -> Enclosure:
+    """The boxes from which a search starts."""
     with np.errstate(all="ignore"):
-        return encloser(part).even(NUMPY, 10)
+        return encloser(part).even(NUMPY, halvings)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Pictures. Each function takes optional Matplotlib axes as `ax`, and returns the axes."""
 
 from symbandit.plot.maps import regions
+from symbandit.plot.posterior import fit
 from symbandit.plot.results import regret, regret_by_truth
 from symbandit.plot.structure import bands, lower_bound, means
 
-__all__ = ["bands", "lower_bound", "means", "regions", "regret", "regret_by_truth"]
+__all__ = ["bands", "fit", "lower_bound", "means", "regions", "regret", "regret_by_truth"]

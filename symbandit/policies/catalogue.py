@@ -6,12 +6,13 @@ from symbandit.errors import InputError, suggest
 from symbandit.policies.competitive import Competitive
 from symbandit.policies.kl_ucb import KLUCB
 from symbandit.policies.policy import Own, Policy
+from symbandit.policies.theta_thompson import ThetaThompson
 from symbandit.policies.thompson import Thompson
 from symbandit.policies.ucb import UCB
 from symbandit.policies.ucb_s import UCBS
 from symbandit.policies.uniform import Uniform
 
-PLAIN: tuple[type[Policy], ...] = (UCB, KLUCB, Thompson, UCBS, Uniform)
+PLAIN: tuple[type[Policy], ...] = (UCB, KLUCB, Thompson, ThetaThompson, UCBS, Uniform)
 
 
 def resolve(policy: Any) -> Policy:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit.bayes.samplers import from_prior
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
 from symbandit.errors import InputError, number, suggest
@@ -181,7 +182,7 @@ class Truths:
         return np.bincount(arms, weights * rewards), stop - counts, stop
 
     def _drawn(self) -> tuple[np.ndarray, np.ndarray]:
-        self.thetas = draw_truths(self._engine, self._seed, self._runs)
+        self.thetas = np.asarray(from_prior(self._engine, self._runs, self._seed))
         means, payoffs = self._engine.values(self.thetas.T)
         return np.asarray(means).T, np.asarray(payoffs).T
 

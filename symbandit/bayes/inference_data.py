@@ -1,0 +1,108 @@
+"""Draws of θ, with all that follows from them, as ArviZ's groups."""
+
+import importlib.metadata
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+from scipy import special, stats
+
+from symbandit.data.records import Records
+from symbandit.engine.engine import Engine
+from symbandit.errors import InputError
+from symbandit.problem.domain import Values
+
+MAX_POINTWISE = 20_000_000
+_RESERVED = ("chain", "draw", "arm", "row")
+_values = jax.jit(Engine.values, static_argnums=0)
+
+
+def inference_data(
+    engine: Engine,
+    records: Records,
+    points: np.ndarray,
+    from_prior: np.ndarray,
+    diverging: np.ndarray | None,
+    report: Mapping[str, Any],
+    seed: int,
+) -> Any:
+    """An InferenceData for ArviZ 0.x, and a DataTree for 1.x."""
+    problem, rng = engine.problem, np.random.default_rng(seed)
+    for name in problem.params.keys() & {
+        *_RESERVED,
+        *["sigma"] * (problem.sigma_prior is not None),
+    }:
+        raise InputError(f'The draws use the name "{name}" themselves. Rename that parameter.')
+    arms, counts, sums = _rows(records, points[..., 0].size)
+    groups: dict[str, xr.Dataset] = {}
+    for name, draws in (("prior", from_prior), ("posterior", points)):
+        columns = np.moveaxis(draws, -1, 0)
+        means, payoffs = (
+            np.moveaxis(x, 0, -1)
+            for x in jax.device_get(_values(engine, columns[: len(problem.symbols)]))
+        )
+        variables = dict(zip([*problem.params, "sigma"], columns, strict=False))
+        groups[name] = _group({key: (("chain", "draw"), x) for key, x in variables.items()})
+        groups[name]["mean"] = xr.DataArray(
+            means, {"arm": list(problem.names)}, ("chain", "draw", "arm")
+        )
+        if not len(arms):
+            continue
+        expected = means[..., arms]
+        if problem.is_bernoulli:
+            expected = expected.clip(1e-300, 1 - 2**-53)
+            predicted = rng.binomial(counts.astype(int), expected)
+            ways = -np.log1p(counts) - special.betaln(sums + 1, counts - sums + 1)
+            fit = ways + special.xlogy(sums, expected) + special.xlog1py(counts - sums, -expected)
+        else:
+            sigma = problem.sigma[arms] if problem.sigma_prior is None else columns[-1][..., None]
+            predicted = rng.normal(counts * expected, sigma * np.sqrt(counts))
+            fit = stats.norm.logpdf(sums, counts * expected, sigma * np.sqrt(counts))
+        by_row = ("chain", "draw", "row")
+        groups[f"{name}_predictive"] = _group({"reward": (by_row, predicted)})
+        groups["log_likelihood"] = _group({"reward": (by_row, fit)})
+        groups["observed_data"] = _group(
+            {"reward": ("row", sums.astype(int) if problem.is_bernoulli else sums)}
+        )
+
+    is_best = payoffs >= payoffs.max(axis=-1, keepdims=True)
+    chances = (is_best / is_best.sum(axis=-1, keepdims=True)).mean(axis=(0, 1))
+    constants = _group(
+        {"row_arm": ("row", np.array(problem.names)[arms]), "row_count": ("row", counts)}
+    )
+    constants["p_best"] = xr.DataArray(chances, {"arm": list(problem.names)})
+    if isinstance(first := problem.domains[0], Values) and first.labels:
+        shares = np.bincount(points[..., 0].astype(int).ravel(), minlength=len(first.labels))
+        constants["p_label"] = xr.DataArray(shares / shares.sum(), {"label": first.labels})
+    groups["constant_data"] = constants
+    groups["posterior"].attrs.update(report)
+    if diverging is not None:
+        groups["sample_stats"] = _group({"diverging": (("chain", "draw"), diverging)})
+    if int(importlib.metadata.version("arviz").split(".")[0]) >= 1:
+        return xr.DataTree.from_dict(groups)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # ArviZ 0.23 announces 1.0 on import
+        import arviz
+    return arviz.InferenceData(**groups)
+
+
+def _rows(records: Records, draws: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The arm, count and sum of each finished row; or of each arm, if the rows are too many."""
+    arms, counts, sums = records.arms, records.counts, records.sums
+    if len(arms) * draws > MAX_POINTWISE:
+        warnings.warn(
+            f"Rows times draws pass {MAX_POINTWISE:,}, so the pointwise log likelihood and the "
+            "predictions are by arm, not by row. Lower draws to keep the rows.",
+            stacklevel=5,
+        )
+        arms, (counts, sums) = np.arange(len(records.names)), records.totals()[:2, 0]
+    has_data = (counts > 0) & ~np.isnan(sums)
+    return arms[has_data], counts[has_data], sums[has_data]
+
+
+def _group(variables: Mapping[str, Any]) -> xr.Dataset:
+    group = xr.Dataset(variables)
+    return group.assign_coords({name: np.arange(size) for name, size in group.sizes.items()})

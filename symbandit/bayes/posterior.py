@@ -1,0 +1,110 @@
+"""Posterior draws, checked and handed to ArviZ."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpyro import diagnostics
+
+from symbandit.bayes import samplers
+from symbandit.bayes.inference_data import inference_data
+from symbandit.bayes.model import arrays_of
+from symbandit.engine.backend import in_float64
+from symbandit.engine.engine import engine_of
+from symbandit.engine.keys import MAX_SEED
+from symbandit.errors import InputError, number, suggest, whole_number
+from symbandit.problem.domain import Values
+from symbandit.problem.model_file import from_dict
+from symbandit.problem.parts import Boxes
+from symbandit.problem.problem import Problem
+
+METHODS = ("auto", "smc", "nuts")
+MANY_PARAMETERS = 15
+
+
+@in_float64
+def posterior(
+    problem: Problem,
+    data: Any,
+    seed: int = 0,
+    *,
+    draws: int = 1_000,
+    chains: int = 4,
+    method: str = "auto",
+    beta: float = 1,
+    sigma: Any = None,
+) -> Any:
+    """Draw θ from its posterior, in the form that the installed ArviZ takes.
+
+    Args:
+        problem: The problem, with its prior.
+        data: A Tally, a data frame, or the path of a log file.
+        seed: Fixes the draws.
+        draws: The draws in each chain.
+        chains: The independent chains.
+        method: "auto" integrates over one parameter or a finite Θ, uses tempered SMC for up to
+            15 parameters that hang together, and NUTS for more. "smc" and "nuts" force those.
+        beta: Above 1 it widens the likelihood.
+        sigma: A value or a prior in place of the problem's σ.
+
+    Returns:
+        The groups `posterior` and `prior` (the parameters, and `mean` by arm), the predictive
+        groups, `log_likelihood` and `observed_data` (`reward` by row), and `constant_data`,
+        whose `p_best` is each arm's probability of being best.
+    """
+    engine = engine_of(problem)
+    if sigma is not None:
+        engine = engine_of(from_dict(problem.to_dict() | {"sigma": sigma}, problem.own_priors))
+    problem, seed = engine.problem, whole_number("seed", seed, 0, MAX_SEED)
+    shape = whole_number("chains", chains, 1, 64), whole_number("draws", draws, 4, 10**6)
+    method, beta = _method(problem, str(method).lower()), number("beta", beta)
+    tally, diverging = arrays_of(problem, data), None
+    if method == "nuts":
+        points, diverging = samplers.by_nuts(engine, beta, shape, tally, seed)
+    else:
+        points = np.asarray(samplers.by_parts(engine, beta, shape, method == "smc", tally, seed))
+    is_integrated = problem.sigma_prior is None and not any(
+        isinstance(p, Boxes) for p in problem.parts
+    )
+    method = method if method != "auto" else "integration" if is_integrated else "smc"
+    report = {"method": method} | ({} if method == "integration" else _checked(points, diverging))
+    from_prior = np.asarray(samplers.from_prior(engine, shape[1], seed))[None]
+    return inference_data(
+        engine, problem.records(data), points, from_prior, diverging, report, seed
+    )
+
+
+def _method(problem: Problem, method: str) -> str:
+    if method not in METHODS:
+        raise InputError(f'"{method}" is not a method. {suggest(method, METHODS)}')
+    is_continuous = not any(isinstance(domain, Values) for domain in problem.domains)
+    if method == "nuts" and not is_continuous:
+        raise InputError(
+            'NUTS cannot move a parameter with a finite set of values. Use method="auto".'
+        )
+    most = max(len(part.params) for part in problem.parts)
+    most = most if problem.sigma_prior is None else len(problem.symbols)
+    return "nuts" if method == "auto" and most > MANY_PARAMETERS and is_continuous else method
+
+
+def _checked(points: np.ndarray, diverging: np.ndarray | None) -> dict[str, Any]:
+    """R-hat, effective size and divergences, with a warning if they cast doubt on the draws."""
+    ranks = np.argsort(np.argsort(points.reshape(-1, points.shape[-1]), 0), 0).reshape(points.shape)
+    ranks = np.where([len(np.unique(x)) > 100 for x in points.T], ranks, points)
+    ranks = ranks[..., np.ptp(points, axis=(0, 1)) > 0].astype(float)
+    with np.errstate(all="ignore"):
+        r_hat = float(np.max(diagnostics.split_gelman_rubin(ranks), initial=1))
+        size = float(np.min(diagnostics.effective_sample_size(ranks), initial=points[..., 0].size))
+    divergences = 0 if diverging is None else int(diverging.sum())
+    draws = points.shape[1]
+    is_mixed = r_hat < 1.01 + 10 / draws and size > min(100, draws / 4) * len(points)
+    if divergences or not is_mixed or np.ptp(points) == 0 and diverging is not None:
+        remedy = (
+            'Use method="smc", which weighs modes.' if diverging is not None else "Raise draws."
+        )
+        warnings.warn(
+            f"The draws may not be from the posterior: R-hat {r_hat:.3f}, effective size "
+            f"{size:.0f}, {divergences} divergences. {remedy}",
+            stacklevel=4,
+        )
+    return {"r_hat": r_hat, "ess": size, "divergences": divergences}

@@ -1,0 +1,187 @@
+"""The prior of a group of parameters, as independent factors."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import sympy as sp
+from scipy.special import softmax
+
+from symbandit.bayes.cut import Cut, CutJoint, built, log_density
+from symbandit.engine.backend import Array, constant, in_float64
+from symbandit.errors import InputError, listing
+from symbandit.problem.domain import Ranges, Values, domain
+from symbandit.problem.formula import about
+from symbandit.problem.problem import Problem
+
+
+class Continuous:
+    """A factor on ranges. Its coordinates, which a sampler moves, are the parameters themselves."""
+
+    def __init__(self, names: Sequence[str], law: Cut | CutJoint) -> None:
+        self.names, self.law = names, law
+
+    def _event(self, z: Array) -> Array:
+        return jnp.moveaxis(z, 0, -1) if self.law.event_shape else z[0]
+
+    def site(self) -> Array:
+        """Sample the factor inside a NumPyro model."""
+        drawn = numpyro.sample(",".join(self.names), self.law)
+        if not self.law.event_shape:
+            return drawn[None]
+        return jnp.stack([numpyro.deterministic(n, drawn[i]) for i, n in enumerate(self.names)])
+
+    def sample(self, rng: Array, count: int) -> Array:
+        """Coordinates drawn from the prior, a column each."""
+        return self.law.sample(rng, (count,)).reshape(count, -1).T
+
+    def log_prob(self, z: Array) -> Array:
+        """The log density of coordinates."""
+        return self.law.log_prob(self._event(z))
+
+    def theta(self, z: Array) -> Array:
+        """The parameters at coordinates."""
+        return z
+
+    def log_mass(self, low: Array, high: Array) -> Array:
+        """The log mass of boxes of parameters."""
+        return self.law.log_mass(self._event(low), self._event(high))
+
+
+class Discrete:
+    """A factor on a finite set. A coordinate in [i, i + 1) stands for its i-th lowest value."""
+
+    def __init__(self, name: str, values: Values, weights: np.ndarray) -> None:
+        self.names, self._values = [name], values.starts
+        self._weights = weights[values.order] / weights.sum()
+        self._below = np.r_[0, self._weights.cumsum()]
+
+    def site(self) -> Array:
+        index = numpyro.sample(f"{self.names[0]}_index", dist.Categorical(self._weights))
+        return numpyro.deterministic(self.names[0], jnp.asarray(self._values)[index])[None]
+
+    def sample(self, rng: Array, count: int) -> Array:
+        return jnp.interp(
+            jax.random.uniform(rng, (1, count)), self._below, np.arange(len(self._below))
+        )
+
+    def _at(self, table: np.ndarray, z: Array) -> Array:
+        return jnp.asarray(table)[jnp.clip(z, 0, len(table) - 1).astype(int)]
+
+    def log_prob(self, z: Array) -> Array:
+        is_in = (z[0] >= 0) & (z[0] < len(self._values))
+        return jnp.where(is_in, jnp.log(self._at(self._weights, z[0])), -jnp.inf)
+
+    def theta(self, z: Array) -> Array:
+        return self._at(self._values, z)
+
+    def log_mass(self, low: Array, high: Array) -> Array:
+        first, last = (jnp.searchsorted(self._values, end[0]) for end in (low, high))
+        between = jnp.asarray(self._below)[last] - jnp.asarray(self._below)[first]
+        return jnp.log(between + self._at(self._weights, last))
+
+
+Factor = Continuous | Discrete
+
+
+class Prior:
+    """Independent factors, each on some rows of an array with a row for each parameter."""
+
+    def __init__(self, factors: Sequence[tuple[Factor, list[int]]]) -> None:
+        self.factors = [(factor, np.array(rows)) for factor, rows in factors]
+        self._order = np.argsort([row for _, rows in factors for row in rows])
+
+    def _joined(self, pieces: Sequence[Array]) -> Array:
+        return jnp.concatenate(list(pieces))[self._order]
+
+    def site(self) -> Array:
+        """Sample the parameters inside a NumPyro model."""
+        return self._joined([factor.site() for factor, _ in self.factors])
+
+    def sample(self, rng: Array, count: int) -> Array:
+        """Coordinates drawn from the prior, a column each."""
+        rngs = jax.random.split(rng, len(self.factors))
+        return self._joined(
+            [factor.sample(rngs[i], count) for i, (factor, _) in enumerate(self.factors)]
+        )
+
+    def log_prob(self, z: Array) -> Array:
+        """The log density of coordinates."""
+        return sum(factor.log_prob(z[rows]) for factor, rows in self.factors)
+
+    def theta(self, z: Array) -> Array:
+        """The parameters at coordinates."""
+        return self._joined([factor.theta(z[rows]) for factor, rows in self.factors])
+
+    def log_mass(self, low: Array, high: Array) -> Array:
+        """The log mass of boxes of parameters."""
+        return sum(factor.log_mass(low[rows], high[rows]) for factor, rows in self.factors)
+
+    def knots(self, count: int) -> np.ndarray:
+        """Quantiles of the first parameter, to start a cover from."""
+        law = getattr(self.factors[0][0], "law", None)
+        if not isinstance(law, Cut):
+            return np.zeros(0)
+        tails = [] if law.base is None else [1e-8, 1e-4, 1 - 1e-4, 1 - 1e-8]
+        return law.quantiles(np.r_[np.arange(1, count) / count, tails])
+
+
+def is_available(problem: Problem) -> bool:
+    """Whether every parameter has a prior, or a bounded domain to be uniform on."""
+    stated = {i for key in problem.priors for i in key}
+    return all(
+        i in stated or np.isfinite(d.ends[-1] - d.starts[0]) for i, d in enumerate(problem.domains)
+    )
+
+
+@lru_cache(maxsize=256)
+def prior_of(problem: Problem, params: tuple[int, ...] | None = None, sigma: bool = False) -> Prior:
+    """The prior of some parameters, by default all; with σ as one more, if asked for."""
+    params = tuple(range(len(problem.symbols))) if params is None else params
+    keys = dict.fromkeys(next((key for key in problem.priors if i in key), (i,)) for i in params)
+    factors = [(_factor(problem, key), [params.index(i) for i in key]) for key in keys]
+    if sigma:
+        with about("the prior of sigma"), jax.core.eval_context(), jax.enable_x64(True):
+            positive = domain(sp.Interval.open(0, sp.oo))
+            assert isinstance(positive, Ranges)
+            factors.append(
+                (Continuous(["sigma"], Cut(built(problem.sigma_prior), positive)), [len(params)])
+            )
+    return Prior(factors)
+
+
+@lru_cache(maxsize=256)
+@in_float64
+def _factor(problem: Problem, key: tuple[int, ...]) -> Factor:
+    names, domains = [problem.symbols[i].name for i in key], [problem.domains[i] for i in key]
+    stated: Any = problem.priors.get(key)
+    first = domains[0]
+    with about(f'the prior of "{listing(names)}"'), jax.core.eval_context():
+        base = stated if stated is None or isinstance(stated, tuple) else built(stated, len(key))
+        if len(key) > 1:
+            if any(isinstance(d, Values) for d in domains):
+                raise InputError("is joint, which needs continuous ranges. Give weights for each.")
+            return Continuous(names, CutJoint(base, domains))
+        if isinstance(first, Ranges):
+            if base is None and not np.isfinite(first.ends[-1] - first.starts[0]):
+                raise InputError(
+                    "is missing, and a range without end has no uniform prior. "
+                    'Give one, such as "Normal(0, 10)", or bound the range.'
+                )
+            return Continuous(names, Cut(base, first))
+        if base is None or isinstance(base, tuple):
+            return Discrete(
+                names[0], first, np.ones(len(first.floats)) if base is None else np.array(base)
+            )
+        whole = first.floats.astype(int) if base.support.is_discrete else first.floats
+        densities = np.where(
+            whole == first.floats, constant(lambda: log_density(base, whole)), -np.inf
+        )
+        if not np.isfinite(densities.max()):
+            raise InputError("gives the values no finite weight. Change it, or give weights.")
+        return Discrete(names[0], first, softmax(densities))

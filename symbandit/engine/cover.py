@@ -1,0 +1,83 @@
+"""A cover of one part's domain by cells, made finer where one run's tally needs it."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+
+from symbandit.engine.backend import Array
+from symbandit.exact.enclosure import Enclosure
+
+
+class Divisible(Protocol):
+    """A part whose cells can be halved. A cell is its `low` and `high` corners and a `tag`."""
+
+    def enclose(self, low: Array, high: Array, tag: Array, weights: Array) -> Enclosure:
+        """The bounds on some cells. `weights` says by arm how much a change of mean matters."""
+
+    def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:
+        """Twice as many cells."""
+
+
+def refine(
+    part: Divisible,
+    first: Enclosure,
+    weights: Array,
+    measure: Callable[[Enclosure], Array],
+    urgency: Callable[[Array, Array], Array],
+    size: tuple[int, int],
+) -> tuple[Enclosure, Array]:
+    """Halve the most urgent cells again and again. Returns the cover and its real cells' mask.
+
+    Args:
+        part: The part.
+        first: The cover to start from.
+        weights: As in `Divisible.enclose`.
+        measure: Some numbers for each cell, with the cells on the last axis.
+        urgency: From all the measures and the step's number, a score for each cell. Spare
+            slots measure NaN. The work ends early when no score is above -inf.
+        size: The most steps, and the cells halved in each.
+    """
+    steps, width = size
+    dimension, count = first.low.shape
+
+    def columns(cells: Enclosure) -> Array:
+        return jnp.vstack([cells.low, cells.high, cells.axis, measure(cells)])
+
+    def cells_of(table: Array) -> tuple[Array, Array, Array]:
+        return table[:dimension], table[dimension : 2 * dimension], table[2 * dimension].astype(int)
+
+    def scores(table: Array, step: Array) -> Array:
+        low, high, _ = cells_of(table)
+        found = urgency(table[2 * dimension + 1 :], step)
+        is_open = (low < high).any(0) & (found > -jnp.inf)
+        # top_k is only fast in 32 bits, so the scores are taken from their largest.
+        found = jnp.clip(found - jnp.where(is_open, found, -jnp.inf).max(), -1e30, 0)
+        closed = jnp.where(
+            jnp.isnan(table[-1]), -jnp.inf, jnp.where((low < high).any(0), -2e30, -3e30)
+        )
+        return jnp.where(is_open, jnp.nan_to_num(found), closed).astype(jnp.float32)
+
+    def halve(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        step, table, ranks = carry
+        chosen = jax.lax.top_k(ranks, width)[1]
+        halves = columns(part.enclose(*part.halve(*cells_of(table[:, chosen])), weights))
+        table = table.at[:, chosen].set(halves[:, :width], unique_indices=True)
+        table = jax.lax.dynamic_update_slice_in_dim(
+            table, halves[:, width:], count + step * width, 1
+        )
+        return step + 1, table, scores(table, step + 1)
+
+    table = columns(first)
+    spare = table[:, :1].at[2 * dimension + 1 :].set(jnp.nan)
+    table = jnp.hstack([table, jnp.repeat(spare, steps * width, axis=1)])
+    start = jnp.array(0)
+    done, table, _ = jax.lax.while_loop(
+        lambda c: (c[0] < steps) & (c[2].max() > -1.5e30),
+        halve,
+        (start, table, scores(table, start)),
+    )
+    return part.enclose(*cells_of(table), weights), jnp.arange(
+        table.shape[1]
+    ) < count + done * width
