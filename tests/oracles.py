@@ -7,6 +7,8 @@ import sympy as sp
 import symbandit as sb
 from symbandit.engine import memo
 from symbandit.engine.engine import engine_of
+from symbandit.evidence import survey
+from symbandit.evidence.profile import Profile
 
 theta = sp.Symbol("theta", real=True)
 
@@ -149,3 +151,38 @@ def outer_set_errors(seed, size, tallies):
         dropped += (truth & ~claims).sum(1)
         extra += (claims & ~truth).any(1)
     return dropped.tolist(), extra / tallies
+
+
+class Watcher:
+    """Samples evenly, and recommends arm 1 once the likelihood set has lost θ* (else arm 0)."""
+
+    traceable = True
+
+    def __init__(self, truth, delta):
+        self.truth, self.delta = truth, delta
+
+    def init(self, engine):
+        return survey.blank(engine), False
+
+    def choose(self, engine, state, tally, allowed, rng):
+        (view,), surveys = survey.current(engine, state[0], tally)
+        deviance = view.deviance(engine.values(self.truth)[0][:, None])[0]
+        is_lost = deviance > Profile(engine, [view], self.delta).threshold + 1e-9
+        return jax.random.randint(rng, (), 0, engine.n_arms), (surveys, state[1] | is_lost)
+
+    def recommend(self, engine, state, tally):
+        return state[1].astype(int)
+
+
+def anytime_errors(noise, runs, horizon, delta):
+    """The share of runs that ever lose θ*, and of wrong stops: both kinds, then the first kind
+    under wrong formulas. The best arm leads by little, which is the hard case."""
+    options = {"family": "bernoulli"} if noise == "bernoulli" else {"sigma": 0.5}
+    problem = sb.Problem(["theta", "1 - theta", "theta^2"], {"theta": (0, 1)}, **options)
+    shape = "uniform" if noise == "uniform" else "gaussian"
+    truths = [sb.Means(means, noise=shape) for means in ([0.51, 0.49, 0.2601], [0.7, 0.3, 0.71])]
+    result = sb.simulate(problem, truths, Watcher(0.51, delta), horizon, runs, delta=delta).squeeze(
+        "policy"
+    )
+    wrong = result["stop_wrong"].mean("run").values
+    return float((result["recommended"][0] == "arm2").mean()), [*wrong[0], wrong[1, 0]]

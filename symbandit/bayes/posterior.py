@@ -14,7 +14,6 @@ from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import MAX_SEED
 from symbandit.errors import InputError, number, suggest, whole_number
 from symbandit.problem.domain import Values
-from symbandit.problem.model_file import from_dict
 from symbandit.problem.parts import Boxes
 from symbandit.problem.problem import Problem
 
@@ -54,7 +53,7 @@ def posterior(
     """
     engine = engine_of(problem)
     if sigma is not None:
-        engine = engine_of(from_dict(problem.to_dict() | {"sigma": sigma}, problem.own_priors))
+        engine = engine_of(problem.with_sigma(sigma))
     problem, seed = engine.problem, whole_number("seed", seed, 0, MAX_SEED)
     shape = whole_number("chains", chains, 1, 64), whole_number("draws", draws, 4, 10**6)
     method, beta = _method(problem, str(method).lower()), number("beta", beta)

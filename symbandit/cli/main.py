@@ -6,8 +6,11 @@ import warnings
 import typer
 
 from symbandit.cli.analyze import analyze
+from symbandit.cli.fit import fit
 from symbandit.cli.models import models
+from symbandit.cli.next import next_arm
 from symbandit.cli.output import printable
+from symbandit.cli.replay import replay
 from symbandit.cli.simulate import simulate
 from symbandit.errors import InputError
 
@@ -20,6 +23,9 @@ app = typer.Typer(
 app.command()(models)
 app.command()(analyze)
 app.command()(simulate)
+app.command("next")(next_arm)
+app.command()(fit)
+app.command()(replay)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -15,6 +15,7 @@ Seed = Annotated[int, Option(help="Fixes all randomness.")]
 Policies = Annotated[
     list[str] | None, Option("--policy", "--policies", help="Short forms; repeat, or use commas.")
 ]
+Margin = Annotated[float, Option(help="An arm within this of the best counts as best.")]
 ArmColumn = Annotated[str, Option("--arm", help="The log's column of arms.")]
 RewardColumn = Annotated[str, Option("--reward", help="The log's column of rewards.")]
 CountColumn = Annotated[str, Option("--count", help="The column of counts, for totals.")]

@@ -21,6 +21,10 @@ def simulate(
     seed: options.Seed = 0,
     cohort: Annotated[int, Option(help="One choice serves so many rounds.")] = 1,
     batch: Annotated[int, Option(help="Rewards arrive after every so many rounds.")] = 1,
+    delta: Annotated[
+        float | None, Option(help="Also report when a verdict at this δ stops.")
+    ] = None,
+    margin: options.Margin = 0,
     workers: Annotated[int | None, Option(help="Run on so many local Dask workers.")] = None,
     scheduler: Annotated[
         str | None, Option(help="Run on the Dask scheduler at this address.")
@@ -43,6 +47,8 @@ def simulate(
             seed,
             cohort=cohort,
             batch=batch,
+            delta=delta,
+            margin=margin,
             executor=executor,
         )
     rows = sb.summary(result).reset_index()
@@ -50,7 +56,7 @@ def simulate(
         output.as_json({"horizon": int(horizon), "runs": runs, "results": rows.to_dict("records")})
     else:
         output.say(f"Regret after {int(horizon):,} rounds, over {runs:,} runs:")
-        for share in rows.columns.intersection(["pruned", "recommend_best"]):
+        for share in rows.filter(regex="pruned|best|share|wrong"):
             rows[share] = rows[share].map("{:.1%}".format)
         output.table([name.replace("_", " ") for name in rows], rows.itertuples(index=False))
     if save:

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+
+import numpy as np
 
 from symbandit.errors import InputError, listing, suggest
 
@@ -39,3 +41,11 @@ class Names:
         if not matches:
             raise InputError(f'"{name}" is not an arm. {suggest(name, self.names)}')
         return matches[0]
+
+    def mask(self, names: object) -> np.ndarray:
+        """Marks one arm, or each of several."""
+        several = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+        found = np.isin(np.arange(len(self.names)), [*map(self.index, several)])
+        if not found.any():
+            raise InputError("No arm is available. Name at least one in among.")
+        return found

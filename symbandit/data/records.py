@@ -46,6 +46,14 @@ class Records:
         squares = add(np.where(counts > 0, self.squares + counts * offset**2, 0))
         return np.stack([count, total, squares, add(self.counts - counts)]).reshape(4, size, -1)
 
+    def added_to(self, totals: np.ndarray) -> np.ndarray:
+        """The totals of these records together with earlier counts, sums and squares by arm."""
+        earlier = np.arange(len(self.names)), *totals
+        own = self.arms, self.counts, self.sums, self.squares
+        return Records(self.names, *map(np.concatenate, zip(earlier, own, strict=True))).totals()[
+            :, 0
+        ]
+
     def weighted_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The arm and reward of each finished row, and its weight; those of an arm add up to 1.
 

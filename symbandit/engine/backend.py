@@ -51,7 +51,7 @@ def refresh(is_stale: Array, renew: Callable[..., T], old: T, *args: Any) -> T:
     @call.def_vmap
     def _(size: int, batched: Any, is_stale: Array, old: T, args: Any) -> tuple[T, Any]:
         def spread(x: Array, has_runs: bool) -> Array:
-            return x if has_runs else jnp.broadcast_to(x, (size, *x.shape))
+            return x if has_runs else jnp.broadcast_to(x, (size, *jnp.shape(x)))
 
         def renew_one(carry: tuple[Array, T]) -> tuple[Array, T]:
             waiting, values = carry

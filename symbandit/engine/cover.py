@@ -70,7 +70,14 @@ def refine(
         return step + 1, table, scores(table, step + 1)
 
     table = columns(first)
-    spare = table[:, :1].at[2 * dimension + 1 :].set(jnp.nan)
+    point = first.centre[:, 0]  # a spare slot holds a single point, which loosens no bound
+    spare = (
+        table[:, :1]
+        .at[2 * dimension + 1 :]
+        .set(jnp.nan)
+        .at[: 2 * dimension, 0]
+        .set(jnp.r_[point, point])
+    )
     table = jnp.hstack([table, jnp.repeat(spare, steps * width, axis=1)])
     start = jnp.array(0)
     done, table, _ = jax.lax.while_loop(

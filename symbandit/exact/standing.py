@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from symbandit.calculus.arrays import NUMPY
-from symbandit.problem.noise import divergence
+from symbandit.problem import noise
 from symbandit.problem.problem import Problem
 
 
@@ -29,16 +29,18 @@ class Standing:
     def divergences(self, others: np.ndarray) -> np.ndarray:
         """KL from each arm's mean to others, which have the arms on their last axis."""
         sigma = None if self.problem.is_bernoulli else self.problem.sigma
-        return np.asarray(divergence(NUMPY, self.floats, others, sigma))
+        return np.asarray(noise.divergence(NUMPY, self.floats, others, sigma))
 
     def divergence(self, arm: int, other: sp.Expr) -> sp.Expr:
         """KL from one arm's mean to another, as an exact number."""
-        p = self.means[arm].expr
-        if not self.problem.is_bernoulli:
-            return (p - other) ** 2 / (2 * self.problem.sigmas[arm] ** 2)
-        pairs = [(a, b) for a, b in ((p, other), (1 - p, 1 - other)) if a != 0]
-        return (
-            sp.oo
-            if any(b == 0 for _, b in pairs)
-            else sp.Add(*(a * sp.log(a / b) for a, b in pairs))
-        )
+        return divergence(self.problem, arm, self.means[arm].expr, other)
+
+
+def divergence(problem: Problem, arm: int, p: sp.Expr, q: sp.Expr) -> sp.Expr:
+    """KL(p, q) for one arm's rewards, in SymPy."""
+    if not problem.is_bernoulli:
+        return (p - q) ** 2 / (2 * problem.sigmas[arm] ** 2)
+    pairs = [(a, b) for a, b in ((p, q), (1 - p, 1 - q)) if not a.is_zero]
+    return (
+        sp.oo if any(b == 0 for _, b in pairs) else sp.Add(*(a * sp.log(a / b) for a, b in pairs))
+    )

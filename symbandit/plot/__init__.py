@@ -2,7 +2,7 @@
 
 from symbandit.plot.maps import regions
 from symbandit.plot.posterior import fit
-from symbandit.plot.results import regret, regret_by_truth
+from symbandit.plot.results import regret, regret_by_truth, replay
 from symbandit.plot.structure import bands, lower_bound, means
 
-__all__ = ["bands", "fit", "lower_bound", "means", "regions", "regret", "regret_by_truth"]
+__all__ = ["bands", "fit", "lower_bound", "means", "regions", "regret", "regret_by_truth", "replay"]

@@ -4,6 +4,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
@@ -85,4 +86,17 @@ def regret_by_truth(result: xr.Dataset, ax: Axes | None = None) -> Axes:
         ylim=(0, None),
     )
     style.legend(ax, curves)
+    return ax
+
+
+def replay(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """The values from `replay` with their 95% intervals, against what the log itself earned."""
+    ax, rows = style.axes(ax, (8, 1.8 + 0.35 * len(table))), np.arange(len(table))
+    bars = ax.errorbar(
+        table["value"], rows, xerr=table["high"] - table["value"], fmt="o", color=style.COLOURS[0]
+    )
+    logged = ax.axvline(table.attrs["logged"], color="black", linestyle="--")
+    ax.set_yticks(rows, map(style.text, table.index))
+    ax.set(xlabel="mean utility a round", ylabel="policy", ylim=(len(table) - 0.5, -0.5))
+    style.legend(ax, {"estimate, 95% interval": bars, "logged experiment": logged})
     return ax

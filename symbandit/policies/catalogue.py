@@ -2,17 +2,31 @@
 
 from typing import Any
 
+from symbandit.bayes.prior import is_available
 from symbandit.errors import InputError, suggest
 from symbandit.policies.competitive import Competitive
+from symbandit.policies.guarded import Guarded
+from symbandit.policies.identify import Identify
 from symbandit.policies.kl_ucb import KLUCB
+from symbandit.policies.ossb import OSSB
 from symbandit.policies.policy import Own, Policy
 from symbandit.policies.theta_thompson import ThetaThompson
 from symbandit.policies.thompson import Thompson
 from symbandit.policies.ucb import UCB
 from symbandit.policies.ucb_s import UCBS
 from symbandit.policies.uniform import Uniform
+from symbandit.problem.problem import Problem
 
-PLAIN: tuple[type[Policy], ...] = (UCB, KLUCB, Thompson, ThetaThompson, UCBS, Uniform)
+PLAIN: tuple[type[Policy], ...] = (
+    UCB,
+    KLUCB,
+    Thompson,
+    ThetaThompson,
+    UCBS,
+    Uniform,
+    OSSB,
+    Identify,
+)
 
 
 def resolve(policy: Any) -> Policy:
@@ -29,10 +43,16 @@ def resolve(policy: Any) -> Policy:
 
 
 def _from_name(name: str) -> Policy:
-    plain = {kind.short: kind for kind in PLAIN}
-    if name in plain:
-        return plain[name]()
-    if name.removesuffix("-c") in plain:
-        return Competitive(plain[name.removesuffix("-c")]())
-    known = [*plain, *(f"{short}-c" for short in plain)]
-    raise InputError(f'"{name}" is not a policy. {suggest(name, known)}')
+    plain = {policy.name: policy for policy in (*(kind() for kind in PLAIN), Identify(False))}
+    known = {**plain, **{f"{short}-c": Competitive(policy) for short, policy in plain.items()}}
+    inner = name.removeprefix("guarded-")
+    if name == "guarded":
+        return Guarded(known[Guarded.policy])
+    if inner not in known:
+        raise InputError(f'"{name}" is not a policy. {suggest(name, ["guarded", *known])}')
+    return known[name] if inner == name else Guarded(known[inner])
+
+
+def default_policy(problem: Problem) -> Policy:
+    """The policy of `Agent` and `next`: guarded ts-theta-c, or guarded ts-c without a prior."""
+    return resolve("guarded" if is_available(problem) else "guarded-ts-c")

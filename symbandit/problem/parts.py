@@ -114,6 +114,11 @@ class Table(Part):
         mean = decimal(str(self.mean_table[row, arm])) if mean is None else mean
         return mean, self.utilities[arm].xreplace(at | {MEAN: mean})
 
+    def numbers(self, row: int) -> list[sp.Expr]:
+        """The inverse of `row`."""
+        positions = np.unravel_index(row, self._shape)
+        return [axis.numbers[i] for axis, i in zip(self.axes, positions, strict=True)]
+
     def shown(self, row: int) -> tuple[sp.Basic, ...]:
         """A row's point as the user knows it."""
         positions = np.unravel_index(row, self._shape)

@@ -236,6 +236,13 @@ class Problem:
         """Whether a utility names a parameter, so that a mean alone does not fix it."""
         return any(utility.free_symbols - {MEAN} for utility in self.utilities)
 
+    def with_sigma(self, sigma: Any) -> "Problem":
+        """The same problem with another σ, or a prior on it."""
+        found = object.__new__(Problem)
+        vars(found).update({k: v for k, v in vars(self).items() if k not in ("sigma", "_identity")})
+        found._read_noise(self.family, sigma)
+        return found
+
     def records(self, data: Any) -> Records:
         """A Tally, a data frame or a log file, checked against the arms and the reward family."""
         return records(data, self.names, self.is_bernoulli)
@@ -268,6 +275,15 @@ class Problem:
         if others:
             return ", ".join(f"{s}={float(x):g}" for s, x in zip(self.symbols, point, strict=True))
         return float(first) if first.is_number else str(first)
+
+    def readable(self, theta: np.ndarray) -> list[float | str]:
+        """A computed value of θ as floats, or as a table's label."""
+        first = self.domains[0]
+        return (
+            [first.labels[int(theta[0])]]
+            if isinstance(first, Values) and first.labels
+            else [*theta.tolist()]
+        )
 
     def by_name(self, values: Iterable[T]) -> dict[str, T]:
         """One value for each arm, keyed by its name."""

@@ -14,6 +14,7 @@ from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.keys import MAX_ROUNDS, MAX_SEED
 from symbandit.errors import InputError, whole_number
+from symbandit.evidence.verdict import STOP, STOP_IF_MODEL_HOLDS, Stopping
 from symbandit.policies.catalogue import resolve
 from symbandit.policies.policy import Policy
 from symbandit.problem.problem import Problem
@@ -38,6 +39,8 @@ def simulate(
     checkpoints: int | Sequence[int] = 100,
     cohort: int = 1,
     batch: int = 1,
+    delta: float | None = None,
+    margin: float = 0,
     executor: Any = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
@@ -54,12 +57,15 @@ def simulate(
         checkpoints: The rounds to record, or how many evenly spaced ones.
         cohort: One choice serves so many rounds.
         batch: Rewards arrive only after every so many rounds.
+        delta: If given, also record when `Agent.verdict` would first have stopped, at this δ.
+        margin: The indifference margin of that verdict.
         executor: A `concurrent.futures` executor or a Dask client. Results do not depend on it.
         progress: Whether to show a bar; by default, on a terminal.
 
     Returns:
         `regret` and `pulls` at the checkpoints, the `recommended` arm at the end, the share of
-        choices in which an arm was `pruned`, and each arm's `gap`.
+        choices in which an arm was `pruned`, and each arm's `gap`. With `delta`, also
+        `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`.
     """
     engine = engine_of(problem)
     horizon, runs = (
@@ -71,7 +77,7 @@ def simulate(
         whole_number("cohort", cohort, 1, MAX_ROUNDS),
     )
     batch = min(whole_number("batch", batch, 1, MAX_BATCH), horizon)
-    stopping = None
+    stopping = None if delta is None else Stopping(delta, margin)
     rounds, labelled = _rounds(checkpoints, horizon), label_policies(policies)
     size = len(labelled) * runs * len(rounds) * engine.n_arms
     if size * (len(truth) if isinstance(truth, list | tuple | np.ndarray) else 1) > MAX_RESULT:
@@ -79,7 +85,7 @@ def simulate(
             f"The results would pass the limit of {MAX_RESULT:,} numbers. Lower checkpoints or runs."
         )
     truths = Truths(engine, truth, runs, seed)
-    if truths.thetas is None:
+    if truths.thetas is None and stopping is None:
         warn_of_unused_prior(problem, labelled.values())
 
     lanes = len(truths.labels) * runs
@@ -106,6 +112,8 @@ def simulate(
     outcome = jax.tree.map(lambda *x: np.stack(x).reshape(*shape, *x[0].shape[1:]), *by_policy)
     result = _dataset(problem, outcome, truths, list(labelled), rounds, math.ceil(horizon / cohort))
     result.attrs.update(seed=seed, cohort=cohort, batch=batch)
+    if stopping is not None:
+        result = _with_stops(result, outcome.stops, stopping)
     return result if truths.is_list else result.squeeze("truth")
 
 
@@ -191,3 +199,13 @@ def _dataset(
             truths.thetas, {"run": result["run"], "param": list(problem.params)}
         )
     return result
+
+
+def _with_stops(result: xr.Dataset, stops: np.ndarray, stopping: Stopping) -> xr.Dataset:
+    dims = ("policy", "truth", "run", "verdict")
+    rounds, arms = (xr.DataArray(x, dims=dims) for x in np.moveaxis(stops, -1, 0))
+    gaps = result["gap"].isel(arm=arms.astype(int)).drop_vars("arm")
+    found = result.assign(
+        stop_round=rounds.where(rounds >= 0), stop_wrong=(rounds >= 0) & (gaps > stopping.margin)
+    )
+    return found.assign_coords(verdict=[STOP, STOP_IF_MODEL_HOLDS]).assign_attrs(vars(stopping))

@@ -27,6 +27,11 @@ def run_job(
     return compiled.run(job, report, loop or make(job.rules))
 
 
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def run_all(jobs: Sequence[Job], executor: Any, progress: bool | None) -> list[Outcome]:
     """The outcomes of the jobs, in their order."""
     console = Console(stderr=True)
@@ -68,8 +73,7 @@ def _in_threads(jobs: Sequence[Job], advance: Report) -> list[Outcome]:
         job.rules for job in jobs if job.rules.policy.traceable and not job.rules.policy.is_built_in
     }
     loops = {rules: compiled.Loop(rules) for rules in own}
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         try:
             futures = [
                 pool.submit(run_job, job, report, loops.get(job.rules))

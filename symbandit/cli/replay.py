@@ -1,0 +1,37 @@
+"""symbandit replay"""
+
+from typing import Annotated
+
+from typer import Option
+
+import symbandit as sb
+from symbandit.cli import options, output
+
+
+def replay(
+    model: options.Model,
+    log: options.Log,
+    policies: options.Policies = None,
+    horizon: Annotated[
+        int | None, Option(help="Rounds to play. The default is as many as were logged.")
+    ] = None,
+    seed: options.Seed = 0,
+    arm: options.ArmColumn = "arm",
+    reward: options.RewardColumn = "reward",
+    propensity: Annotated[
+        str | None, Option(help="The column of each row's chance of its arm.")
+    ] = None,
+    plot: options.Plot = None,
+    json: options.Json = False,
+) -> None:
+    """Estimate from a log what each policy would have earned."""
+    output.check_targets([plot], [model, log])
+    problem, data = sb.load(model), sb.read_log(log, arm=arm, reward=reward, propensity=propensity)
+    table = sb.replay(problem, data, options.split(policies, "uniform,ts,ts-c"), horizon, seed)
+    if json:
+        output.as_json(table.attrs | {"policies": table.to_dict("index")})
+    else:
+        output.say(f"Mean utility a round, over {table.attrs['horizon']:,} rounds:")
+        output.table(["policy", "value", "se", "2.5%", "97.5%"], table.itertuples())
+        output.say(f"The logged experiment earned {table.attrs['logged']:.4g}.")
+    output.picture(plot, lambda p: p.replay(table))

@@ -1,0 +1,118 @@
+"""The θ that fits a tally best: a global search by bounds, then Gauss–Newton steps."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit.calculus.boxes import Axes
+from symbandit.engine.backend import Array
+from symbandit.engine.cover import refine
+from symbandit.engine.deviance import Deviance
+from symbandit.engine.engine import Engine
+from symbandit.engine.table import LoweredTable
+from symbandit.engine.tally import TallyArrays
+from symbandit.exact.enclosure import Enclosure
+
+_POLISH_STEPS = 40
+
+
+class Fit(NamedTuple):
+    """`rank` counts the parameters that the data moved freely: not at an edge, kink or jump."""
+
+    theta: Array
+    means: Array
+    rank: Array
+
+
+@lru_cache(maxsize=256)
+def coarse_cover(engine: Engine, g: int) -> Enclosure:
+    """A part's cover that assumes no prior: even, or by powers of ten where it has no end."""
+    domain = engine.problem.parts[g].domains[0]
+    low, high = domain.starts[0], domain.ends[-1]
+    powers = 10.0 ** np.arange(-1, 12)
+    return engine.parts[g].cover(
+        np.linspace(low, high, 33) if np.isfinite(high - low) else np.r_[0, powers, -powers]
+    )
+
+
+def best_fit(engine: Engine, tally: TallyArrays, fine: bool = False) -> Fit:
+    """The fit of least deviance. `fine` searches longer."""
+    thetas, means, ranks = zip(
+        *(_of_part(engine, g, tally, fine) for g in range(len(engine.parts))), strict=True
+    )
+    return Fit(engine.by_param(thetas), engine.by_arm(means), sum(ranks))
+
+
+def _of_part(engine: Engine, g: int, tally: TallyArrays, fine: bool) -> Fit:
+    part: Any = engine.parts[g]
+    deviance, cells = Deviance(engine, tally, engine.arms[g]), coarse_cover(engine, g)
+    if not isinstance(part, LoweredTable):
+
+        def urgency(measures: Array, _: Array) -> Array:
+            least, found = measures
+            return jnp.where(
+                least < jnp.nanmin(found) - 0.05, -jnp.sqrt(least) - jnp.sqrt(found), -jnp.inf
+            )
+
+        size = (60, 64) if fine else (20, 6) if len(engine.params[g]) == 1 else (8, 16)
+        cells, _ = refine(
+            part,
+            cells,
+            deviance.weights,
+            lambda c: jnp.stack([deviance.least(c), deviance(c.means)]),
+            urgency,
+            size,
+        )
+    i = deviance(cells.means).argmin()
+    start = Fit(jnp.asarray(cells.centre)[:, i], jnp.asarray(cells.means)[:, i], 0)
+    axes = Axes([(d.starts, d.ends) for d in engine.problem.parts[g].domains])
+    return start if isinstance(part, LoweredTable) else _polished(part, axes, deviance, start)
+
+
+def _polished(part: Any, axes: Axes, deviance: Deviance, start: Fit) -> Fit:
+    """Levenberg and Marquardt's method, with the parameters that press on an edge held there."""
+
+    def linearised(theta: Array, means: Array) -> tuple[Array, Array, Array]:
+        """The weighted Jacobian with unit columns, their lengths, and the gradient."""
+        weights = jnp.sqrt(deviance.counts / deviance.variances(means[:, None]))
+        slopes = weights * jax.jacfwd(lambda x: part.values(x)[0])(theta)
+        slopes = jnp.where(jnp.isfinite(slopes) & ~axes.is_discrete, slopes, 0)
+        lengths = jnp.linalg.norm(slopes, axis=0) + 1e-300
+        pull = (slopes / lengths).T @ (weights * (deviance.observed - means[:, None]))[:, 0]
+        return slopes / lengths, lengths, pull
+
+    def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        count, damping, theta, means = carry
+        slopes, lengths, pull = linearised(theta, means)
+        is_free = ~(((theta <= axes.low) & (pull < 0)) | ((theta >= axes.high) & (pull > 0)))
+        slopes, pull = slopes * is_free, pull * is_free
+        change = _solve(slopes.T @ slopes + damping * jnp.eye(len(theta)), pull) / lengths
+        moved = axes.below(jnp, theta + change)
+        new = part.values(moved)[0]
+        is_better = deviance(new[:, None])[0] < deviance(means[:, None])[0]
+        is_done = (abs(pull).max() < 1e-5) | (damping > 1e6)
+        return (
+            jnp.where(is_done, _POLISH_STEPS, count + 1),
+            jnp.maximum(damping * jnp.where(is_better, 0.1, 30), 1e-12),
+            jnp.where(is_better, moved, theta),
+            jnp.where(is_better, new, means),
+        )
+
+    _, _, theta, means = jax.lax.while_loop(
+        lambda c: c[0] < _POLISH_STEPS, step, (0, 1e-3, *start[:2])
+    )
+    slopes, _, pull = linearised(theta, means)
+    slopes = slopes * (abs(pull) < 1e-2)
+    gram = slopes.T @ slopes
+    return Fit(
+        theta,
+        means,
+        jnp.round(jnp.trace(_solve(gram + 1e-10 * jnp.eye(len(theta)), gram))).astype(int),
+    )
+
+
+def _solve(matrix: Array, right: Array) -> Array:
+    return right / matrix[0, 0] if len(matrix) == 1 else jnp.linalg.solve(matrix, right)

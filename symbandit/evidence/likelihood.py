@@ -1,0 +1,122 @@
+"""Confidence sets that pool all arms through the likelihood."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import sympy as sp
+
+from symbandit.calculus import cells
+from symbandit.calculus.cells import Cell, Stretch
+from symbandit.data.tally import Tally
+from symbandit.engine.backend import Array, in_float64
+from symbandit.engine.engine import Engine, engine_of
+from symbandit.engine.tally import TallyArrays
+from symbandit.errors import number
+from symbandit.evidence import survey
+from symbandit.evidence.profile import Profile
+from symbandit.evidence.sets import ConfidenceSet, Sets
+from symbandit.evidence.survey import Surveys
+from symbandit.exact.atlas import atlas
+from symbandit.exact.constrained import rounded
+from symbandit.exact.enclosure import Enclosure
+from symbandit.exact.standing import divergence
+from symbandit.problem.parts import Line, Table
+from symbandit.problem.problem import Problem
+
+
+@dataclass(frozen=True)
+class Likelihood(Sets):
+    """The θ whose likelihood is at least δ times the prior-averaged likelihood.
+
+    By Ville's inequality the set holds θ* at all times with probability 1 − δ, under
+    sub-Gaussian noise. Without a `delta`, δ is 1/t, which suits regret.
+    """
+
+    delta: float | None = None
+    uses_prior = True
+
+    def __post_init__(self) -> None:
+        if self.delta is not None:
+            number("delta", self.delta, 0, 1)
+
+    def _delta(self, tally: TallyArrays) -> Array:
+        return 1 / jnp.maximum(tally.t, 1) if self.delta is None else self.delta
+
+    def init(self, engine: Engine) -> Surveys:
+        return survey.blank(engine)
+
+    def possible(self, engine: Engine, state: Surveys, tally: TallyArrays) -> tuple[Array, Surveys]:
+        views, state = survey.current(engine, state, tally)
+        profile = Profile(engine, views, self._delta(tally))
+        return profile.wins() <= profile.budget, state
+
+    @partial(jax.jit, static_argnums=(0, 1))
+    def _look(self, engine: Engine, tally: TallyArrays) -> tuple[Array, Array, Enclosure, Array]:
+        views = survey.thorough(engine, tally)
+        profile = Profile(engine, views, self._delta(tally))
+        return (
+            profile.wins() <= profile.budget,
+            profile.threshold,
+            views[0].cells,
+            profile.excess[0] <= profile.budget,
+        )
+
+    @in_float64
+    def solve(self, problem: Problem, tally: Tally) -> ConfidenceSet:
+        arrays = TallyArrays(*problem.records(tally).totals()[:3, 0])
+        possible, threshold, cover, is_in = jax.device_get(self._look(engine_of(problem), arrays))
+        part = problem.parts[0] if len(problem.parts) == 1 else None
+
+        def write() -> tuple[sp.Set, bool]:
+            if isinstance(part, Table):
+                return part.to_set(is_in), True
+            if isinstance(part, Line):
+                return cells.to_set(_on_line(problem, part, cover, is_in)), False
+            deviance = sum(
+                2
+                * tally.counts[name]
+                * divergence(problem, k, sp.Float(tally.means[name]), problem.means[k])
+                for k, name in enumerate(problem.names)
+                if name in tally.means
+            )
+            everything = sp.ProductSet(*problem.params.values())
+            return sp.ConditionSet(
+                problem.symbols, sp.Le(deviance, float(threshold) + 1e-9), everything
+            ), False
+
+        note = f"An outer set of deviance at most {threshold:.4g}, at a resolution of {len(is_in):,} cells a part."
+        candidates = tuple(np.array(problem.names)[possible].tolist())
+        return ConfidenceSet(
+            problem, tally, candidates, False, () if isinstance(part, Table) else (note,), write
+        )
+
+
+def _on_line(problem: Problem, part: Line, cover: Enclosure, is_in: np.ndarray) -> list[Cell]:
+    """The marked cells of a cover. Each lies in the closure of one chart, and is cut to it."""
+    lowered: Any = engine_of(problem).parts[0]
+    charts = lowered.spans + lowered.points
+    found = []
+    for tag in np.unique(cover.axis[is_in]):
+        own, chart = is_in & (cover.axis == tag), charts[tag].cell
+        ends = {float(x): x for x in chart}
+        lows, highs = np.unique(cover.low[0, own]), np.unique(cover.high[0, own])
+        pairs = zip(np.setdiff1d(lows, highs), np.setdiff1d(highs, lows), strict=True)
+        stretches = [
+            Stretch(*(ends.get(x) or rounded(x) for x in pair), True, True) for pair in pairs
+        ]
+        found += (
+            [chart]
+            if chart.is_point
+            else cells.intersect([chart], [c for s in stretches for c in s.cells()])
+        )
+    # A point of the atlas with no cell of its own belongs to the set if a neighbour reaches it.
+    plain = [
+        chart.cell
+        for chart in atlas(part).charts
+        if chart.cell.is_point and chart not in lowered.points
+    ]
+    return found + [x for x in plain if any(x.low.same(end) for cell in found for end in cell)]

@@ -1,0 +1,51 @@
+"""Stopping without the formulas: one arm against each other, valid however often one looks.
+
+Each arm has a mixture martingale for its mean. A wrong stop needs the product of two of them,
+the true best arm's and the named one's, to pass (K - 1) / δ; Ville's inequality bounds that.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import betaln, entr
+
+from symbandit.engine.backend import Array
+from symbandit.engine.engine import Engine
+from symbandit.engine.tally import TallyArrays
+
+_PSEUDO_COUNT = 8.0
+_SHARES = np.sin(np.linspace(0, np.pi / 2, 25)) ** 2
+
+
+def _mixture(engine: Engine, tally: TallyArrays) -> tuple[Array, Array]:
+    """(a, b) with log M(μ) = a KL(μ̂, μ) - b: a normal mixture, or Jeffreys's for Bernoulli rewards."""
+    n = tally.counts
+    if not engine.problem.is_bernoulli:
+        return n**2 / (n + _PSEUDO_COUNT), jnp.log1p(n / _PSEUDO_COUNT) / 2
+    fitted = -n * (entr(tally.means) + entr(1 - tally.means))
+    return n, fitted - betaln(tally.sums + 0.5, n - tally.sums + 0.5) + np.log(np.pi)
+
+
+def winner(engine: Engine, tally: TallyArrays, delta: Array, margin: Array) -> Array:
+    """The arm that no other beats by more than the margin, with error at most δ; or -1."""
+    if engine.n_arms == 1 or engine.problem.utility_needs_theta:
+        return jnp.array(0 if engine.n_arms == 1 else -1)
+    slope, cost = _mixture(engine, tally)
+    leader = jnp.where(tally.counts > 0, engine.utility(tally.means), -jnp.inf).argmax()
+    is_leader = np.arange(engine.n_arms) == leader
+    # A pair's budget is shared between its two arms in every way; a step of slack covers the rest.
+    budgets = jnp.log((engine.n_arms - 1) / delta) + cost + cost[leader]
+
+    def extremes(budget: Array) -> Array:
+        return jnp.stack(
+            engine.utility.extremes(
+                *engine.family.interval(tally.means, budget / jnp.maximum(slope, 1e-9))
+            )
+        )
+
+    most = jnp.where(is_leader, 0, budgets).max()
+    lowest = jax.vmap(extremes)(most * _SHARES[1:, None] * np.ones(engine.n_arms))[:, 0, leader]
+    left = budgets - most * _SHARES[:-1, None]
+    highest = jax.vmap(extremes)(jnp.maximum(left, 0))[:, 1]
+    is_clear = ((highest < lowest[:, None] + margin) | (left < 0)).all(0) & (tally.counts > 0)
+    return jnp.where((is_clear | is_leader).all(), leader, -1)

@@ -1,0 +1,85 @@
+"""The least deviance at which each arm wins, or is beaten: lower bounds from the parts' views."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit.engine.backend import Array
+from symbandit.engine.engine import Engine
+from symbandit.evidence.survey import View
+
+_LEVELS = 48
+
+
+class Profile:
+    """Deviances count from the least one. θ is in the likelihood set if its own is at most `budget`."""
+
+    def __init__(self, engine: Engine, views: Sequence[View], delta: Array) -> None:
+        self._engine, self._views = engine, views
+        self.threshold = -2 * jnp.log(delta) - 2 * sum(view.log_evidence for view in views)
+        self.budget = (
+            jnp.maximum(self.threshold - sum(view.least.min() for view in views), 0) + 1e-9
+        )
+        self.excess = [view.least - view.least.min() for view in views]
+
+    def _least(self, g: int, where: Array) -> Array:
+        return jnp.where(where, self.excess[g], jnp.inf).min(-1)
+
+    def _levels(self) -> tuple[Array, Array]:
+        """Steps of utility, from and to, finest where the leading part's best utility may lie.
+
+        Parts interact only through the level at which one overtakes another.
+        """
+        lows, highs = [], []
+        for view, excess in zip(self._views, self.excess, strict=True):
+            lows.append(
+                jnp.where(excess <= self.budget, view.cells.payoff_low.max(0), jnp.inf).min()
+            )
+            highs.append(
+                jnp.where(excess <= self.budget, view.cells.payoff_high.max(0), -jnp.inf).max()
+            )
+        leader = jnp.stack(lows).argmax()
+        low, high = (jnp.clip(jnp.stack(ends)[leader], -1e100, 1e100) for ends in (lows, highs))
+        marks = low + (high - low) * np.linspace(-0.02, 1.02, _LEVELS)
+        return jnp.r_[-jnp.inf, marks][:, None], jnp.r_[marks, jnp.inf][:, None]
+
+    def wins(self) -> Array:
+        """For each arm, over the θ at which it is best."""
+        if len(self._views) == 1:
+            return self._least(0, self._views[0].cells.possible)
+        start, stop = self._levels()
+        under = [
+            self._least(g, view.cells.payoff_low.max(0) <= stop)
+            for g, view in enumerate(self._views)
+        ]
+        found = []
+        for g, (cells, *_) in enumerate(self._views):
+            reaches = self._least(
+                g, cells.possible[:, None] & (cells.payoff_high[:, None] >= start)
+            )
+            found.append((reaches + sum(under[:g] + under[g + 1 :])).min(1))
+        return self._engine.by_arm(found)
+
+    def beaten(self, margin: Array) -> Array:
+        """For each arm, over the θ at which another is better by more than the margin."""
+        found = []
+        for g, (cells, *_) in enumerate(self._views):
+            # On a line or a table, an arm that may be best in a cell is best in all of it.
+            has_rival = ~cells.possible
+            if not self._engine.parts[g].is_exact:
+                has_rival = cells.possible.sum(0) > cells.possible
+            is_far = (margin == 0) | (cells.payoff_high.max(0) > cells.payoff_low + margin)
+            found.append(self._least(g, has_rival & is_far))
+        if len(self._views) > 1:
+            start, stop = self._levels()
+            over = [
+                self._least(g, v.cells.payoff_high.max(0) >= start + margin)
+                for g, v in enumerate(self._views)
+            ]
+            for g, (cells, *_) in enumerate(self._views):
+                sinks = self._least(g, cells.payoff_low[:, None] <= stop)
+                found[g] = jnp.minimum(
+                    found[g], (sinks + jnp.stack(over[:g] + over[g + 1 :]).min(0)).min(1)
+                )
+        return self._engine.by_arm(found)

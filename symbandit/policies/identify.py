@@ -1,0 +1,73 @@
+"""Sampling that aims at an early verdict, whatever the regret."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit.engine.backend import Array
+from symbandit.engine.engine import Engine
+from symbandit.engine.tally import TallyArrays
+from symbandit.evidence import survey
+from symbandit.evidence.survey import Surveys
+from symbandit.policies.index import highest
+from symbandit.policies.policy import Policy, compiled
+from symbandit.policies.rival import nearest_rival
+
+
+@dataclass(frozen=True)
+class Identify(Policy):
+    """Finds the nearest case in which the leader is beaten, and pulls the arms that tell it apart.
+
+    Each arm is drawn by its share of the evidence against that case (information-directed
+    selection), after every arm has had √t / 2 pulls.
+
+    Args:
+        formulas: Whether to aim at "stop-if-model-holds" (short form "identify") or at "stop"
+            ("identify-free"). A problem in independent parts is always sampled in the second way.
+    """
+
+    formulas: bool = True
+    traceable = True
+    short = "identify"
+
+    @property
+    def name(self) -> str:
+        return self.short + ("" if self.formulas else "-free")
+
+    def init(self, engine: Engine) -> Surveys:
+        return (
+            survey.blank(engine, uses_prior=False)
+            if self.formulas and len(engine.arms) == 1
+            else ()
+        )
+
+    @compiled
+    def choose(
+        self, engine: Engine, state: Surveys, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Array, Surveys]:
+        if state:
+            (view,), state = survey.current(engine, state, tally, uses_prior=False)
+            # Squaring leaves the balance point where it is, and reaches it sooner.
+            weights = tally.pulls * nearest_rival(engine, view).divergences ** 2
+        else:
+            weights = _top_two(engine, tally.anticipated())
+        race = jnp.log(weights + 1e-300) + jax.random.gumbel(
+            jax.random.fold_in(rng, 0), weights.shape
+        )
+        is_owed = tally.pulls < jnp.maximum(
+            jnp.sqrt(tally.pulls.sum()) / 2 * min(1, 10 / engine.n_arms), 1
+        )
+        return highest(jnp.where(is_owed, jnp.inf, race), allowed, rng), state
+
+
+def _top_two(engine: Engine, tally: TallyArrays) -> Array:
+    """The variances of the leader's utility and of its closest challenger's; 0 for the rest."""
+    counts, arms = jnp.maximum(tally.counts, 1), np.arange(engine.n_arms)
+    low, high = engine.utility.extremes(*engine.family.interval(tally.means, 0.5 / counts))
+    variances, looks = (high - low) ** 2 / 4 + 1e-300, engine.utility(tally.means)
+    leader = looks.argmax()
+    costs = (looks[leader] - looks) ** 2 / (2 * (variances + variances[leader])) + jnp.log(counts)
+    challenger = jnp.where(arms == leader, jnp.inf, costs).argmin()
+    return jnp.where((arms == leader) | (arms == challenger), variances, 0)

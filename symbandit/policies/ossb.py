@@ -1,0 +1,100 @@
+"""Exploration at the Graves–Lai rates, after OSSB (Combes, Magureanu and Proutière, 2017)."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import jax.numpy as jnp
+import numpy as np
+import sympy as sp
+
+from symbandit.engine.backend import Array
+from symbandit.engine.engine import Engine
+from symbandit.engine.tally import TallyArrays
+from symbandit.errors import InputError
+from symbandit.evidence import survey
+from symbandit.evidence.survey import Surveys
+from symbandit.exact.analysis import analyze
+from symbandit.exact.lower_bound import LowerBound
+from symbandit.exact.standing import Standing
+from symbandit.policies.index import highest
+from symbandit.policies.policy import Policy, compiled
+from symbandit.policies.rival import nearest_rival
+from symbandit.problem.parts import Table
+from symbandit.problem.problem import Problem
+
+MAX_PROGRAMS = 5_000
+_NODES = 160
+
+
+@lru_cache(maxsize=32)
+def tabulated(problem: Problem) -> tuple[np.ndarray | None, np.ndarray]:
+    """Where each stretch of a line starts (None for a table's rows), and the rates there."""
+    analysis = analyze(problem)
+    if not analysis.has_map:
+        raise InputError('"ossb" needs one parameter or a finite table. Try "ts-theta" here.')
+    competition, part = analysis.competition, problem.parts[0]
+    explores = (competition.competitive != competition.best).any(axis=1)
+    if explores.sum() > MAX_PROGRAMS:
+        raise InputError(
+            f'"ossb" would need over the limit of {MAX_PROGRAMS:,} linear programs. Try "ts-theta".'
+        )
+
+    def rates(point: list[sp.Expr], is_needed: bool) -> np.ndarray:
+        found = LowerBound(Standing(problem, point)).allocation.floats if is_needed else 0
+        return np.minimum(found + np.zeros(len(problem.names)), 1e30)
+
+    if isinstance(part, Table):
+        return None, np.array([rates(part.numbers(row), x) for row, x in enumerate(explores)])
+    starts, table = [], []
+    spans = [
+        (cell, x) for cell, x in zip(competition.cells, explores, strict=True) if not cell.is_point
+    ]
+    count = max(_NODES // max(sum(x for _, x in spans), 1), 4)
+    for cell, is_needed in spans:
+        shares = np.linspace(0, 1, 2 * (count if is_needed else 1) + 1)[1:-1]
+        if not (cell.low.is_finite or cell.high.is_finite):
+            shares = np.tan(np.pi * (shares - 0.5))
+        elif not (cell.low.is_finite and cell.high.is_finite):
+            shares = shares / (1 - shares)
+        x = np.sort([float(cell.inside(float(share))) for share in shares])
+        starts += [float(cell.low), *x[1::2]]
+        table += [rates([sp.Rational(node)], is_needed) for node in x[::2]]
+    return np.array(starts), np.array(table)
+
+
+@dataclass(frozen=True)
+class OSSB(Policy):
+    """Explores at the Graves–Lai rates of the best-fitting θ, but only while a rival θ survives.
+
+    It may pull an arm that cannot be best, if that arm tells θ cheaply. Where the rates are met
+    and a rival still fits, it takes the arm with the most information for its expected cost.
+    For one parameter or a finite table.
+    """
+
+    traceable = True
+    short = "ossb"
+
+    def init(self, engine: Engine) -> Surveys:
+        tabulated(engine.problem)
+        return survey.blank(engine, uses_prior=False)
+
+    @compiled
+    def choose(
+        self, engine: Engine, state: Surveys, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Array, Surveys]:
+        (view,), state = survey.current(engine, state, tally, uses_prior=False)
+        rival, level = nearest_rival(engine, view), jnp.log(jnp.maximum(tally.t, 2))
+        starts, table = tabulated(engine.problem)
+        row = (
+            rival.cell if starts is None else (starts[1:] <= view.cells.centre[0, rival.cell]).sum()
+        )
+        rates = jnp.asarray(table)[row]
+        is_behind = allowed & (tally.pulls < rates * level)
+        risk = rival.loss * jnp.exp(-rival.lead / 2) + 1e-12
+        explore = jnp.where(
+            is_behind.any(),
+            jnp.where(is_behind, -tally.pulls / rates, -jnp.inf),
+            rival.divergences / (rival.gaps + risk),
+        )
+        index = jnp.where(rival.lead < 2 * level, explore, -rival.gaps)
+        return highest(jnp.where(tally.pulls > 0, index, jnp.inf), allowed, rng), state

@@ -1,0 +1,121 @@
+"""The file that an agent is saved in."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from symbandit.data.files import read_text, write_text
+from symbandit.engine.engine import engine_of
+from symbandit.errors import InputError
+from symbandit.policies.catalogue import resolve
+from symbandit.policies.policy import Policy, State
+from symbandit.problem.formula import about
+from symbandit.problem.model_file import from_dict
+from symbandit.problem.problem import OWN_OBJECT, Problem
+from symbandit.run import encoding
+from symbandit.run.planner import Desk
+
+KIND, FORMAT = "symbandit-agent", 1
+_COLUMNS = ("count", "sum", "squares", "pending", "owed", "min_share")
+
+
+class Saved(NamedTuple):
+    """All that an agent is. `generator` is the random state of a policy that is not traceable."""
+
+    problem: Problem
+    policy: Policy
+    seed: int
+    desk: Desk
+    has_chosen: bool
+    generator: Mapping[str, Any] | None
+    state: State
+
+
+def write(path: str | os.PathLike[str], saved: Saved) -> None:
+    """Write the file in one step."""
+    rows = [
+        [None if np.isnan(x) else x for x in row] for row in np.array(saved.desk[:-1]).T.tolist()
+    ]
+    head = {
+        "kind": KIND,
+        "format": FORMAT,
+        "problem": saved.problem.to_dict(),
+        "policy": encoding.policy_to_json(saved.policy),
+        "arms": saved.problem.by_name(dict(zip(_COLUMNS, row, strict=True)) for row in rows),
+        "random": {
+            "seed": saved.seed,
+            "has_chosen": saved.has_chosen,
+            "generator": saved.generator,
+        },
+    }
+    state = encoding.state_to_json(saved.state)
+    _restored(state, saved.problem, saved.policy)  # never write what could not be read
+    # The state is long and of little interest to a reader, so it takes one last line.
+    text = json.dumps(head, indent=2, ensure_ascii=False, allow_nan=False).removesuffix("\n}")
+    write_text(path, f'{text},\n  "state": {json.dumps(state, allow_nan=False)}\n}}\n')
+
+
+def _restored(saved: Any, problem: Problem, policy: Policy) -> State:
+    with jax.enable_x64(True):
+        fresh = policy.init(engine_of(problem))
+    try:
+        state = encoding.state_from_json(saved, fresh)
+    except (AttributeError, TypeError):
+        raise InputError(
+            f"The state does not have the fields that {policy.name}.init gives it."
+        ) from None
+    if policy.is_built_in and jax.tree.map(np.shape, state) != jax.tree.map(np.shape, fresh):
+        raise InputError("The state does not belong to this problem and policy. Restore a backup.")
+    return state
+
+
+def read(path: str | os.PathLike[str], policy: Any, prior: Any) -> Saved:
+    """Read the file. `policy` and `prior` supply the user's own objects."""
+    text = read_text(path)
+    with about(f"{path}:"):
+        try:
+            file = json.loads(text)
+            if not isinstance(file, dict) or file.get("kind") != KIND:
+                raise InputError("this is not a saved agent. Name a file that Agent.save wrote.")
+            if file["format"] > FORMAT:
+                raise InputError(
+                    f"format {file['format']} is from a newer symbandit. Upgrade to read it."
+                )
+            return _contents(file, policy, prior)
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise InputError(
+                f"the file is truncated or damaged ({type(error).__name__}: {error}). "
+                "Restore a backup, or start a new Agent and let it observe your log."
+            ) from None
+
+
+def _contents(file: Mapping[str, Any], policy: Any, prior: Any) -> Saved:
+    own = [key for key, text in file["problem"]["prior"].items() if text == OWN_OBJECT]
+    if isinstance(prior, Mapping):
+        priors = {
+            ", ".join(map(str, k)) if isinstance(k, tuple) else str(k): v for k, v in prior.items()
+        }
+    else:
+        priors = {} if prior is None else dict.fromkeys(own[:1], prior)
+    problem = from_dict(file["problem"], {key: priors[key] for key in own if key in priors})
+    found = encoding.policy_from_json(file["policy"], policy)
+    if policy is not None and found.is_built_in and resolve(policy) != found:
+        raise InputError(
+            f"the agent was saved with {found.name}. To change policy, let a new Agent observe its tally."
+        )
+    rows = np.array(
+        [[file["arms"][name][key] for name in problem.names] for key in _COLUMNS], float
+    )
+    if not np.isfinite(np.delete(rows, 2, axis=0)).all() or (np.delete(rows, 1, axis=0) < 0).any():
+        raise ValueError("a count or a sum is out of range")
+    random, desk = file["random"], Desk(*rows, np.ones(len(problem.names)))
+    state = _restored(file["state"], problem, found)
+    return Saved(
+        problem, found, random["seed"], desk, random["has_chosen"], random["generator"], state
+    )

@@ -1,0 +1,89 @@
+import choose_a_price
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import symbandit as sb
+
+
+def test_the_willingness_to_pay_data_reject_a_logit_in_the_bid():
+    """Kriström's (1990) survey, as totals by bid."""
+    bids = [100, 400, 700, 1000, 1500, 2000, 2500, 3000, 5000, 7000]
+    asked, yes = [60, 52, 60, 57, 64, 56, 53, 53, 62, 45], [51, 29, 33, 31, 25, 16, 21, 16, 21, 5]
+    problem = sb.Problem(
+        sb.each("expit(a + b*bid)", bid=bids),
+        dict.fromkeys("ab", ("-oo", "oo")),
+        family="bernoulli",
+    )
+    found = sb.check(problem, pd.DataFrame({"arm": bids, "count": asked, "sum": yes}))
+    assert (found.ok, found.dof) == (False, 8) and found.deviance == pytest.approx(30.86, abs=0.005)
+    assert found.p_value == pytest.approx(stats.chi2.sf(found.deviance, 8)) and "100" in found.arms
+    assert [*found.theta.values()] == pytest.approx([0.5206817, -0.0003656902], rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "truth", "count"),
+    [
+        ("three-arm", 0.5, 30),
+        ("three-arm", 2, 30),
+        ("three-arm", 3, 5),
+        ("classic", [0.5] * 4, 9),
+        ("logistic", [1, 0.03], 4),
+    ],
+)
+def test_the_false_alarm_rate(model, truth, count):
+    problem, rng, trials = sb.load(model), np.random.default_rng(0), 300
+    means = np.repeat([*map(float, sb.analyze(problem).at(truth).means.values())], count)
+    alarms = 0
+    for _ in range(trials):
+        rewards = (
+            rng.binomial(1, means) if problem.is_bernoulli else rng.normal(means, 2)
+        ).reshape(-1, count)
+        by_arm = np.full(len(rewards), count), rewards.mean(1), count * rewards.var(1)
+        alarms += (
+            sb.check(problem, sb.Tally(*map(problem.by_name, by_arm)), level=1e-9).p_value < 0.05
+        )
+    assert alarms <= stats.binom.isf(1e-6, trials, 0.05)
+
+
+def test_the_arm_that_is_off_is_named_even_if_it_has_most_data():
+    problem = sb.load("pricing")
+    means = {name: float(mean) for name, mean in sb.analyze(problem).at(0.4).means.items()}
+    found = sb.check(
+        problem,
+        sb.Tally(dict.fromkeys(means, 200) | {"0.7": 10**5}, means | {"0.7": 1.25 * means["0.7"]}),
+    )
+    assert not found.ok and found.arms == ("0.7",)
+
+
+def test_too_small_a_sigma_fails(three_arm):
+    found = sb.check(
+        three_arm,
+        sb.Tally(
+            {"arm1": 200, "arm2": 200}, {"arm1": 2, "arm2": 3}, {"arm1": 199 * 16, "arm2": 199 * 4}
+        ),
+    )
+    assert (found.ok, found.faults, found.arms) == (False, ("sigma",), ("arm1",))
+    assert found.sigma_ratio == pytest.approx(2.5**0.5)
+
+
+def test_the_guard_finds_an_arm_that_lies_above_its_formula(three_arm):
+    wrong = sb.Means({"arm1": 4.5, "arm2": 3.5, "arm3": 3})
+    result = sb.simulate(three_arm, [wrong, 0.5], ["guarded", "ts-theta-c"], 3000, 60)
+    found = (result["recommended"][:, 0] == "arm1").mean("run")
+    assert found[0] > 0.85 and found[1] < found[0] - 0.2
+    guarded, bare = result["regret"][:, 1, :, -1].median("run")
+    assert guarded < bare + 40
+
+
+def test_the_agent_says_when_it_drops_the_formulas(three_arm):
+    agent = sb.Agent(three_arm)
+    agent.observe(
+        sb.Tally({"arm1": 300, "arm2": 3000, "arm3": 300}, {"arm1": 4.5, "arm2": 3.5, "arm3": 3})
+    )
+    assert "without the formulas" in repr(agent.status()) and agent.choose() == "arm1"
+
+
+def test_the_price_example_runs_without_a_file():
+    assert choose_a_price.main().idxmax() in ("5000", "7000")

@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import symbandit as sb
+
+MEANS = np.array([2, 3.5, 3])
+
+
+def logged(chances, drift=0.0):
+    rng, rows = np.random.default_rng(0), len(chances)
+    arms = (rng.random((rows, 1)) > chances.cumsum(1)).sum(1)
+    rewards = rng.normal(MEANS[arms] + np.linspace(-drift, drift, rows), 2)
+    return pd.DataFrame(
+        {
+            "arm": [f"arm{k + 1}" for k in arms],
+            "reward": rewards,
+            "propensity": chances[np.arange(rows), arms],
+        }
+    )
+
+
+UNIFORM = logged(np.full((3000, 3), 1 / 3)).drop(columns="propensity")
+SHIFTING = logged(np.linspace([0.8, 0.1, 0.1], [0.1, 0.8, 0.1], 3000), drift=2)
+
+
+@pytest.mark.parametrize("log", [UNIFORM, SHIFTING], ids=["uniform", "shifting"])
+def test_replay_recovers_the_known_values(three_arm, log):
+    table = sb.replay(three_arm, log, ["uniform", "ts"])
+    known = (
+        3.5
+        - sb.simulate(three_arm, 0.5, ["uniform", "ts"], 3000, 200)["regret"][..., -1].mean("run")
+        / 3000
+    )
+    assert (abs(table["value"] - known.values) < 5 * table["se"]).all() and (
+        table["se"] < 0.15
+    ).all()
+
+
+@pytest.mark.parametrize(
+    ("log", "message"),
+    [
+        (SHIFTING.drop(columns="propensity"), "shares shift"),
+        (SHIFTING.assign(propensity=0.9), "They are wrong"),
+        (SHIFTING.assign(propensity=0), "row 0: the propensity is 0"),
+        (UNIFORM[:30], "needs 20 of each"),
+        (UNIFORM.query("arm != 'arm2'"), 'no reward of arm "arm2"'),
+        (sb.Tally({"arm1": 5}, {"arm1": 1}), "only totals"),
+    ],
+)
+def test_a_log_that_cannot_support_the_estimate_is_refused(three_arm, log, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.replay(three_arm, log)
