@@ -13,7 +13,7 @@ from symbandit.bayes.belief import believers
 from symbandit.bayes.model import joint_log_likelihood, numpyro_model
 from symbandit.bayes.prior import Prior, prior_of
 from symbandit.engine import keys
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, jit
 from symbandit.engine.engine import Engine
 from symbandit.engine.tally import TallyArrays
 from symbandit.problem.parts import Boxes
@@ -33,7 +33,7 @@ def _tempered(rng: Array, prior: Prior, log_likelihood: smc.LogDensity, shape: S
     return jnp.moveaxis(jax.lax.map(chain, jax.random.split(rng, shape[0])), 1, 0)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@jit("soon", static_argnums=(0, 1, 2, 3))
 def by_parts(
     engine: Engine, beta: float, shape: Shape, only_smc: bool, tally: TallyArrays, seed: Array
 ) -> Array:
@@ -59,7 +59,7 @@ def by_parts(
     return jnp.moveaxis(engine.by_param(draws), 0, -1)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@jit("soon", static_argnums=(0, 1))
 def from_prior(engine: Engine, count: int, seed: Array) -> Array:
     """Draws from the prior, a row each. Row i depends only on the seed and on i."""
     prior = prior_of(engine.problem, None, engine.problem.sigma_prior is not None)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from types import ModuleType
 from typing import Any
 
@@ -31,6 +31,7 @@ def _is_logistic(e: sp.Basic) -> bool:
     return bool(e.free_symbols) and isinstance(e.base - 1, sp.exp)
 
 
+@lru_cache(maxsize=4096)
 def for_arrays(expr: sp.Expr) -> sp.Expr:
     """A formula in the form that is best evaluated in floats."""
     return to_core(expr).replace(_is_logistic, lambda e: expit(-(e.base - 1).args[0]))

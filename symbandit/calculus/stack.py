@@ -1,6 +1,7 @@
 """Many formulas evaluated as one array. Those that differ only in their numbers share the work."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from symbandit.calculus.arrays import Backend
 from symbandit.calculus.intervals import intervals
 
 
+@lru_cache(maxsize=16_384)
 def _shape(expr: sp.Basic) -> tuple[Any, list[float]]:
     """The formula's tree with its numbers taken out, and those numbers."""
     if isinstance(expr, sp.Expr) and not expr.free_symbols:

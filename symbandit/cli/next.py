@@ -104,7 +104,11 @@ def next_arm(
 def _why(name: str, status: "Status", policy: str, chance: float) -> str:
     if name in status.owed:
         return "It has too little data to check its formula, so the guard gives it a pull."
-    how = policy if status.uses_formulas else "Without the formulas, Thompson sampling"
+    how = (
+        f"The policy {policy}"
+        if status.uses_formulas
+        else "Without the formulas, Thompson sampling"
+    )
     standing = "is a candidate" if name in status.candidates else "is no candidate by the formulas"
     return f"It {standing}. {how} picks it with a chance of {chance:.0%}."
 

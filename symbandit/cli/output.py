@@ -39,7 +39,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         found.add_row(*(Text(_cell(value)) for value in row))
     console = Console()
     console.width = console.width if console.is_terminal else 200
-    console.print(found)
+    with console.capture() as capture:
+        console.print(found)
+    print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n")
 
 
 def _cell(value: object) -> str:

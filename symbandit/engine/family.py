@@ -76,16 +76,17 @@ def _gamma(rng: Array, shape: Array) -> Array:
     JAX's sampler, which NumPyro's Beta calls, loops over single elements on a CPU.
     """
     d = shape - 1 / 3
+    small = d.astype(jnp.float32)
 
     def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         tries, found = carry
-        first, second = jax.random.split(jax.random.fold_in(rng, tries))
-        z = jax.random.normal(first, d.shape, jnp.float32).astype(float)
-        v = (1 + z / jnp.sqrt(9 * d)) ** 3
-        log_u = jnp.log(jax.random.uniform(second, d.shape, jnp.float32))
-        is_accepted = (v > 0) & (log_u < z**2 / 2 + d * (1 - v + jnp.log(v)))
-        return tries + 1, jnp.where((found == 0) & is_accepted, d * v, found)
+        u = jax.random.uniform(jax.random.fold_in(rng, tries), (2, *d.shape), jnp.float32, 2**-25)
+        w = jax.scipy.special.erfinv(2 * u[0] - 1) / jnp.sqrt(4.5 * small)
+        # Their test z²/2 + d(1 - v + log v), in a form that does not cancel in 32 bits.
+        series = -(w**4) * (1 / 4 - w / 5 + w**2 / 6 - w**3 / 7)
+        rest = jnp.where(abs(w) < 0.1, series, jnp.log1p(w) - w + w**2 / 2 - w**3 / 3)
+        return tries + 1, jnp.where(jnp.isnan(found) & (jnp.log(u[1]) < 3 * small * rest), w, found)
 
-    return jax.lax.while_loop(
-        lambda carry: (carry[1] == 0).any() & (carry[0] < 64), attempt, (0, jnp.zeros_like(d))
-    )[1]
+    start = 0, jnp.full_like(small, jnp.nan)
+    w = jax.lax.while_loop(lambda c: jnp.isnan(c[1]).any() & (c[0] < 64), attempt, start)[1]
+    return d * (1 + w.astype(float)) ** 3

@@ -67,9 +67,9 @@ def key(seed: Array | int) -> Array:
     return jax.random.key(seed, impl=_SPLITMIX)
 
 
-def stream(seed: Array | int, run: Array | int, purpose: Purpose) -> Array:
+def stream(seed: Array | int, run: Array | int, purpose: Purpose | Array) -> Array:
     """One run's key for one purpose. Fold the round into it."""
-    return jax.random.fold_in(jax.random.fold_in(key(seed), run), int(purpose))
+    return jax.random.fold_in(jax.random.fold_in(key(seed), run), purpose + 0)
 
 
 def as_key(rng: Any) -> Array:

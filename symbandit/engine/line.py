@@ -1,7 +1,7 @@
 """One continuous parameter as arrays: a band meets each monotone arc in one interval."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from symbandit.calculus.curve import Arc
 from symbandit.calculus.stack import Stack, take
 from symbandit.engine.backend import JAX, Array, constant
 from symbandit.engine.inverse import Inverse
-from symbandit.engine.reach import Reach, over_cells, rows_inside
+from symbandit.engine.reach import Reach, most, over_cells, rows_inside, work
 from symbandit.engine.values import Values
 from symbandit.exact.atlas import Chart, atlas
 from symbandit.exact.enclosure import Enclosure
@@ -60,22 +60,25 @@ class LoweredLine:
         self._moving.sort(key=owners.__getitem__)
         flat = [arc for arc in owners if not arc.direction]
         number = {arc: i for i, arc in enumerate(self._moving + flat)}
-        self._arc_of = np.array([[number[arc] for arc in chart.means] for chart in self.spans]).T
+        self._most = _MostByChart(
+            np.array([[number[arc] for arc in chart.means] for chart in self.spans])
+        )
         self._moving_arms, self._flat_arms = (
             np.array([owners[arc] for arc in arcs], int) for arcs in (self._moving, flat)
         )
         self._levels = np.array([float(arc.limits[0]) for arc in flat])
         self._inverse = Inverse(self._moving) if self._moving else None
         iterates = self._inverse is not None and self._inverse.iterates
-        self.cost = self.best.size + len(self._moving) * (200.0 if iterates else 5.0)
+        self.cost = len(self._moving) * (200.0 if iterates else 1.0)
         self._payoffs = _Payoffs([chart.payoffs[k] for k in arms for chart in self.spans])
 
     @cached_property
     def _limits(self) -> np.ndarray:
         """Means and utilities toward each chart's two ends: end, then quantity, arm and chart."""
+        limit = cache(lambda arc, x: float(arc.at(x)))  # charts share arcs and ends
         found = [
             [
-                [[float(arc.at(x)) for arc in arcs] for arcs in (chart.means, chart.payoffs)]
+                [[limit(arc, x) for arc in arcs] for arcs in (chart.means, chart.payoffs)]
                 for x in chart.cell
             ]
             for chart in self.spans + self.points
@@ -123,14 +126,39 @@ class LoweredLine:
             a, b = (self._inverse(take(edge, self._moving_arms)) for edge in (low, high))
             starts = jnp.concatenate([jnp.minimum(a, b), starts])
             stops = jnp.concatenate([jnp.maximum(a, b), stops])
-        left = jnp.maximum(self.ends[0], starts[self._arc_of].max(0))
-        right = jnp.minimum(self.ends[1], stops[self._arc_of].min(0))
+        left = jnp.maximum(self.ends[0], self._most(starts))
+        right = jnp.minimum(self.ends[1], -self._most(-stops))
         at = [self._payoffs(jnp.tile(x, len(low))).reshape(len(low), -1) for x in (left, right)]
         is_met, lowest, highest = left < right, jnp.minimum(*at), jnp.maximum(*at)
         if self.points:
             is_met = jnp.concatenate([is_met, rows_inside(self.point_means, low, high)])
             lowest, highest = (jnp.hstack([x, self.point_payoffs]) for x in (lowest, highest))
         return over_cells(is_met, self.best, lowest, highest)
+
+
+class _MostByChart:
+    """For each chart, the largest of the values of its arcs, one for each arm.
+
+    Neighbouring charts share most arcs, so those that span a whole block of charts are taken
+    once for the block. That keeps the work near the number of arms, not its square.
+    """
+
+    def __init__(self, arcs: np.ndarray) -> None:
+        uses = np.zeros((len(arcs), arcs.max() + 1), bool)
+        np.put_along_axis(uses, arcs, True, axis=1)
+        plans = []
+        for size in 2 ** np.arange(len(arcs).bit_length() + 1):
+            block = np.arange(len(arcs)) // size
+            shared = np.logical_and.reduceat(uses, np.arange(0, len(arcs), size))
+            plans.append((shared, block, uses & ~shared[block]))
+        self._shared, self._block, self._own = min(
+            plans, key=lambda plan: work(plan[0]) + work(plan[2]) + len(plan[0])
+        )
+
+    def __call__(self, values: Array) -> Array:
+        shared = most(values, self._shared, -jnp.inf)
+        shared = shared[self._block] if len(shared) > 1 else shared
+        return jnp.maximum(shared, most(values, self._own, -jnp.inf))
 
 
 class _Payoffs:

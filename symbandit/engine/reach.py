@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit.calculus.stack import take
 from symbandit.engine.backend import Array
 from symbandit.exact.enclosure import Enclosure
 
@@ -45,11 +46,27 @@ class Lowered(Protocol):
         """Each arm's mean and utility at points, which have the parameters on the first axis."""
 
 
+def work(mask: np.ndarray) -> int:
+    """The values that `most` looks at for this mask."""
+    return int(len(mask) * mask.sum(1).max())
+
+
+def most(values: Array, mask: np.ndarray, none: object) -> Array:
+    """For each row of a sparse mask, the largest of the marked values; `none` if it marks none."""
+    if not mask.any():
+        return jnp.full(len(mask), none)
+    columns = np.argsort(~mask, kind="stable")[:, : mask.sum(1).max()]
+    # A short row repeats its first column, which leaves its largest value as it is.
+    columns = np.where(np.take_along_axis(mask, columns, 1), columns, columns[:, :1]).T
+    found = take(values, columns[:, 0]).max()[None] if len(mask) == 1 else values[columns].max(0)
+    return found if mask.any(1).all() else jnp.where(mask.any(1), found, none)
+
+
 def over_cells(is_met: Array, best: np.ndarray, lowest: Array, highest: Array) -> Reach:
     """The Reach from cells with fixed best arms. The arrays are arms by cells."""
     top = jnp.where(best, lowest, -jnp.inf).max(0)
     return Reach(
-        (is_met & best).any(1),
+        most(is_met, best, False) if 8 * work(best) < best.size else (is_met & best).any(1),
         jnp.where(is_met, highest, -jnp.inf).max(1),
         jnp.where(is_met & best, highest, -jnp.inf).max(1),
         jnp.where(is_met, top, jnp.inf).min(),

@@ -1,5 +1,8 @@
 """A finite Θ as arrays."""
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -7,6 +10,8 @@ from symbandit.engine.backend import Array
 from symbandit.engine.reach import Reach, over_cells, rows_inside
 from symbandit.exact.enclosure import Enclosure
 from symbandit.problem.parts import Table
+
+_MANY_ROWS = 256
 
 
 class LoweredTable:
@@ -28,7 +33,20 @@ class LoweredTable:
 
     def reach(self, low: Array, high: Array) -> Reach:
         """The bounds, for open bands from `low` to `high`."""
-        return over_cells(rows_inside(self.means, low, high), self.best, self.payoffs, self.payoffs)
+        is_large = self.means.shape[1] >= _MANY_ROWS
+        is_met = self._inside_by_rank(low, high) if is_large else rows_inside(self.means, low, high)
+        return over_cells(is_met, self.best, self.payoffs, self.payoffs)
+
+    def _inside_by_rank(self, low: Array, high: Array) -> Array:
+        """A band is a range of ranks, and small integers compare several times faster than floats."""
+        ranks = self.means.argsort(1).argsort(1).astype(np.min_scalar_type(self.means.shape[1]))
+        first, stop = (
+            jax.vmap(partial(jnp.searchsorted, side=side))(np.sort(self.means), edge).astype(
+                ranks.dtype
+            )[:, None]
+            for edge, side in ((low, "right"), (high, "left"))
+        )
+        return ((first <= ranks) & (ranks < stop)).all(0)
 
     def values(self, theta: Array) -> tuple[Array, Array]:
         """Each arm's mean and utility at points of the table."""

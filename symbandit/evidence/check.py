@@ -1,7 +1,6 @@
 """Do the formulas, and σ, fit the data?"""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +9,7 @@ import numpy as np
 from jax.scipy.special import gammaincc
 from scipy import stats
 
-from symbandit.engine.backend import Array, in_float64
+from symbandit.engine.backend import Array, in_float64, jit
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.fit import Fit, best_fit, coarse_cover
@@ -74,7 +73,7 @@ def passes(engine: Engine, tally: TallyArrays, level: float) -> Array:
     )
 
 
-@partial(jax.jit, static_argnums=0)
+@jit("soon", static_argnums=0)
 def _examine(engine: Engine, tally: TallyArrays) -> tuple[Fit, Tests]:
     fit = best_fit(engine, tally, fine=True)
     return fit, tests(engine, tally, fit.means, fit.rank)

@@ -1,7 +1,6 @@
 """Confidence sets that pool all arms through the likelihood."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,7 +11,7 @@ import sympy as sp
 from symbandit.calculus import cells
 from symbandit.calculus.cells import Cell, Stretch
 from symbandit.data.tally import Tally
-from symbandit.engine.backend import Array, in_float64
+from symbandit.engine.backend import Array, in_float64, jit
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.tally import TallyArrays
 from symbandit.errors import number
@@ -54,7 +53,7 @@ class Likelihood(Sets):
         profile = Profile(engine, views, self._delta(tally))
         return profile.wins() <= profile.budget, state
 
-    @partial(jax.jit, static_argnums=(0, 1))
+    @jit("soon", static_argnums=(0, 1))
     def _look(self, engine: Engine, tally: TallyArrays) -> tuple[Array, Array, Enclosure, Array]:
         views = survey.thorough(engine, tally)
         profile = Profile(engine, views, self._delta(tally))

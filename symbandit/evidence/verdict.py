@@ -11,7 +11,7 @@ import numpy as np
 
 from symbandit.bayes.prior import is_available
 from symbandit.data.tally import Tally
-from symbandit.engine.backend import Array, in_float64, refresh
+from symbandit.engine.backend import Array, in_float64, jit, refresh
 from symbandit.engine.engine import Engine
 from symbandit.engine.tally import TallyArrays
 from symbandit.errors import listing, number
@@ -80,7 +80,7 @@ class Stopping:
             jnp.where(((found[:, 0] < 0) & (arms >= 0))[:, None], now, found), surveys, next_check
         )
 
-    @partial(jax.jit, static_argnums=(0, 1))
+    @jit("soon", static_argnums=(0, 1))
     def _winners(self, engine: Engine, tally: TallyArrays) -> tuple[Array, Array]:
         first = pairwise.winner(engine, tally, self.delta / 2, self.margin)
         if not is_available(engine.problem):

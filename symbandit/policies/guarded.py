@@ -42,8 +42,7 @@ class _Guard:
     trickle: float
     level: float
 
-    @compiled
-    def checked(self, engine: Engine, watch: Watch, tally: TallyArrays) -> Watch:
+    def _checked(self, engine: Engine, watch: Watch, tally: TallyArrays) -> Watch:
         def renew(_: Watch, tally: TallyArrays) -> Watch:
             return Watch(check.passes(engine, tally, self.level), Stamp(tally.counts, tally.sums))
 
@@ -54,6 +53,7 @@ class _Guard:
             tally,
         )
 
+    @compiled
     def due(self, engine: Engine, tally: TallyArrays) -> Array:
         """The arms that are owed a pull. One that looks better than the most pulled is owed more."""
         quota = self.trickle * jnp.sqrt(tally.pulls.sum()) * min(1, 10 / engine.n_arms)
@@ -67,7 +67,7 @@ class _Guard:
     def narrow(
         self, engine: Engine, watch: Watch, tally: TallyArrays, allowed: Array, rng: Array
     ) -> tuple[Array, Watch]:
-        watch, rng = self.checked(engine, watch, tally), jax.random.fold_in(rng, 2**31)
+        watch, rng = self._checked(engine, watch, tally), jax.random.fold_in(rng, 2**31)
         index = -tally.pulls
         if not engine.problem.utility_needs_theta:
             squares, spare = (x.sum() for x in check.scatter(engine, tally))
@@ -100,6 +100,7 @@ class Guarded(Wrapper):
     policy: Any = "ts-theta-c"
     trickle: float = 0.15
     level: float = check.LEVEL
+    reads_squares = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -126,10 +127,6 @@ class Guarded(Wrapper):
     def init(self, engine: Engine) -> GuardedState:
         return GuardedState(self.policy.init(engine), Watch(np.True_, Stamp.never(engine.n_arms)))
 
-    def trusts_formulas(self, engine: Engine, state: GuardedState, tally: TallyArrays) -> Array:
-        """Whether the next choice will use the formulas."""
-        return self._guard.checked(engine, state.watch, tally).fits
-
     def due(self, engine: Engine, tally: TallyArrays) -> Array:
         """The arms that the trickle owes a pull."""
         return self._guard.due(engine, tally)
@@ -143,6 +140,4 @@ class Guarded(Wrapper):
 
     def recommend(self, engine: Engine, state: GuardedState, tally: TallyArrays) -> Array:
         trusted = self.policy.recommend(engine, state.inner, tally)
-        return jnp.where(
-            self.trusts_formulas(engine, state, tally), trusted, looks_best(engine, tally, True)
-        )
+        return jnp.where(state.watch.fits, trusted, looks_best(engine, tally, True))

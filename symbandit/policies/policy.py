@@ -29,6 +29,7 @@ class Policy:
 
     traceable: bool = False
     uses_prior: bool = False
+    reads_squares: bool = False
     short = ""
 
     def __init_subclass__(cls) -> None:
@@ -95,7 +96,7 @@ class Own(Policy):
     def __init__(self, own: Any) -> None:
         self.own = own
         self.traceable = getattr(own, "traceable", False) is True
-        self.uses_prior = getattr(own, "uses_prior", True)
+        self.uses_prior, self.reads_squares = getattr(own, "uses_prior", True), True
 
     @property
     def name(self) -> str:

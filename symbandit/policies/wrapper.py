@@ -21,6 +21,7 @@ class Wrapper(Policy):
 
         inner = resolve(self.policy)
         vars(self).update(policy=inner, traceable=inner.traceable, uses_prior=inner.uses_prior)
+        vars(self).update(reads_squares=self.reads_squares or inner.reads_squares)
 
     @property
     def is_built_in(self) -> bool:

@@ -104,8 +104,7 @@ class Agent:
         """
         count = 1 if n is None else whole_number("n", n, 1, MAX_BATCH)
         packed, state, arms = self._planner.plan(self._ready(among), self._state, self._rng, count)
-        chosen = packed[3] - self._packed[3]
-        if chosen @ packed[-1] != count:
+        if not all(0 <= k < packed.shape[1] and Desk(*packed).allowed[k] for k in set(arms)):
             raise InputError(f"{self.policy.name}.choose returned an arm that was not allowed.")
         self._packed, self._state, self._has_chosen = packed, state, True
         return self.problem.names[arms[0]] if n is None else [self.problem.names[k] for k in arms]
@@ -164,7 +163,8 @@ class Agent:
     @in_float64
     def probabilities(self, among: Any = None) -> dict[str, float]:
         """Each arm's chance of being the next choice, from some thousands of trial choices."""
-        arms = self._planner.sample(self._ready(among), self._state, self._rng)
+        trials = 10_240 if self.policy.traceable else 2_000
+        arms = self._planner.plan(self._ready(among), self._state, self._rng, trials, True).arms
         return self.problem.by_name(
             (np.bincount(arms, minlength=len(self.problem.names)) / len(arms)).tolist()
         )
@@ -172,7 +172,8 @@ class Agent:
     @in_float64
     def status(self) -> Status:
         """The tally, the confidence set, why each other arm is out, and the model check."""
-        return Status(self.engine, self.policy, self._state, self._desk.tally)
+        state = self._planner.plan(self._ready(None), self._state, self._rng, 1, True).state
+        return Status(self.engine, self.policy, state, self._desk.tally)
 
     def verdict(self, delta: float = 0.05, margin: float = 0) -> Verdict:
         """Whether the experiment may stop. It is wrong at most `delta` of the time, however often you ask.

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.engine import keys
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, jit
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import Purpose
 from symbandit.engine.tally import TallyArrays
@@ -18,7 +18,6 @@ from symbandit.run.job import Job, Outcome, Report, Rules
 from symbandit.run.truth import Pool, Source, reward
 
 _ROUNDS_A_CALL = 10_000
-_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 
 
 class Run(NamedTuple):
@@ -40,8 +39,8 @@ class Loop:
 
     def __init__(self, rules: Rules) -> None:
         self.rules, self.engine = rules, engine_of(rules.problem)
-        self.advance = jax.jit(self._advance, donate_argnums=0, compiler_options=_OPTIONS)
-        self.finish = jax.jit(self._finish)
+        self.advance = jit("fast", donate_argnums=0)(self._advance)
+        self.finish = jit("soon")(self._finish)
 
     def start(self, count: int) -> Run:
         """So many runs before their first round."""
@@ -70,6 +69,8 @@ class Loop:
 
     def _learn(self, run: Run, arm: Array, earned: Array, rng: Array, t: Array) -> Run:
         tally = run.tally.observed(arm, earned)
+        if not (self.rules.policy.reads_squares or self.rules.stopping):
+            tally = tally._replace(squares=run.tally.squares)
         rng = jax.random.fold_in(rng, t)
         state = self.rules.policy.update(
             self.engine, run.state, tally, arm.astype(int), earned, rng

@@ -1,7 +1,7 @@
 """The live agent's choices, on the simulator's own policy functions and random keys."""
 
 import copy
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,15 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.engine import keys
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, jit
 from symbandit.engine.engine import Engine
 from symbandit.engine.keys import Purpose
 from symbandit.engine.tally import TallyArrays
 from symbandit.policies.policy import Policy, State
 
-_AT_ONCE = 1024
-_SAMPLES = 10_240
-_PLAIN_SAMPLES = 2_000
+_AT_ONCE = 128
 
 
 class Desk(NamedTuple):
@@ -52,53 +50,61 @@ class Desk(NamedTuple):
         return self._replace(pending=self.pending + is_chosen, owed=owed)
 
 
+class Plan(NamedTuple):
+    """Some choices, with the packed desk and the policy's state after them."""
+
+    packed: np.ndarray
+    state: State
+    arms: list[int]
+
+
 class Planner:
     """For a traceable policy. Round t's key is that of the simulator's run 0."""
 
     def __init__(self, engine: Engine, policy: Policy) -> None:
         self.engine, self.policy = engine, policy
-        self._one, self._many, self._sample = map(jax.jit, (self._step, self._steps, self._draws))
-        self._learn = jax.jit(self._update)
+        self._choose, self._learn = jit("soon")(self._choices), jit("soon")(self._update)
 
-    def choose(self, desk: Desk, state: State, rng: Array) -> tuple[Array, State]:
-        """One choice with the given key or generator."""
-        return self.policy.choose(
-            self.engine, state, desk.tally, desk.narrowed(jnp if self.policy.traceable else np), rng
-        )
+    def _choices(
+        self, packed: Array, state: State, seed: Array, count: Array, trial: Array
+    ) -> tuple[Array, State]:
+        """Choices in a row, or from number `trial` on, trials of the next one: one program for both.
 
-    def _step(self, packed: Array, state: State, seed: Array) -> tuple[Array, State]:
-        desk = Desk(*packed)
-        rng = jax.random.fold_in(
-            keys.stream(seed, 0, Purpose.CHOOSE), desk.tally.pulls.sum().astype(int)
-        )
-        arm, state = self.choose(desk, state, rng)
-        return jnp.stack(desk.after(jnp, arm)), state
+        The arms follow the packed desk in one array, since each array that leaves costs time.
+        """
+        is_trial = trial >= 0
 
-    def _steps(
-        self, packed: Array, state: State, seed: Array, count: Array
-    ) -> tuple[Array, State, Array]:
         def step(i: Array, carry: tuple[Array, State, Array]) -> tuple[Array, State, Array]:
-            packed, state = self._step(carry[0], carry[1], seed)
-            return packed, state, carry[2].at[i].set(Desk(*(packed - carry[0])).pending.argmax())
+            desk, before = Desk(*carry[0]), carry[1]
+            stream = keys.stream(seed, 0, jnp.where(is_trial, Purpose.LOOK, Purpose.CHOOSE))
+            rng = jax.random.fold_in(
+                stream, jnp.where(is_trial, trial + i, desk.tally.pulls.sum().astype(int))
+            )
+            arm, state = self.policy.choose(
+                self.engine, before, desk.tally, desk.narrowed(jnp), rng
+            )
+            if not self.policy.is_built_in:  # a built-in's choice only brings its caches up to date
+                state = jax.tree.map(partial(jnp.where, is_trial & (count > 1)), before, state)
+            after = jnp.where(is_trial, carry[0], jnp.stack(desk.after(jnp, arm)))
+            return after, state, carry[2].at[i].set(arm)
 
-        done: tuple[Array, State, Array] = jax.lax.fori_loop(
-            0, count, step, (packed, state, jnp.zeros(_AT_ONCE, int))
+        packed, state, arms = jax.lax.fori_loop(
+            0, count, step, (packed, state, jnp.zeros(_AT_ONCE))
         )
-        return done
+        return jnp.concatenate([packed.ravel(), arms]), state
 
     def plan(
-        self, packed: np.ndarray, state: State, seed: Any, count: int
-    ) -> tuple[np.ndarray, State, list[int]]:
-        """So many choices, each made with the earlier ones pending."""
-        if count == 1:
-            new, state = self._one(packed, state, seed)
-            new = np.array(new)
-            return new, state, [int((new[3] - packed[3]).argmax())]
+        self, packed: np.ndarray, state: State, seed: Any, count: int, is_trial: bool = False
+    ) -> Plan:
+        """So many choices, each made with the earlier ones pending; or so many trials of one."""
         arms: list[int] = []
         for done in range(0, count, _AT_ONCE):
-            packed, state, found = self._many(packed, state, seed, min(_AT_ONCE, count - done))
-            arms += np.asarray(found)[: count - done].tolist()
-        return np.array(packed), state, arms
+            size = min(_AT_ONCE, count - done)
+            found, state = self._choose(packed, state, seed, size, done if is_trial else -1)
+            found = np.array(found)
+            packed = found[:-_AT_ONCE].reshape(packed.shape)
+            arms += found[-_AT_ONCE:][:size].astype(int).tolist()
+        return Plan(packed, state, arms)
 
     def _update(
         self, state: State, tally: TallyArrays, arm: Array, reward: Array, seed: Array
@@ -110,42 +116,28 @@ class Planner:
         """The state after a reward that the tally includes."""
         return self._learn(state, tally, arm, reward, seed)
 
-    def _draws(self, packed: Array, state: State, seed: Array) -> Array:
-        if self.policy.is_built_in:  # their choices only bring caches up to date: do that once
-            _, state = self._step(packed, state, seed)
-        rngs = jax.random.split(keys.stream(seed, 0, Purpose.LOOK), _SAMPLES)
-        return jax.lax.map(
-            lambda rng: self.choose(Desk(*packed), state, rng)[0], rngs, batch_size=64
-        )
-
-    def sample(self, packed: np.ndarray, state: State, seed: Any) -> np.ndarray:
-        """The next choice under many other keys."""
-        return np.asarray(self._sample(packed, state, seed))
-
 
 class PlainPlanner(Planner):
     """For a policy that is not traceable. Its `seed` is a NumPy Generator."""
 
     def plan(
-        self, packed: np.ndarray, state: State, seed: Any, count: int
-    ) -> tuple[np.ndarray, State, list[int]]:
+        self, packed: np.ndarray, state: State, seed: Any, count: int, is_trial: bool = False
+    ) -> Plan:
         desk, arms = Desk(*packed.copy()), []
+        start, rng = (self.policy, state), copy.deepcopy(seed) if is_trial else seed
         for _ in range(count):
-            arm, state = self.choose(desk, state, seed)
+            policy, state = (
+                copy.deepcopy(start, {id(self.engine): self.engine})
+                if is_trial
+                else (self.policy, state)
+            )
+            arm, state = policy.choose(self.engine, state, desk.tally, desk.narrowed(np), rng)
             arms.append(int(arm))
-            desk = desk.after(np, arms[-1])
-        return np.array(desk), state, arms
+            desk = desk if is_trial else desk.after(np, arms[-1])
+        return Plan(np.array(desk), state, arms)
 
     def learn(self, state: State, tally: TallyArrays, arm: int, reward: float, seed: Any) -> State:
         return self.policy.update(self.engine, state, tally, arm, reward, seed)
-
-    def sample(self, packed: np.ndarray, state: State, seed: Any) -> np.ndarray:
-        rng, arms = copy.deepcopy(seed), []
-        for _ in range(_PLAIN_SAMPLES):
-            policy, own = copy.deepcopy((self.policy, state), {id(self.engine): self.engine})
-            desk = Desk(*packed.copy())
-            arms.append(int(policy.choose(self.engine, own, desk.tally, desk.narrowed(np), rng)[0]))
-        return np.array(arms)
 
 
 _shared = lru_cache(maxsize=64)(Planner)

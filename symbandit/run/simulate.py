@@ -160,7 +160,7 @@ def _blocks(engine: Engine, policy: Policy, lanes: int, batch: int) -> np.ndarra
     """
     if not policy.traceable:
         return np.arange(lanes)[:, None]
-    numbers = sum(map(np.size, jax.tree.leaves(policy.init(engine)))) + 16 * engine.n_arms + batch
+    numbers = sum(map(np.size, jax.tree.leaves(policy.init(engine)))) + 40 * engine.n_arms + batch
     most = int(np.clip(200_000 // numbers, 8, 512))
     count = 2 * math.ceil(lanes / most / 2) if lanes > 8 else 1
     width = math.ceil(lanes / count / 8) * 8 if lanes > 64 else math.ceil(lanes / count)

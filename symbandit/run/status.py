@@ -18,7 +18,7 @@ _SUSPECTS = 3
 
 
 class Status(Report):
-    """A look at an agent.
+    """A look at an agent, whose `state` is that after a trial choice.
 
     Attributes:
         tally: What has been observed, and what is pending.
@@ -39,7 +39,7 @@ class Status(Report):
             if isinstance(policy, Competitive):
                 self._sets = policy.sets
             if isinstance(policy, Guarded):
-                self.uses_formulas = bool(policy.trusts_formulas(engine, state, arrays))
+                self.uses_formulas = bool(state.watch.fits)
                 self.owed = tuple(
                     problem.names[k] for k in np.flatnonzero(policy.due(engine, arrays))
                 )

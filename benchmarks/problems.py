@@ -1,0 +1,44 @@
+"""The problems that the benchmarks time, each with a truth."""
+
+import numpy as np
+
+import symbandit as sb
+
+
+def no_inverse(arms):
+    """A bump on a slope: no arm's inverse has a closed form."""
+    shape = "exp(-(theta - centre)^2/8) + theta/40"
+    centres = np.linspace(0.5, 9.5, arms).round(3)
+    return sb.Problem(sb.each(shape, centre=centres), {"theta": (0, 10)}, sigma=0.5), 4.3
+
+
+def prices(arms):
+    shape, prices = "price*(1 - theta*price)^2", np.linspace(0.4, 1, arms).round(4)
+    return sb.Problem(sb.each(shape, price=prices), {"theta": (0.2, 1)}, sigma=0.1), 0.4
+
+
+def bumps(arms):
+    """Bumps over a hidden age. Their inverses are closed forms."""
+    centres = np.linspace(10, 70, arms).round(2)
+    shape = "1 + 4*exp(-((age - centre)/15)^2)"
+    return sb.Problem(sb.each(shape, centre=centres), {"age": (5, 80)}, sigma=1), 31
+
+
+def table(types, arms):
+    means = np.random.default_rng(0).normal(3.5, 0.5, (types, arms))
+    return sb.Problem.from_table(means, sigma=1), 0
+
+
+def linear(params, arms):
+    names = [f"w{i}" for i in range(params)]
+    features = np.random.default_rng(0).normal(size=(arms, params)).round(2)
+    formulas = [" + ".join(map("{}*{}".format, row, names)) for row in features]
+    return sb.Problem(formulas, dict.fromkeys(names, (-1, 1)), sigma=1), np.linspace(
+        -0.5, 0.7, params
+    )
+
+
+def two_parameters():
+    """The Emax curve less a quadratic side effect, on five doses."""
+    arms = sb.each("emax*dose/(ed50 + dose) - dose^2/50", dose=[0.5, 1, 2, 3, 5])
+    return sb.Problem(arms, {"emax": (0, 3), "ed50": (0.1, 5)}, sigma=0.5), [1, 1]
