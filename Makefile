@@ -3,13 +3,16 @@ VENV ?= .venv
 EXTRAS ?= dev
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-docs lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/figure5.py out/figure5.png
 
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile $(TESTS)
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+test-docs: $(VENV)/.installed
+	$(BIN)/python -m pytest -q -n 2 -m docs
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -16,7 +16,7 @@ CASES = ("the model is right", "the model is a little wrong", "σ is half the tr
 
 
 def truths(problem):
-    """Means at values of θ from the prior; the same, each moved at random; and with double noise."""
+    """Means at values of θ from the prior; the same moved at random; and with double noise."""
     means = np.asarray(sb.posterior(problem, sb.Tally(), draws=TRUTHS)["prior"]["mean"][0])
     errors = np.random.default_rng(0).normal(0, 0.25, means.shape)
     if problem.is_bernoulli:

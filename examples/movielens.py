@@ -17,10 +17,26 @@ import xarray as xr
 
 import symbandit as sb
 
-GENRES = (
-    "Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir "
-    "Horror Musical Mystery Romance Sci-Fi Thriller War Western"
-).split()
+GENRES = [
+    "Action",
+    "Adventure",
+    "Animation",
+    "Children's",
+    "Comedy",
+    "Crime",
+    "Documentary",
+    "Drama",
+    "Fantasy",
+    "Film-Noir",
+    "Horror",
+    "Musical",
+    "Mystery",
+    "Romance",
+    "Sci-Fi",
+    "Thriller",
+    "War",
+    "Western",
+]
 AGE_BANDS = [0, 18, 25, 35, 45, 50, 56, 200]  # those of MovieLens 1M
 POLICIES = ["ucb", "ucb-c", "ts", "ts-c"]
 

@@ -1,47 +1,119 @@
-"""Structured bandits from formulas: exact confidence sets, analysis, and fast policies."""
+"""Structured bandits from formulas: exact confidence sets, analysis, and fast policies.
+
+A name's module is imported when the name is first used, so that `import symbandit` is instant.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-_HOMES = {
-    "errors": ["InputError"],
-    "data.tally": ["Tally"],
-    "data.log": ["read_log"],
-    "data.tables": ["estimate_table"],
-    "problem.problem": ["Problem"],
-    "problem.arms": ["each"],
-    "problem.model_file": ["load"],
-    "exact.analysis": ["analyze"],
-    "bayes.model": ["numpyro_model"],
-    "bayes.posterior": ["posterior"],
-    "policies.theta_thompson": ["ThetaThompson"],
-    "evidence.check": ["check"],
-    "evidence.likelihood": ["Likelihood"],
-    "policies.guarded": ["Guarded"],
-    "policies.identify": ["Identify"],
-    "policies.ossb": ["OSSB"],
-    "run.agent": ["Agent"],
-    "run.replay": ["replay"],
-    "run.users": ["next_arms"],
-    "evidence.bands": ["Bands"],
-    "evidence.confidence": ["confidence_set"],
-    "policies.competitive": ["Competitive"],
-    "policies.kl_ucb": ["KLUCB"],
-    "policies.thompson": ["Thompson"],
-    "policies.ucb": ["UCB"],
-    "policies.ucb_s": ["UCBS"],
-    "policies.uniform": ["Uniform"],
-    "run.simulate": ["simulate"],
-    "run.summary": ["summary"],
-    "run.truth": ["Means", "Resample"],
+if TYPE_CHECKING:
+    from symbandit import plot
+    from symbandit.bayes.model import numpyro_model
+    from symbandit.bayes.posterior import posterior
+    from symbandit.data.log import read_log
+    from symbandit.data.tables import estimate_table
+    from symbandit.data.tally import Tally
+    from symbandit.errors import InputError
+    from symbandit.evidence.bands import Bands
+    from symbandit.evidence.check import check
+    from symbandit.evidence.confidence import confidence_set
+    from symbandit.evidence.likelihood import Likelihood
+    from symbandit.exact.analysis import analyze
+    from symbandit.policies.competitive import Competitive
+    from symbandit.policies.guarded import Guarded
+    from symbandit.policies.identify import Identify
+    from symbandit.policies.kl_ucb import KLUCB
+    from symbandit.policies.ossb import OSSB
+    from symbandit.policies.theta_thompson import ThetaThompson
+    from symbandit.policies.thompson import Thompson
+    from symbandit.policies.ucb import UCB
+    from symbandit.policies.ucb_s import UCBS
+    from symbandit.policies.uniform import Uniform
+    from symbandit.problem.arms import each
+    from symbandit.problem.model_file import load
+    from symbandit.problem.problem import Problem
+    from symbandit.run.agent import Agent
+    from symbandit.run.replay import replay
+    from symbandit.run.simulate import simulate
+    from symbandit.run.summary import summary
+    from symbandit.run.truth import Means, Resample
+    from symbandit.run.users import next_arms
+
+_MODULES = {
+    "numpyro_model": "bayes.model",
+    "posterior": "bayes.posterior",
+    "read_log": "data.log",
+    "estimate_table": "data.tables",
+    "Tally": "data.tally",
+    "InputError": "errors",
+    "Bands": "evidence.bands",
+    "check": "evidence.check",
+    "confidence_set": "evidence.confidence",
+    "Likelihood": "evidence.likelihood",
+    "analyze": "exact.analysis",
+    "Competitive": "policies.competitive",
+    "Guarded": "policies.guarded",
+    "Identify": "policies.identify",
+    "KLUCB": "policies.kl_ucb",
+    "OSSB": "policies.ossb",
+    "ThetaThompson": "policies.theta_thompson",
+    "Thompson": "policies.thompson",
+    "UCB": "policies.ucb",
+    "UCBS": "policies.ucb_s",
+    "Uniform": "policies.uniform",
+    "each": "problem.arms",
+    "load": "problem.model_file",
+    "Problem": "problem.problem",
+    "Agent": "run.agent",
+    "replay": "run.replay",
+    "simulate": "run.simulate",
+    "summary": "run.summary",
+    "Means": "run.truth",
+    "Resample": "run.truth",
+    "next_arms": "run.users",
 }
-_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-__all__ = [*_HOME_OF, "plot"]
+__all__ = [
+    "KLUCB",
+    "OSSB",
+    "UCB",
+    "UCBS",
+    "Agent",
+    "Bands",
+    "Competitive",
+    "Guarded",
+    "Identify",
+    "InputError",
+    "Likelihood",
+    "Means",
+    "Problem",
+    "Resample",
+    "Tally",
+    "ThetaThompson",
+    "Thompson",
+    "Uniform",
+    "analyze",
+    "check",
+    "confidence_set",
+    "each",
+    "estimate_table",
+    "load",
+    "next_arms",
+    "numpyro_model",
+    "plot",
+    "posterior",
+    "read_log",
+    "replay",
+    "simulate",
+    "summary",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return importlib.import_module("symbandit.plot")
-    if name not in _HOME_OF:
+    if name not in __all__:
         raise AttributeError(f"module 'symbandit' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"symbandit.{_HOME_OF[name]}"), name)
+    module = importlib.import_module(f"symbandit.{_MODULES.get(name, name)}")
+    return getattr(module, name) if name in _MODULES else module
+
+
+def __dir__() -> list[str]:
+    return __all__

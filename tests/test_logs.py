@@ -8,7 +8,7 @@ import symbandit as sb
 
 NAMES = ["0.50", "NA", "None", "=big [red]deal"]
 CLEAN = "arm,reward\n0.50,1.5\nNA,-2.25\nNone,1234.5\n0.50,2.5\nNA,\n"
-MODEL = f"sigma = 1000\n[params]\ntheta = [0, 1]\n[arms]\n" + "".join(
+MODEL = "sigma = 1000\n[params]\ntheta = [0, 1]\n[arms]\n" + "".join(
     f'"{name}" = "{k}*theta"\n' for k, name in enumerate(NAMES)
 )
 

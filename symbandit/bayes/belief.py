@@ -25,7 +25,7 @@ from symbandit.exact.enclosure import Enclosure
 
 
 class Atoms(NamedTuple):
-    """Cells or particles, on the last axis, with their means and their log weight before the data."""
+    """Cells or particles, on the last axis, with their means and log weights."""
 
     low: Array
     high: Array
@@ -78,6 +78,13 @@ class Believer:
         found = part_log_likelihood(self.engine, self.g, means, tally, self.beta)
         return jnp.where(found > -1e30, found, -1e30)
 
+    def _means(self, z: Array) -> Array:
+        return self.part.values(self.prior.theta(z))[0]
+
+    def fit_of(self, tally: TallyArrays) -> smc.LogDensity:
+        """The log likelihood of one point's coordinates."""
+        return lambda z: self.log_likelihood(self._means(z[:, None]), tally)[0]
+
     def lay(self, tally: TallyArrays, rng: Array, fine: bool = False) -> Atoms:
         """Atoms for this tally; many more if `fine`."""
         return self.first_atoms
@@ -119,7 +126,8 @@ class Believer:
 
     def _blank(self, count: int) -> Belief:
         arms, params = len(self.engine.arms[self.g]), len(self.engine.params[self.g])
-        atoms = Atoms(*np.zeros((2, params, count)), np.zeros((arms, count)), np.zeros(count))
+        corners = np.zeros((params, count))
+        atoms = Atoms(corners, corners, np.zeros((arms, count)), np.zeros(count))
         return Belief(atoms, Stamp.never(arms))
 
 
@@ -155,20 +163,13 @@ class _OnLine(Believer):
 
 
 class _OnBoxes(Believer):
-    """Particles from tempered SMC. A draw starts at one of them and takes a few Metropolis steps."""
+    """Particles from tempered SMC. A draw takes a few Metropolis steps from one of them."""
 
     _PARTICLES = 256
     _MOVES = 4
 
     def init(self) -> Belief:
         return self._blank(self._PARTICLES)
-
-    def _means(self, z: Array) -> Array:
-        return self.part.values(self.prior.theta(z))[0]
-
-    def fit_of(self, tally: TallyArrays) -> smc.LogDensity:
-        """The log likelihood of one point's coordinates."""
-        return lambda z: self.log_likelihood(self._means(z[:, None]), tally)[0]
 
     def lay(self, tally: TallyArrays, rng: Array, fine: bool = False) -> Atoms:
         moves = 4 + 2 * len(self.engine.params[self.g])

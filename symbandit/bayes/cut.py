@@ -64,7 +64,7 @@ def _bounds(low: Any, high: Any) -> constraints.Constraint:
     return constraints.less_than(high) if np.isfinite(high).all() else constraints.real
 
 
-class Cut(dist.Distribution):  # type: ignore[misc]
+class Cut(dist.Distribution):
     """A continuous distribution on ranges; uniform if `base` is None.
 
     Its density is the base's own. Its masses and draws come from a fine table of that density.
@@ -107,7 +107,7 @@ class Cut(dist.Distribution):  # type: ignore[misc]
         centre, spread = np.median(draws), np.subtract(*np.percentile(draws, [75, 25]))
         body = centre + spread * np.sinh(np.linspace(-8, 8, 4001))
         around = np.r_[ends, centre][:, None] + np.r_[steps, -steps]
-        even = np.linspace(ends[0], ends[-1], 1001) if len(ends) else []
+        even = np.linspace(ends[0], ends[-1], 1001) if len(ends) else ends
         return np.r_[ends, draws, body, around.ravel(), even]
 
     @property
@@ -149,7 +149,7 @@ class Cut(dist.Distribution):  # type: ignore[misc]
         )
 
 
-class CutJoint(dist.Distribution):  # type: ignore[misc]
+class CutJoint(dist.Distribution):
     """A distribution of several continuous parameters, cut to their ranges by rejection."""
 
     def __init__(self, base: Any, domains: list[Domain]) -> None:

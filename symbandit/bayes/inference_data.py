@@ -37,7 +37,7 @@ def inference_data(
     }:
         raise InputError(f'The draws use the name "{name}" themselves. Rename that parameter.')
     arms, counts, sums = _rows(records, points[..., 0].size)
-    groups: dict[str, xr.Dataset] = {}
+    groups: dict[str, Any] = {}
     for name, draws in (("prior", from_prior), ("posterior", points)):
         columns = np.moveaxis(draws, -1, 0)
         means, payoffs = (

@@ -97,7 +97,7 @@ def _checked(points: np.ndarray, diverging: np.ndarray | None) -> dict[str, Any]
     divergences = 0 if diverging is None else int(diverging.sum())
     draws = points.shape[1]
     is_mixed = r_hat < 1.01 + 10 / draws and size > min(100, draws / 4) * len(points)
-    if divergences or not is_mixed or np.ptp(points) == 0 and diverging is not None:
+    if divergences or not is_mixed or (np.ptp(points) == 0 and diverging is not None):
         remedy = (
             'Use method="smc", which weighs modes.' if diverging is not None else "Raise draws."
         )

@@ -54,7 +54,9 @@ def by_parts(
             atoms = believer.weighed(believer.lay(tally, own, fine=True), tally)
             one = partial(believer.draw, atoms, tally)
             draws.append(
-                jax.vmap(one, out_axes=1)(jax.random.split(own, np.prod(shape))).reshape(-1, *shape)
+                jax.vmap(one, out_axes=1)(jax.random.split(own, shape[0] * shape[1])).reshape(
+                    -1, *shape
+                )
             )
     return jnp.moveaxis(engine.by_param(draws), 0, -1)
 

@@ -18,7 +18,7 @@ Backend = tuple[ModuleType, ModuleType]
 NUMPY: Backend = (np, scipy.special)
 
 
-class expit(sp.Function):  # type: ignore[misc]
+class expit(sp.Function):
     """1 / (1 + exp(-u)) as one operation, which cannot overflow."""
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:

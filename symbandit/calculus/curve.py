@@ -69,7 +69,10 @@ class Arc:
             values.has_low and taken.low < values.low,
             values.has_high and values.high < taken.high,
         )
-        return Stretch(*(low, high)[:: self.direction], *closed[:: self.direction]).cells()
+        rising = self.direction > 0
+        return (
+            Stretch(low, high, *closed) if rising else Stretch(high, low, closed[1], closed[0])
+        ).cells()
 
 
 class Curve:

@@ -43,8 +43,8 @@ def add(*terms: Span) -> Span:
     """The range of a sum."""
     lows, highs = zip(*terms, strict=True)
     return Span(
-        sum(lows).lower() if all(map(arb.is_finite, lows)) else MINUS_INFINITY,
-        sum(highs).upper() if all(map(arb.is_finite, highs)) else INFINITY,
+        sum(lows, arb(0)).lower() if all(map(arb.is_finite, lows)) else MINUS_INFINITY,
+        sum(highs, arb(0)).upper() if all(map(arb.is_finite, highs)) else INFINITY,
     )
 
 

@@ -61,9 +61,9 @@ def keeps_sign(expr: sp.Expr, end: Real, inner: Real, depth: int = 3) -> bool:
             return False
         terms = sp.Add.make_args(g)
         lead = max(terms, key=lambda term: abs(balls.value(term, inner.ball)).mid())
-        if depth and len(terms) > 1 and keeps_sign(lead, end, inner, depth - 1):
-            if add(*(bounds(_ratio(term, lead)) for term in terms)).sign:
-                return True
+        has_lead = depth and len(terms) > 1 and keeps_sign(lead, end, inner, depth - 1)
+        if has_lead and add(*(bounds(_ratio(term, lead)) for term in terms)).sign:
+            return True
         last = monotone_limit(g)
         first = balls.sign(balls.value(g, inner.ball))
         return last is not None and first != 0 and first * balls.sign(last.ball) >= 0

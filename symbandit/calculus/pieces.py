@@ -16,7 +16,7 @@ from symbandit.calculus.signs import signs
 Piece = tuple[Cell, sp.Expr]
 
 
-class Gap(sp.Dummy):  # type: ignore[misc]
+class Gap(sp.Dummy):
     """Stands for the formula where it has no value. Its name is the cause."""
 
 

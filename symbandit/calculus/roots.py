@@ -147,10 +147,14 @@ def _descend(expr: sp.Expr, order: int, low: arb, high: arb) -> list[Real]:
         roots = [x for x, s in zip(points, signs, strict=True) if s == 0]
         for (a, rise), (b, fall) in pairwise(zip(points, signs, strict=True)):
             if rise * fall < 0:
-                ball = refine(lambda x, n=n: _with_slope(expr, n, x), a.ball, b.ball, fall)
-                roots.append(Real(ball, lambda n=n, b=ball: root_form(expr.diff(X, n), b)))
+                ball = refine(partial(_with_slope, expr, n), a.ball, b.ball, fall)
+                roots.append(Real(ball, partial(_form_of_root, expr, n, ball)))
         roots.sort()
     return roots
+
+
+def _form_of_root(expr: sp.Expr, n: int, root: arb) -> sp.Expr | None:
+    return root_form(expr.diff(X, n), root)
 
 
 def _with_slope(expr: sp.Expr, n: int, x: arb) -> tuple[arb, arb]:

@@ -58,7 +58,7 @@ class Stack:
             self._groups.append((_template(tree, iter(slots)), numbers_of, rows))
         self._order = np.argsort(np.concatenate([rows for _, _, rows in self._groups]))
 
-    def __call__(self, backend: Backend, point: Sequence[Any]) -> Any:
+    def __call__(self, backend: Backend, point: Any) -> Any:
         """Every formula at the same points: one array for each symbol."""
         xp = backend[0]
         shape = np.broadcast_shapes(*map(xp.shape, point))

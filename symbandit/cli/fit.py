@@ -62,7 +62,8 @@ def fit(
             }
         )
     else:
-        for title, rows in (("parameter", params), ("arm", arms)):
+        tables: dict[str, Any] = {"parameter": params, "arm": arms}
+        for title, rows in tables.items():
             output.table(
                 [title, *next(iter(rows.values()))],
                 [(name, *row.values()) for name, row in rows.items()],

@@ -64,7 +64,7 @@ def next_arm(
     plan = Counter(agent.choose(1 if batch is None else batch, among))
     counts = {name: plan[name] for name in problem.names}
     if json:
-        found = {"next": next(iter(plan))} if batch is None else {"batch": counts}
+        found: dict[str, Any] = {"next": next(iter(plan))} if batch is None else {"batch": counts}
         fields = ("candidates", "reasons", "uses_formulas")
         found |= {
             "policy": agent.policy.name,

@@ -70,7 +70,8 @@ def _columns(source: str, header: Sequence[object], wanted: Mapping[str, str]) -
         matches = [i for i, column in enumerate(header) if loose(column) == loose(name)]
         if len(matches) > 1:
             raise InputError(f'{source} has the column "{name}" twice. Remove or rename one.')
-        found |= dict.fromkeys([role] * len(matches), *matches[:1])
+        if matches:
+            found[role] = matches[0]
     has_totals = "count" in found and "sum" in found
     if "arm" not in found or not ("reward" in found or has_totals):
         raise InputError(
@@ -81,7 +82,8 @@ def _columns(source: str, header: Sequence[object], wanted: Mapping[str, str]) -
     if "reward" in found and "count" in found and not has_totals:
         raise InputError(
             f'{source} has both "{wanted["reward"]}" and "{wanted["count"]}", so a row could be '
-            f'one result or many. For totals call the rewards "{wanted["sum"]}"; else rename the count.'
+            f'one result or many. For totals call the rewards "{wanted["sum"]}"; '
+            "else rename the count."
         )
     unused = ("reward",) if has_totals else ("count", "sum")
     return {role: i for role, i in found.items() if role not in unused}

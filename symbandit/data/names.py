@@ -14,9 +14,9 @@ def loose(name: object) -> str:
     """A name without what saving and typing change: case, spaces, and a number's spelling."""
     text = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split()).lstrip("'")
     text = text.replace("−", "-")
-    if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?", text):
-        if not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
-            return str(Decimal(text.replace(",", ".")).normalize() + 0)
+    is_number = re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?", text)
+    if is_number and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):  # 1,000 is ambiguous
+        return str(Decimal(text.replace(",", ".")).normalize() + 0)
     return text
 
 

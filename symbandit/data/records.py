@@ -63,7 +63,7 @@ class Records:
             raise InputError("This needs a row for each reward, and the data hold only totals.")
         is_in = ~np.isnan(self.sums)
         arms = self.arms[is_in]
-        for k in np.flatnonzero(np.bincount(arms, minlength=len(self.names)) == 0):
+        for k in np.flatnonzero(np.bincount(arms, minlength=len(self.names)) == 0).tolist():
             raise InputError(
                 f'The data have no reward of arm "{self.names[k]}", so nothing says what it earns. '
                 "Gather some, or drop the arm from the model."
@@ -71,8 +71,8 @@ class Records:
         chance = self.log.get("propensity", pd.Series(1.0, self.log.index))[is_in]
         for row, value in chance[~((chance > 0) & (chance <= 1))].items():
             raise InputError(
-                f"{self.log.attrs.get('source', 'The data')}, row {row}: the propensity is {value:g}. "
-                "Give the chance, above 0 and at most 1, with which that row's arm was picked."
+                f"{self.log.attrs.get('source', 'The data')}, row {row}: the propensity is "
+                f"{value:g}. Give the chance, above 0 and at most 1, that the row's arm had."
             )
         weights = 1 / chance.to_numpy()
         return arms, self.sums[is_in], weights / np.bincount(arms, weights)[arms]

@@ -52,8 +52,8 @@ def cells(source: str, lines: Sequence[str], header: int, sep: str) -> pd.DataFr
     for i in range(first, width):
         if not names[i] and filled[:, i].any():
             raise InputError(
-                f"{source}, row {grid.index[filled[:, i].argmax()]}: a cell has no header. Name its "
-                "column; or, if a decimal comma split a number, save with semicolons."
+                f"{source}, row {grid.index[filled[:, i].argmax()]}: a cell has no header. "
+                "Name its column; or, if a decimal comma split a number, save with semicolons."
             )
     grid.columns = pd.Index(names)
     return grid.loc[filled.any(axis=1), np.array(names).astype(bool) | filled.any(axis=0)]

@@ -82,7 +82,8 @@ class LoweredBoxes:
         def halve(carry: tuple[Array, ...]) -> tuple[Array, ...]:
             steps, head, tail, queue, found = carry
             chosen = jax.lax.dynamic_slice_in_dim(queue, head, _AT_ONCE).T[len(found) :]
-            halves = self._enclose.axes.split(jnp, *jnp.split(chosen[1:], 2), chosen[0])
+            lower, upper = jnp.split(chosen[1:], 2)
+            halves = self._enclose.axes.split(jnp, lower, upper, chosen[0])
             is_real = jnp.tile(head + jnp.arange(_AT_ONCE) < tail, 2)
             found, columns = survey(self._enclose(JAX, *halves, weights), is_real, found)
             head = jnp.minimum(head + _AT_ONCE, tail)

@@ -84,7 +84,7 @@ class Engine:
         return [part.reach(take(low, arms), take(high, arms)) for part, arms in pairs]
 
     def possible(self, low: Array, high: Array) -> Array:
-        """The arms that are best at some θ whose means all lie strictly between `low` and `high`."""
+        """The arms that are best at some θ whose means all lie between `low` and `high`."""
         found = self._reach(low, high)
         if len(found) == 1:
             return found[0].possible

@@ -110,7 +110,7 @@ class Inverse:
         if len(self._solved):
             self._forms = Stack([forms[i] for i in self._solved], [_Y])
         if self.iterates:
-            self._newton = _Newton([arcs[i] for i in self._rest])
+            self._newton = _Newton([arcs[i] for i in self._rest.tolist()])
         self._ends = np.array([[*map(float, arc.cell[:: arc.direction])] for arc in arcs]).T
         self._range = np.array([[*map(float, arc.limits[:: arc.direction])] for arc in arcs]).T
 

@@ -52,12 +52,12 @@ def _sequence(state: Array, shape: tuple[int, ...]) -> Array:
 
 _SPLITMIX = define_prng_impl(
     key_shape=(2,),
-    seed=lambda seed: _pack(_mix(seed.astype(jnp.uint64) + _GOLDEN)),
+    seed=lambda seed: _pack(_mix(jnp.uint64(seed) + _GOLDEN)),
     split=lambda key, shape: _pack(_sequence(~_state(key), shape)),
     random_bits=lambda key, bits, shape: (_sequence(_state(key), shape) >> _U(64 - bits)).astype(
         f"uint{bits}"
     ),
-    fold_in=lambda key, data: _pack(_mix(_state(key) ^ _mix(data.astype(jnp.uint64) + _GOLDEN))),
+    fold_in=lambda key, data: _pack(_mix(_state(key) ^ _mix(jnp.uint64(data) + _GOLDEN))),
     name="splitmix64",
 )
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import pairwise
+from operator import attrgetter
 
 import jax.numpy as jnp
 import numpy as np
@@ -51,8 +52,8 @@ class LoweredLine:
         )
         self.ends = np.array([[*map(float, chart.cell)] for chart in self.spans]).T
         self.point_means, self.point_payoffs = (
-            np.array([[float(c[field][k].at(c.cell.low)) for c in self.points] for k in arms])  # type: ignore[index]
-            for field in (2, 3)
+            np.array([[float(arcs(c)[k].at(c.cell.low)) for c in self.points] for k in arms])
+            for arcs in map(attrgetter, ("means", "payoffs"))
         )
 
         owners = {arc: k for chart in self.spans for k, arc in enumerate(chart.means)}
@@ -83,7 +84,7 @@ class LoweredLine:
             ]
             for chart in self.spans + self.points
         ]
-        return np.moveaxis(found, 0, -1)
+        return np.moveaxis(np.array(found), 0, -1)
 
     def cover(self, knots: np.ndarray) -> Enclosure:
         """The charts, cut also at the knots."""

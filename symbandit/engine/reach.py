@@ -51,7 +51,7 @@ def work(mask: np.ndarray) -> int:
     return int(len(mask) * mask.sum(1).max())
 
 
-def most(values: Array, mask: np.ndarray, none: object) -> Array:
+def most(values: Array, mask: np.ndarray, none: float) -> Array:
     """For each row of a sparse mask, the largest of the marked values; `none` if it marks none."""
     if not mask.any():
         return jnp.full(len(mask), none)

@@ -38,7 +38,7 @@ class LoweredTable:
         return over_cells(is_met, self.best, self.payoffs, self.payoffs)
 
     def _inside_by_rank(self, low: Array, high: Array) -> Array:
-        """A band is a range of ranks, and small integers compare several times faster than floats."""
+        """A band is a range of ranks, and small integers compare faster than floats."""
         ranks = self.means.argsort(1).argsort(1).astype(np.min_scalar_type(self.means.shape[1]))
         first, stop = (
             jax.vmap(partial(jnp.searchsorted, side=side))(np.sort(self.means), edge).astype(
@@ -50,7 +50,7 @@ class LoweredTable:
 
     def values(self, theta: Array) -> tuple[Array, Array]:
         """Each arm's mean and utility at points of the table."""
-        row = 0
+        row: Array = 0
         for x, axis in zip(theta, self._axes, strict=True):
             row = row * len(axis.order) + jnp.asarray(axis.order)[jnp.searchsorted(axis.starts, x)]
         return jnp.asarray(self.means)[:, row], jnp.asarray(self.payoffs)[:, row]

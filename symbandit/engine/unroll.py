@@ -4,31 +4,38 @@ With a few arms, XLA's CPU code spends most of a round on gathers, joins and tra
 arrays. Entry by entry they vanish, and under vmap each entry is one long vector over the runs.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import Jaxpr, JaxprEqn, Literal
+from jax.experimental.scheduling_groups import xla_metadata_call
+from jax.extend.core import Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
+T = TypeVar("T")
 MAX_ENTRIES = 4_000
 
-_ENTRYWISE = frozenset(
-    "abs add and asin atan bitcast_convert_type ceil clamp convert_element_type cos div eq erf "
-    "erf_inv exp expm1 floor ge gt integer_pow is_finite le log log1p logistic lt max min mul ne "
-    "neg not or pow rem rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign "
-    "sin sqrt square sub tanh xor".split()
+_ENTRYWISE = re.compile(
+    "abs|add|and|asin|atan|(bitcast_)?convert_(element_)?type|ceil|clamp|cos|div|eq|erf(_inv)?|"
+    "exp(m1)?|floor|[gl][et]|(integer_)?pow|is_finite|log(1p|istic)?|max|min|mul|ne|neg|not|x?or|"
+    "rem|r?sqrt|select_n|shift_.*|sign|sin|square|sub|tanh"
+)
+_MOVES = re.compile(
+    "broadcast_in_dim|concatenate|reshape|rev|slice|split|squeeze|(un)?stack|tile|transpose"
 )
 _REDUCTIONS = {
-    **{"reduce_sum": lax.add, "reduce_max": lax.max, "reduce_min": lax.min},
-    **{"reduce_and": lax.bitwise_and, "reduce_or": lax.bitwise_or},
+    "reduce_sum": lax.add,
+    "reduce_max": lax.max,
+    "reduce_min": lax.min,
+    "reduce_and": lax.bitwise_and,
+    "reduce_or": lax.bitwise_or,
 }
-_MOVES = ("broadcast_in_dim", "concatenate", "reshape", "slice", "squeeze", "transpose", "tile")
-_MOVES += ("stack", "unstack", "split", "rev")
 _LOOPS = ("while", "scan", "cond", "custom_vmap_call")
 
 
@@ -47,22 +54,43 @@ def joined(parts: np.ndarray) -> Any:
     return jnp.stack(list(parts.flat)).reshape(parts.shape)
 
 
-def unrolled(function: Callable[..., Any], *example: Any) -> Callable[..., Any] | None:
-    """`function` from and to flat lists of entries; None if it loops or is too large to gain."""
-    closed = jax.make_jaxpr(function)(*example)
+def unrolled_loop(
+    step: Callable[..., T], carry: T, fixed: tuple[Any, ...], rounds: tuple[Any, Any], is_own: bool
+) -> T | None:
+    """`carry = step(carry, *fixed, t)` over the rounds, for the runs on every array's first axis.
+
+    Returns None if the step loops, or is too large to gain. A step that `is_own`, and so holds
+    nothing but plain arithmetic, becomes a single CPU kernel with no scheduling between its parts.
+    """
+    closed = jax.make_jaxpr(step)(*jax.tree.map(lambda x: x[0], (carry, *fixed)), rounds[0])
     jaxpr, _ = dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
     if _size(jaxpr) > MAX_ENTRIES:
         return None
 
-    def call(flat: Sequence[Any]) -> list[Any]:
-        supply = iter(flat)
+    def flat(tree: Any) -> list[Any]:
+        return [entry for leaf in jax.tree.leaves(tree) for entry in entries(leaf).flat]
+
+    def one_run(own: list[Any], t: Any) -> list[Any]:
+        supply = iter([*own, t])
         args = [np.fromiter(supply, object, a.size).reshape(a.shape) for a in closed.in_avals]
         return [x for result in _evaluate(jaxpr, closed.consts, args) for x in result.flat]
 
-    return call
+    def loop(rounds: tuple[Any, Any], moving: list[Any], constants: list[Any]) -> Any:
+        every = jax.vmap(one_run, (0, None))
+        return lax.fori_loop(*rounds, lambda t, moving: every(moving + constants, t), moving)
+
+    is_fused = is_own and jax.default_backend() == "cpu"
+    run = (
+        xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false") if is_fused else loop
+    )
+    supply = iter(run(rounds, jax.vmap(flat)(carry), jax.vmap(flat)(fixed)))
+    done: T = jax.tree.map(
+        lambda x: jnp.stack([*islice(supply, x[0].size)], 1).reshape(x.shape), carry
+    )
+    return done
 
 
-def _size(jaxpr: Jaxpr) -> float:
+def _size(jaxpr: Any) -> float:
     total = 0.0
     for eqn in jaxpr.eqns:
         if eqn.primitive.name in _LOOPS:
@@ -72,12 +100,12 @@ def _size(jaxpr: Jaxpr) -> float:
     return total
 
 
-def _inner(eqn: JaxprEqn) -> Any:
+def _inner(eqn: Any) -> Any:
     is_call = eqn.primitive.name in ("jit", "custom_jvp_call")
     return eqn.params.get("jaxpr", eqn.params.get("call_jaxpr")) if is_call else None
 
 
-def _evaluate(jaxpr: Jaxpr, consts: Sequence[Any], args: Sequence[np.ndarray]) -> list[np.ndarray]:
+def _evaluate(jaxpr: Any, consts: Sequence[Any], args: Sequence[np.ndarray]) -> list[np.ndarray]:
     known = dict(zip(jaxpr.constvars, map(entries, map(np.asarray, consts)), strict=True))
     known.update(zip(jaxpr.invars, args, strict=True))
 
@@ -97,7 +125,7 @@ def _is_fixed(array: np.ndarray) -> bool:
     return all(isinstance(x, np.generic | np.ndarray) for x in array.flat)
 
 
-def _apply(eqn: JaxprEqn, args: list[np.ndarray]) -> list[np.ndarray]:
+def _apply(eqn: Any, args: list[np.ndarray]) -> list[np.ndarray]:
     name = eqn.primitive.name
 
     def bind(*values: Any) -> list[Any]:
@@ -113,7 +141,7 @@ def _apply(eqn: JaxprEqn, args: list[np.ndarray]) -> list[np.ndarray]:
 
     if inner := _inner(eqn):
         return _evaluate(inner.jaxpr, inner.consts, args)
-    if name in _MOVES or (name == "gather" and _is_fixed(args[1])):
+    if _MOVES.fullmatch(name) or (name == "gather" and _is_fixed(args[1])):
         moved = args[:1] if name == "gather" else args
         pool = np.concatenate([array.ravel() for array in moved])
         labels = np.split(np.arange(len(pool)), np.cumsum([array.size for array in moved]))
@@ -132,7 +160,7 @@ def _apply(eqn: JaxprEqn, args: list[np.ndarray]) -> list[np.ndarray]:
             )
         ]
     if (
-        name in _ENTRYWISE
+        _ENTRYWISE.fullmatch(name)
         and np.broadcast_shapes(*(a.shape for a in args)) == eqn.outvars[0].aval.shape
     ):
         return [_each(lambda *values: bind(*values)[0], args)]

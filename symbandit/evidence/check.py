@@ -116,7 +116,8 @@ class Check:
             "sigma": f"the rewards scatter {self.sigma_ratio:.2f} times as much as sigma says",
         }
         found = ", and ".join(causes[fault] for fault in self.faults)
-        return f"Model check FAILED (p = {self.p_value:.2g}): {found}. Arms that do not fit: {listing(self.arms)}."
+        arms = f"Arms that do not fit: {listing(self.arms)}."
+        return f"Model check FAILED (p = {self.p_value:.2g}): {found}. {arms}"
 
 
 @in_float64

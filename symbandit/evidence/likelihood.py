@@ -87,7 +87,7 @@ class Likelihood(Sets):
                 problem.symbols, sp.Le(deviance, float(threshold) + 1e-9), everything
             ), False
 
-        note = f"An outer set of deviance at most {threshold:.4g}, at a resolution of {len(is_in):,} cells a part."
+        note = f"An outer set of deviance <= {threshold:.4g}; resolution {len(is_in):,} cells."
         candidates = tuple(np.array(problem.names)[possible].tolist())
         return ConfidenceSet(
             problem, tally, candidates, False, () if isinstance(part, Table) else (note,), write
@@ -98,14 +98,15 @@ def _on_line(problem: Problem, part: Line, cover: Enclosure, is_in: np.ndarray) 
     """The marked cells of a cover. Each lies in the closure of one chart, and is cut to it."""
     lowered: Any = engine_of(problem).parts[0]
     charts = lowered.spans + lowered.points
-    found = []
+    found: list[Cell] = []
     for tag in np.unique(cover.axis[is_in]):
         own, chart = is_in & (cover.axis == tag), charts[tag].cell
         ends = {float(x): x for x in chart}
         lows, highs = np.unique(cover.low[0, own]), np.unique(cover.high[0, own])
         pairs = zip(np.setdiff1d(lows, highs), np.setdiff1d(highs, lows), strict=True)
         stretches = [
-            Stretch(*(ends.get(x) or rounded(x) for x in pair), True, True) for pair in pairs
+            Stretch(ends.get(a) or rounded(a), ends.get(b) or rounded(b), True, True)
+            for a, b in pairs
         ]
         found += (
             [chart]

@@ -18,7 +18,7 @@ _SHARES = np.sin(np.linspace(0, np.pi / 2, 25)) ** 2
 
 
 def _mixture(engine: Engine, tally: TallyArrays) -> tuple[Array, Array]:
-    """(a, b) with log M(μ) = a KL(μ̂, μ) - b: a normal mixture, or Jeffreys's for Bernoulli rewards."""
+    """(a, b) with log M(μ) = a KL(μ̂, μ) - b, for a normal or a Jeffreys mixture."""
     n = tally.counts
     if not engine.problem.is_bernoulli:
         return n**2 / (n + _PSEUDO_COUNT), jnp.log1p(n / _PSEUDO_COUNT) / 2

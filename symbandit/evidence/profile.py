@@ -13,7 +13,7 @@ _LEVELS = 48
 
 
 class Profile:
-    """Deviances count from the least one. θ is in the likelihood set if its own is at most `budget`."""
+    """Deviances count from the least one. The likelihood set holds those up to `budget`."""
 
     def __init__(self, engine: Engine, views: Sequence[View], delta: Array) -> None:
         self._engine, self._views = engine, views

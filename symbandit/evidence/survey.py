@@ -26,7 +26,7 @@ _REACH = 60.0
 
 
 class Survey(NamedTuple):
-    """One part's cover, with the log prior mass of each cell, and the tally that it was laid for."""
+    """One part's cover, its cells' log prior masses, and the tally that it was laid for."""
 
     cells: Enclosure
     log_mass: Array
@@ -70,7 +70,7 @@ class Surveyor:
         )
 
     def lay(self, tally: TallyArrays, fine: bool = False) -> Survey:
-        """A cover that is finest where the evidence lies, and where each arm comes nearest to winning."""
+        """A cover that is finest where the evidence lies and where each arm nearly wins."""
         if self._is_fixed:
             return self._start
         deviance = Deviance(self._engine, tally, self._arms)

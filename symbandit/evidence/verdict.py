@@ -103,7 +103,8 @@ class Stopping:
                     GO_ON,
                     None,
                     (),
-                    "Go on: the rewards scatter more than sigma says, and every verdict rests on sigma. Raise it.",
+                    "Go on: the rewards scatter more than sigma says, and every verdict rests on "
+                    "sigma. Raise it.",
                 )
             return Verdict(STOP, names[first], (), text)
         if second < 0:

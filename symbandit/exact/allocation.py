@@ -1,4 +1,4 @@
-"""The cheapest pulls that tell θ* from all its alternatives: a linear program, by cutting planes."""
+"""The cheapest pulls that tell θ* from all its alternatives, by cutting planes."""
 
 from collections.abc import Sequence
 from functools import cached_property

@@ -50,11 +50,9 @@ def alternatives(standing: Standing, *, confusing: bool) -> Alternatives:
             is_rival &= (part.mean_table == standing.floats)[:, standing.best].all(axis=1)
         rows = np.flatnonzero(is_rival)
         table = standing.divergences(part.mean_table[rows])
-        return (
-            lambda pulls: (
-                Alternative(table[i], lambda k, i=i: part.exact(rows[i], k)[0])  # type: ignore[misc]
-                for i in np.argsort(table @ pulls + 1e-12 * table.sum(axis=1))[:20]
-            )
+        return lambda pulls: (
+            Alternative(table[i], partial(_in_row, part, int(rows[i])))
+            for i in np.argsort(table @ pulls + 1e-12 * table.sum(axis=1))[:20]
         )
     return _Numerical(standing, confusing)
 
@@ -88,8 +86,8 @@ class _OnLine:
                         Alternative(standing.divergences(means), partial(_exact, arcs, x))
                     )
             if not cell.is_point:
-                x = _scan(cell)
-                self._scans.append((x, self._at(x)))
+                points = _scan(cell)
+                self._scans.append((points, self._at(points)))
 
     def _at(self, x: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -108,6 +106,10 @@ class _OnLine:
                 )
                 yield Alternative(self._at(found.x))
         yield from (Alternative(table[0]) for _, table in self._scans if not self._ends)
+
+
+def _in_row(part: Table, row: int, arm: int) -> sp.Expr:
+    return part.exact(row, arm)[0]
 
 
 def _exact(arcs: tuple[Arc, ...], x: Real, arm: int) -> sp.Expr:
@@ -164,12 +166,12 @@ class _Numerical:
 
         @lru_cache(maxsize=4)
         def measure(*z: float) -> list[np.ndarray]:
-            """The divergences, the arm's leads and the drifts: at z, then a step along each axis."""
+            """The divergences, the arm's leads and the drifts: at z, then their slopes."""
             steps = np.where(np.array(z) * scale < self._axes.high - _STEP * scale, _STEP, -_STEP)
             points = np.array(z)[:, None] + np.c_[np.zeros(len(z)), np.diag(steps)]
             means, payoffs = np.split(self._stack(NUMPY, points * scale[:, None]), 2)
-            found = standing.divergences(means.T).T, payoffs[arm] - payoffs[best] - lead
-            found += (means[best] - standing.floats[best, None],)
+            drift = means[best] - standing.floats[best, None]
+            found = standing.divergences(means.T).T, payoffs[arm] - payoffs[best] - lead, drift
             return [np.c_[x[:, 0], (x[:, 1:] - x[:, :1]) / steps] for x in found]
 
         constraints = [

@@ -74,7 +74,8 @@ class BoxRegion(Constrained):
                     break
                 waiting = waiting[:, np.argsort(waiting[0], kind="stable")]
                 chosen, waiting = waiting[:, :_AT_ONCE], waiting[:, _AT_ONCE:]
-                halves = enclose.axes.split(np, *np.split(chosen[2:], 2), chosen[1])
+                low, high = np.split(chosen[2:], 2)
+                halves = enclose.axes.split(np, low, high, chosen[1])
                 boxes = enclose(NUMPY, *halves, weights / weights.max())
                 unseen = chosen[0].min()
             else:

@@ -35,7 +35,7 @@ class Enclosure(NamedTuple):
 
 
 class Encloser:
-    """Intersects plain interval bounds with the mean-value form, which is tighter on small boxes."""
+    """Intersects plain interval bounds with the mean-value form, tighter on small boxes."""
 
     def __init__(self, part: Part) -> None:
         self.axes = Axes([(domain.starts, domain.ends) for domain in part.domains])

@@ -48,7 +48,8 @@ class LinearRegion(Constrained):
             rows.append((slopes[k], self._index(band.high, 1) - offsets[k], not band.has_high))
         ceiling = self._index(self.top.high, 1)
         rows += [(a, ceiling - b, False) for a, b in zip(slopes, offsets, strict=True)]
-        if (k := self.best) is not None:
+        if self.best is not None:
+            k = self.best
             rows += [
                 (a - slopes[k], offsets[k] - b, False) for a, b in zip(slopes, offsets, strict=True)
             ]

@@ -45,7 +45,7 @@ class Point(Report):
 
     @property
     def epsilon(self) -> dict[str, sp.Expr]:
-        """ε_k: 0 for a competitive arm, ∞ for one that is never best; the lower end of a bracket."""
+        """ε_k, or its lower bound: 0 for a competitive arm, ∞ for one that is never best."""
         return {name: low for name, (low, _) in self.epsilon_bounds.items()}
 
     @property
@@ -65,7 +65,7 @@ class Point(Report):
 
     @cached_property
     def witnesses(self) -> dict[str, Witness]:
-        """For each competitive arm, a θ that the best arm cannot tell from θ*, where it wins or ties."""
+        """By competitive arm: a θ that the best arm cannot tell from θ*, where it wins or ties."""
         found = {name: self._rivalries[name].witness() for name in self.competitive}
         return {name: witness for name, witness in found.items() if witness is not None}
 

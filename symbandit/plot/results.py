@@ -73,7 +73,7 @@ def regret_by_truth(result: xr.Dataset, ax: Axes | None = None) -> Axes:
     for i, policy in enumerate(table.index.unique("policy")):
         own = table.xs(policy, level="policy")
         own = own.sort_index() if is_numeric else own
-        look = style.line(i) | ({} if is_numeric else {"linestyle": "none"})
+        look: dict[str, Any] = style.line(i) | ({} if is_numeric else {"linestyle": "none"})
         x = own.index if is_numeric else np.arange(len(own))
         curves[policy] = ax.errorbar(
             x, own["regret"], 2 * own["se"], marker=style.marker(i), ms=4, **look

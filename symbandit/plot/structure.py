@@ -93,9 +93,9 @@ def lower_bound(problem: Problem | Analysis, ax: Axes | None = None) -> Axes:
         thetas: list[Any] = x.tolist()
     else:
         rows = np.unique(np.linspace(0, len(axis.x) - 1, 200).astype(int))
-        x, thetas = axis.x[rows], [axis.part.shown(row)[0] for row in rows]  # type: ignore[union-attr]
+        x, thetas = axis.x[rows], [axis.part.shown(row)[0] for row in rows]
     y = np.full((2, len(x)), np.nan)
-    for i in np.flatnonzero(np.isfinite(x)):
+    for i in np.flatnonzero(np.isfinite(x)).tolist():
         bound = analysis.at(thetas[i]).lower_bound()
         y[:, i] = float(bound), np.nan if bound.lai_robbins is None else float(bound.lai_robbins)
     lines = {}

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_hex, to_rgb
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, less the pale yellow.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
@@ -27,10 +26,11 @@ def marker(number: int) -> str:
     return "os^Dv"[number % 5]
 
 
-def fill(number: int) -> tuple[float, ...]:
+def fill(number: int) -> str:
     """The colour of the n-th area: paler on each turn through the colours."""
     turn, colour = divmod(number, len(COLOURS))
-    return tuple(1 - (1 - x) * 0.5**turn for x in to_rgb(COLOURS[colour]))
+    red, green, blue = (1 - (1 - x) * 0.5**turn for x in to_rgb(COLOURS[colour]))
+    return to_hex((red, green, blue))
 
 
 def text(name: object) -> str:
@@ -46,7 +46,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (8, 4.5)) -> Axes:
     return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
 
 
-def legend(ax: Axes, entries: Mapping[Any, Artist], title: str | None = None) -> None:
+def legend(ax: Axes, entries: Mapping[Any, Any], title: str | None = None) -> None:
     """A legend beside the axes."""
     shown = dict(itertools.islice(entries.items(), _LEGEND_MOST))
     if len(shown) < len(entries):

@@ -37,7 +37,7 @@ def resolve(policy: Any) -> Policy:
         raise InputError(f"A policy is an object, not a class. Write {policy.__name__}().")
     if not callable(getattr(policy, "choose", None)):
         raise InputError(
-            f'{policy!r} is not a policy. Give a name like "ts-c", or an object with a choose method.'
+            f'{policy!r} is not a policy. Give a name like "ts-c", or an object with choose().'
         )
     return policy if type(policy).__module__.startswith("symbandit.") else Own(policy)
 

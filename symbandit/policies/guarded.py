@@ -55,7 +55,7 @@ class _Guard:
 
     @compiled
     def due(self, engine: Engine, tally: TallyArrays) -> Array:
-        """The arms that are owed a pull. One that looks better than the most pulled is owed more."""
+        """The arms that are owed a pull. One that looks better than the most pulled gets more."""
         quota = self.trickle * jnp.sqrt(tally.pulls.sum()) * min(1, 10 / engine.n_arms)
         if not engine.problem.utility_needs_theta:
             looks = engine.utility(tally.means)

@@ -105,7 +105,7 @@ def domain(given: Any) -> Domain:
     if isinstance(given, Ranges | Values):
         return given
     if isinstance(given, sp.Range | range):
-        if isinstance(given, sp.Range) and not given.is_finite_set or len(given) > MAX_VALUES:
+        if (isinstance(given, sp.Range) and not given.is_finite_set) or len(given) > MAX_VALUES:
             raise InputError(f"has more than the limit of {MAX_VALUES:,} values. Shorten it.")
         return Values(list(given))
     if isinstance(given, set | frozenset | sp.FiniteSet):
@@ -121,7 +121,7 @@ def _stretches(given: Any) -> list[Stretch]:
         raise InputError("has an empty range. Put the lower end first.")
     if isinstance(given, sp.Interval):
         return [_stretch(given.start, given.end, not given.left_open, not given.right_open)]
-    if isinstance(given, sp.FiniteSet) or isinstance(given, sp.Range) and given.is_finite_set:
+    if isinstance(given, sp.FiniteSet) or (isinstance(given, sp.Range) and given.is_finite_set):
         return [_stretch(x, x, True, True) for x in given]
     if isinstance(given, sp.Union):
         return [part for member in given.args for part in _stretches(member)]

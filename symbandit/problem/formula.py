@@ -70,9 +70,10 @@ def formula(given: Any, names: Mapping[str, sp.Expr]) -> sp.Expr:
             "is a condition, not a number. Write Piecewise((1, condition), (0, True))."
         )
     for node in sp.preorder_traversal(expr):
-        if node.is_Atom and not isinstance(node, _ALLOWED):
+        is_allowed = isinstance(node, _ALLOWED)
+        if node.is_Atom and not is_allowed:
             raise InputError("is not a finite real number. Look for 1/0 or the root of a negative.")
-        if not isinstance(node, _ALLOWED):
+        if not is_allowed:
             raise InputError(f'uses "{type(node).__name__}", which formulas do not support.')
         if node.is_Pow and node.exp.is_Rational and abs(node.exp) > MAX_EXPONENT:
             raise InputError(f"has an exponent above the limit of {MAX_EXPONENT:,}.")
@@ -93,7 +94,7 @@ def exact_number(given: Any, *, infinite: bool = False) -> sp.Expr:
     return number
 
 
-class _Printer(StrPrinter):  # type: ignore[misc]
+class _Printer(StrPrinter):
     """Avoids the names E and pi, which a parameter may have taken."""
 
     def _print_Exp1(self, _: sp.Expr) -> str:

@@ -74,11 +74,10 @@ def from_dict(
         return Problem.from_table(folder / str(model["table"]), **options)
     for section in ("params", "arms", "each"):
         for key in set(_OPTIONS) & _section(f"[{section}]", model.get(section, {})).keys():
-            if key not in options and (section == "each" or key != "description"):
-                if not isinstance(model[section][key], Mapping):
-                    raise InputError(
-                        f'"{key}" stands under [{section}]. Move it to the top of the file.'
-                    )
+            if key not in options and not isinstance(model[section][key], Mapping):
+                raise InputError(
+                    f'"{key}" stands under [{section}]. Move it to the top of the file.'
+                )
     if "params" not in model:
         raise InputError("there is no [params] section. Add one: theta = { range = [0, 1] }.")
 
@@ -86,10 +85,11 @@ def from_dict(
     for name, given in model["params"].items():
         owner = f'parameter "{name}"'
         keys = {"range": given} if isinstance(given, list | str) else given
-        keys = _section(owner, keys, (*_DOMAINS, "prior", "weights"))
+        keys = _section(owner, keys, (*_DOMAINS, "prior"))
         with about(owner):
             params[name] = _domain(keys)
-        priors |= {name: keys[key] for key in ("prior", "weights") if key in keys}
+        if "prior" in keys:
+            priors[name] = keys["prior"]
     joint = options.get("prior", {})
     joint = dict(joint) if isinstance(joint, Mapping) else {", ".join(params): joint}
     for name in joint.keys() & priors.keys():

@@ -52,10 +52,17 @@ def _exp(u: sp.Expr) -> sp.Expr:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f.__name__.lower(): f for f in (*CORE, *REWRITES, sp.And, sp.Or, sp.Not)},
     **{name.lower(): getattr(sp, name) for name in ("Eq", "Ne", "Lt", "Le", "Gt", "Ge")},
-    **{"arcsin": sp.asin, "arccos": sp.acos, "arctan": sp.atan, "ceil": sp.ceiling},
+    "arcsin": sp.asin,
+    "arccos": sp.acos,
+    "arctan": sp.atan,
+    "ceil": sp.ceiling,
     **dict.fromkeys(("expit", "sigmoid", "logistic"), _expit),
     **dict.fromkeys(("phi", "normcdf"), lambda u: (1 + sp.erf(u / sp.sqrt(2))) / 2),
-    **{"maximum": sp.Max, "minimum": sp.Min, "ln": sp.log, "pow": _power, "exp": _exp},
+    "maximum": sp.Max,
+    "minimum": sp.Min,
+    "ln": sp.log,
+    "pow": _power,
+    "exp": _exp,
     "sqrt": lambda u: sp.sqrt(u),
     "cbrt": lambda u: sp.sign(u) * sp.cbrt(abs(u)),
     "log2": lambda u: sp.log(u, 2),
@@ -70,12 +77,23 @@ CONSTANTS = {"pi": sp.pi, "E": sp.E, "e": sp.E, "oo": sp.oo, "inf": sp.oo}
 CONSTANTS |= {"True": sp.true, "true": sp.true, "False": sp.false, "false": sp.false}
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul},
-    **{ast.Div: operator.truediv, ast.Mod: sp.Mod},
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Mod: sp.Mod,
     ast.Pow: lambda base, exponent: _exp(exponent) if base == sp.E else _power(base, exponent),
-    **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Not: sp.Not},
-    **{ast.Lt: sp.Lt, ast.LtE: sp.Le, ast.Gt: sp.Gt, ast.GtE: sp.Ge},
-    **{ast.Eq: sp.Eq, ast.NotEq: sp.Ne, ast.And: sp.And, ast.Or: sp.Or},
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Not: sp.Not,
+    ast.Lt: sp.Lt,
+    ast.LtE: sp.Le,
+    ast.Gt: sp.Gt,
+    ast.GtE: sp.Ge,
+    ast.Eq: sp.Eq,
+    ast.NotEq: sp.Ne,
+    ast.And: sp.And,
+    ast.Or: sp.Or,
 }
 
 
@@ -158,7 +176,7 @@ def parse(text: str, names: Mapping[str, sp.Expr]) -> sp.Basic:
         ) from None
     except (TypeError, ValueError, AttributeError):
         raise InputError(
-            "mixes conditions and numbers. Put a condition inside Piecewise((value, condition), ...)."
+            "mixes conditions and numbers. Use Piecewise((value, condition), ...)."
         ) from None
     except ZeroDivisionError:
         raise InputError("divides by zero.") from None

@@ -126,7 +126,7 @@ class Table(Part):
 
     def to_set(self, rows: np.ndarray) -> sp.Set:
         """The marked rows as a SymPy set."""
-        points = [self.shown(row) for row in np.flatnonzero(rows)]
+        points = [self.shown(row) for row in np.flatnonzero(rows).tolist()]
         return sp.FiniteSet(*(point if len(point) > 1 else point[0] for point in points))
 
     @property

@@ -48,9 +48,9 @@ def distribution(given: Any) -> Any:
             f'must be a NumPyro distribution or text like "Normal(0, 1)", not {given!r}.'
         )
     name = type(given).__name__
-    if type(given).__module__.startswith("numpyro.") and name in _ARGUMENTS:
-        if given.batch_shape == ():
-            return Named(name, tuple(float(getattr(given, key)) for key in _ARGUMENTS[name]))
+    is_common = type(given).__module__.startswith("numpyro.") and name in _ARGUMENTS
+    if is_common and given.batch_shape == ():
+        return Named(name, tuple(float(getattr(given, key)) for key in _ARGUMENTS[name]))
     return given
 
 

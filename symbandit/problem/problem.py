@@ -64,7 +64,7 @@ class Problem:
 
     @classmethod
     def from_table(cls, means: Any, sigma: Any = None, **options: Any) -> "Problem":
-        """A problem from a data frame or CSV with a row for each value of θ and a column for each arm.
+        """A problem from a data frame or CSV: a row for each value of θ, a column for each arm.
 
         A frame's index, or a file's first column, names the rows. `options` go to `Problem`.
         """
@@ -182,12 +182,12 @@ class Problem:
             if not arms:
                 name = self.symbols[params[0]]
                 raise InputError(f'No arm depends on the parameter "{name}". Use it or remove it.')
-            by_param = [tuple(items[i] for i in params) for items in (self.symbols, self.domains)]
             part = parts.Part(
                 tuple(params),
                 tuple(arms),
                 tuple(self.names[k] for k in arms),
-                *by_param,
+                tuple(self.symbols[i] for i in params),
+                tuple(self.domains[i] for i in params),
                 tuple(self.means[k] for k in arms),
                 tuple(self.utilities[k] for k in arms),
                 self.is_bernoulli,

@@ -114,10 +114,12 @@ class Agent:
 
         Give an arm and its reward, a list of each, or data: a Tally, a data frame or a log's path.
         """
-        if isinstance(reward, float | int) and isinstance(arm, str) and not self.policy.learns:
-            if reward in (0, 1) if self.problem.is_bernoulli else abs(reward) < MAX_REWARD:
-                self._packed[:4] = self._desk.tally.observed(self._names.index(arm), reward)[:4]
-                return
+        is_sound = isinstance(reward, float | int) and (
+            reward in (0, 1) if self.problem.is_bernoulli else abs(reward) < MAX_REWARD
+        )
+        if is_sound and isinstance(arm, str) and not self.policy.learns:
+            self._packed[:4] = self._desk.tally.observed(self._names.index(arm), reward)[:4]
+            return
         self._take(self.problem.records(arm if reward is _NO_REWARD else _frame(arm, reward)))
 
     @in_float64
@@ -129,7 +131,7 @@ class Agent:
                 f"The data, row {row}: the reward is NaN. Leave the row out until it is known."
             )
         tally, state, rng = self._desk.tally, self._state, self._rng
-        if self.policy.learns or len(records.arms) == 1 and records.has_rows:
+        if self.policy.learns or (len(records.arms) == 1 and records.has_rows):
             if (records.counts[~is_blank] > 1).any():
                 raise InputError(
                     f"{self.policy.name} learns from single rewards. Give rows, not totals."
@@ -153,7 +155,7 @@ class Agent:
         self._packed[:4], self._state, self._rng = totals, state, rng
 
     def cancel(self, arm: Any = None, n: int = 1) -> None:
-        """Forget `n` pending pulls of an arm, whose rewards will never come; or all that are pending."""
+        """Forget `n` pending pulls of an arm whose rewards will never come; or all pending."""
         if arm is None:
             self._desk.pending[:] = 0
         else:
@@ -176,7 +178,7 @@ class Agent:
         return Status(self.engine, self.policy, state, self._desk.tally)
 
     def verdict(self, delta: float = 0.05, margin: float = 0) -> Verdict:
-        """Whether the experiment may stop. It is wrong at most `delta` of the time, however often you ask.
+        """Whether you may stop. It is wrong at most `delta` of the time, however often you ask.
 
         With a `margin`, any arm within that of the best is a right answer.
         """

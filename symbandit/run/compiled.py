@@ -12,7 +12,7 @@ from symbandit.engine.backend import Array, jit
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import Purpose
 from symbandit.engine.tally import TallyArrays
-from symbandit.engine.unroll import entries, unrolled
+from symbandit.engine.unroll import unrolled_loop
 from symbandit.errors import InputError
 from symbandit.run.job import Job, Outcome, Report, Rules
 from symbandit.run.truth import Pool, Source, reward
@@ -139,11 +139,11 @@ class Loop:
             return pull(self._choose(run, streams[1], t), source, streams[0], streams[2], t)
 
         fixed = source, (noise, choosing, updating)
+        done: Run | None = None
         if rules.cohort == rules.batch == 1 and not (rules.stopping or rules.kinds.records):
-            if (done := _entry_by_entry(one_round, runs, fixed, start, stop)) is not None:
-                return done
-        done = jax.lax.fori_loop(start, stop, play, runs)
-        return done
+            turned = _turned(runs, -1, 0)
+            done = unrolled_loop(one_round, turned, fixed, (start, stop), rules.policy.is_built_in)
+        return jax.lax.fori_loop(start, stop, play, runs) if done is None else _turned(done, 0, -1)
 
     def _finish(
         self, runs: Run, ids: Array, seed: Array, horizon: Array
@@ -162,32 +162,9 @@ class Loop:
         return pruned, recommended, runs.stops and runs.stops.found
 
 
-def _entry_by_entry(one_round: Any, runs: Run, fixed: Any, start: Array, stop: Array) -> Run | None:
-    """The rounds from `start` to `stop` on unrolled code; None if the round does not suit that."""
-
-    def turned(runs: Run, source: int, target: int) -> Run:
-        return runs._replace(
-            tally=jax.tree.map(lambda x: jnp.moveaxis(x, source, target), runs.tally)
-        )
-
-    def flat(tree: Any) -> list[Array]:
-        return [entry for leaf in jax.tree.leaves(tree) for entry in entries(leaf).flat]
-
-    runs = turned(runs, -1, 0)
-    example = jax.tree.map(lambda x: x[0], (runs, *fixed))
-    step = unrolled(one_round, *example, start)
-    if step is None:
-        return None
-    constants = jax.vmap(flat)(fixed)
-
-    def play(t: Array, carry: list[Array]) -> list[Array]:
-        return jax.vmap(lambda own: step([*own, t]))(carry + constants)
-
-    supply = iter(jax.lax.fori_loop(start, stop, play, jax.vmap(flat)(runs)))
-    done = jax.tree.map(
-        lambda x: jnp.stack([next(supply) for _ in range(x[0].size)], 1).reshape(x.shape), runs
-    )
-    return turned(done, 0, -1)
+def _turned(runs: Run, source: int, target: int) -> Run:
+    """With the tally's axis of runs moved."""
+    return runs._replace(tally=jax.tree.map(lambda x: jnp.moveaxis(x, source, target), runs.tally))
 
 
 def _once(value: Array, run: Run) -> Array:

@@ -68,7 +68,7 @@ class Planner:
     def _choices(
         self, packed: Array, state: State, seed: Array, count: Array, trial: Array
     ) -> tuple[Array, State]:
-        """Choices in a row, or from number `trial` on, trials of the next one: one program for both.
+        """Choices in a row, or trials of the next one from number `trial` on: one program.
 
         The arms follow the packed desk in one array, since each array that leaves costs time.
         """

@@ -96,8 +96,9 @@ def _check_support(records: Records, arms: np.ndarray, weights: np.ndarray) -> N
     effective = 1 / np.bincount(arms, weights**2)
     if effective.min() < LEAST_ROWS - 1e-6:
         raise InputError(
-            f'The log has the worth of {effective.min():.0f} rewards of arm "{records.names[effective.argmin()]}", '
-            f"and replay needs {LEAST_ROWS} of each. Log more of that arm, or drop it from the model."
+            f"The log has the worth of {effective.min():.0f} rewards of arm "
+            f'"{records.names[int(effective.argmin())]}", and replay needs {LEAST_ROWS} of each. '
+            "Log more of that arm, or drop it from the model."
         )
     if "propensity" in records.log:
         # Inverse propensities of each arm add up to the number of rows, give or take chance.
@@ -107,16 +108,16 @@ def _check_support(records: Records, arms: np.ndarray, weights: np.ndarray) -> N
             variances * np.maximum(len(arms) / totals, 1) + 1
         )
         if misses.max() > 6:
-            k = misses.argmax()
+            k = int(misses.argmax())
             raise InputError(
-                f'The propensities of arm "{records.names[k]}" stand for {totals[k]:,.0f} rounds, not '
-                f"{len(arms):,}. They are wrong, or the arm had no chance in some rounds."
+                f'The propensities of arm "{records.names[k]}" stand for {totals[k]:,.0f} rounds, '
+                f"not {len(arms):,}. They are wrong, or the arm had no chance in some rounds."
             )
     elif len(records.names) > 1:
         by_period = pd.crosstab(np.arange(len(arms)) * 4 // len(arms), arms)
         if stats.chi2_contingency(by_period).pvalue < _ALARM:
             raise InputError(
-                "The arms' shares shift through the log, and it has no propensity column, so a drift "
-                "in time would pass for a difference between arms. Add the propensities; or, if the "
-                "rows are only sorted, shuffle them."
+                "The arms' shares shift through the log, and it has no propensity column, so a "
+                "drift in time would pass for a difference between arms. Add the propensities; "
+                "or, if the rows are only sorted, shuffle them."
             )

@@ -82,7 +82,7 @@ def simulate(
     size = len(labelled) * runs * len(rounds) * engine.n_arms
     if size * (len(truth) if isinstance(truth, list | tuple | np.ndarray) else 1) > MAX_RESULT:
         raise InputError(
-            f"The results would pass the limit of {MAX_RESULT:,} numbers. Lower checkpoints or runs."
+            f"The results pass the limit of {MAX_RESULT:,} numbers. Lower checkpoints or runs."
         )
     truths = Truths(engine, truth, runs, seed)
     if truths.thetas is None and stopping is None:

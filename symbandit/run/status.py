@@ -64,7 +64,8 @@ class Status(Report):
         for k in dict.fromkeys([*fullest, *{arm} & bands.keys()]):
             if Product(problem, {k: bands[k]}).winning(arm).is_empty():
                 low, high = float(bands[k].low), float(bands[k].high)
-                return f"where it is best, the mean of {problem.names[k]} is not in ({low:.4g}, {high:.4g})"
+                band = f"({low:.4g}, {high:.4g})"
+                return f"where it is best, the mean of {problem.names[k]} is not in {band}"
         return "where it is best, no θ fits all the bands"
 
     def rows(self) -> Rows:
@@ -89,7 +90,5 @@ class Status(Report):
             lines[0] = f"The confidence set is empty ({cause}), so every arm is a candidate."
         lines += [note for note in self.confidence_set.notes if note.startswith("Undecided")]
         if not self.uses_formulas:
-            lines.append(
-                "The guard is choosing without the formulas, among all arms, until the check passes."
-            )
+            lines.append("The guard is choosing without the formulas until the check passes.")
         return lines

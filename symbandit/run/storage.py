@@ -107,14 +107,15 @@ def _contents(file: Mapping[str, Any], policy: Any, prior: Any) -> Saved:
     found = encoding.policy_from_json(file["policy"], policy)
     if policy is not None and found.is_built_in and resolve(policy) != found:
         raise InputError(
-            f"the agent was saved with {found.name}. To change policy, let a new Agent observe its tally."
+            f"the agent was saved with {found.name}. "
+            "To change policy, let a new Agent observe its tally."
         )
     rows = np.array(
         [[file["arms"][name][key] for name in problem.names] for key in _COLUMNS], float
     )
     if not np.isfinite(np.delete(rows, 2, axis=0)).all() or (np.delete(rows, 1, axis=0) < 0).any():
         raise ValueError("a count or a sum is out of range")
-    random, desk = file["random"], Desk(*rows, np.ones(len(problem.names)))
+    random, desk = file["random"], Desk._make([*rows, np.ones(len(problem.names))])
     state = _restored(file["state"], problem, found)
     return Saved(
         problem, found, random["seed"], desk, random["has_chosen"], random["generator"], state

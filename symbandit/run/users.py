@@ -64,7 +64,7 @@ def next_arms(
             names.append(own.choose(among=among))
     else:
         arms = (
-            _compiled(agent, records.totals(codes, len(users)), ids, allowed) if len(users) else []
+            _compiled(agent, records.totals(codes, len(users)), ids, allowed) if len(users) else ids
         )
         names = np.array(problem.names)[arms].tolist()
     return pd.Series(names, pd.Index(users, name=by), name="arm", dtype=str)
