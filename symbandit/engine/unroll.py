@@ -110,10 +110,9 @@ def _evaluate(jaxpr: Any, consts: Sequence[Any], args: Sequence[np.ndarray]) -> 
     known.update(zip(jaxpr.invars, args, strict=True))
 
     def read(atom: Any) -> np.ndarray:
+        dtype = atom.aval.dtype
         return (
-            entries(np.asarray(atom.val, atom.aval.dtype)[()])
-            if isinstance(atom, Literal)
-            else known[atom]
+            entries(np.asarray(atom.val, dtype)[()]) if isinstance(atom, Literal) else known[atom]
         )
 
     for eqn in jaxpr.eqns:
