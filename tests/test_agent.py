@@ -151,6 +151,12 @@ def test_bad_state_files(three_arm, tmp_path):
             sb.Agent.load(path)
 
 
+def test_loading_under_another_wrapper_is_refused(three_arm, tmp_path):
+    sb.Agent(three_arm, EXP3()).save(tmp_path / "a.json")
+    with pytest.raises(sb.InputError, match="saved with exp3"):
+        sb.Agent.load(tmp_path / "a.json", policy=sb.Competitive(EXP3()))
+
+
 def test_an_own_prior_is_passed_again(tmp_path):
     prior = dist.Gumbel(0.0, 1.0)
     problem = sb.Problem(["theta", 0], {"theta": ("-oo", "oo")}, 1, prior={"theta": prior})

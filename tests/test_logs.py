@@ -62,6 +62,8 @@ def test_totals_of_one_arm_add_up(tmp_path):
         (CLEAN.replace("None", "Nome"), 'row 4: "Nome" is not an arm. Did you mean "None"'),
         ("Title\n" + CLEAN.replace("None", ""), "row 5: the arm is blank"),
         ("arm;reward\nNA;1,234\n", 'row 2.*"1,234" could have decimals or a thousands mark'),
+        ("arm;reward\nNA;5,125\nNA;6.2\n", 'row 2.*"5,125" could have decimals'),
+        ("arm;reward\nNA;6,2\nNA;5.125\n", 'row 3.*"5.125" could have decimals'),
         ("arm;reward\nNA;1,5\nNA;2.5\n", "decimal comma, but other cells have a point"),
         ("dose,resp\n1,2\n", 'needs the columns "arm" and "reward".*dose, resp'),
         ("arm,reward,count\nNA,1,2\n", "one result or many"),

@@ -109,6 +109,7 @@ def test_an_index_that_is_no_arm_is_refused(three_arm, is_traced):
         ({"policies": "ucbc"}, 'Did you mean "ucb-c"'),
         ({"policies": [sb.UCB]}, r"Write UCB\(\)"),
         ({"policies": ["ts", "ts"]}, "one name"),
+        ({"policies": [type("Short", (), {"choose": lambda self, tally: 0})()]}, "must take"),
         ({"horizon": 0}, "horizon must be a whole number"),
         ({"runs": 10**7}, "limit"),
     ],

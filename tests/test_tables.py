@@ -69,6 +69,7 @@ def test_tables_as_people_save_them(tmp_path, text):
             'row old, column "drama": "four" is not a finite number',
         ),
         (CLEAN.replace("comedy", "drama"), 'arm "drama" twice, as columns 1 and 2'),
+        (CLEAN + "Total,9.5,11.25\n", "row 5: .*summary row"),
         (CLEAN.replace("NA", "old"), 'row "old" twice'),
         (CLEAN.replace("2.5", "2,5"), "row 3: a cell has no header"),
     ],

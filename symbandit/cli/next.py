@@ -91,6 +91,10 @@ def next_arm(
             output.say(f"Next: {name}", _why(name, status, agent.policy.name, chances[name]))
         else:
             output.say("Next: " + ", ".join(f"{n:,} × {name}" for name, n in counts.items() if n))
+            if status.uses_formulas and plan.keys() - set(status.candidates):
+                output.say(
+                    "Arms that are out get a few pulls if a guard or a minimum share asks for them."
+                )
     output.picture(
         plot,
         lambda p: (

@@ -35,7 +35,7 @@ def read_log(
     wanted = {"arm": arm, "reward": reward, "count": count, "sum": sum}
     wanted |= {"propensity": propensity or "propensity"} | ({"user": user} if user else {})
     if isinstance(source, pd.DataFrame):
-        frame, sep = source, ","
+        frame, sep = source, ""
     elif isinstance(source, str | os.PathLike):
         frame, sep = _read_file(source, wanted)
     else:

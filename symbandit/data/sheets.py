@@ -66,7 +66,7 @@ def by_value(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd
     return pd.Series(converted[codes], index=column.index, dtype=converted.dtype)
 
 
-def numbers(source: str, frame: pd.DataFrame, sep: str = ",") -> pd.DataFrame:
+def numbers(source: str, frame: pd.DataFrame, sep: str) -> pd.DataFrame:
     """The cells as floats, NaN where blank. All of them must share one decimal mark."""
     is_text = [dtype.kind not in "biuf" for dtype in frame.dtypes]
     text = frame.loc[:, is_text].astype(object)
@@ -90,7 +90,7 @@ def numbers(source: str, frame: pd.DataFrame, sep: str = ",") -> pd.DataFrame:
         cleaned = _with_decimal_points(cleaned, sep, refuse)
         found = pd.to_numeric(cleaned, errors="coerce")
     is_blank = cleaned == ""
-    refuse(~np.isfinite(found) & ~is_blank, "is not a finite number. Correct the cell.")
+    refuse(~np.isfinite(found) & ~is_blank, "is not a finite number. Correct it, or blank it.")
     exact = np.array(cleaned.where(~is_blank, "nan").tolist(), dtype=float)
     result = np.empty(frame.shape)
     result[:, is_text] = exact[codes].reshape(text.shape)
@@ -109,15 +109,20 @@ def _with_decimal_points(
         return text.str.fullmatch(rf"[-+]?{whole}(?:{re.escape(mark)}\d*)?(?:e[-+]?\d+)?")
 
     point, comma = readable(".", ","), readable(",", ".")
-    if (point & ~comma).any():
+    has_point, has_comma = (point & ~comma).any(), (comma & ~point).any()
+    if has_point:
         refuse(comma & ~point, "has a decimal comma, but other cells have a point. Use one mark.")
-    elif (comma & ~point).any():
-        return text.where(~comma, text.str.replace(".", "").str.replace(",", "."))
-    else:
+    # 5,125 among points is 5125 only if the file shows that it groups thousands.
+    shows_groups = text.str.contains(r"[.,].*[.,]").any() or (has_point and sep == ",")
+    doubtful = "," if has_point else r"\." if has_comma else "[.,]" if sep == ";" else ","
+    if not (shows_groups and (has_point or has_comma)):
         refuse(
-            point & text.str.contains("[.,]" if sep == ";" else ","),
-            "could have decimals or a thousands mark. Drop the thousands mark, or add a decimal.",
+            point & comma & text.str.contains(doubtful),
+            "could have decimals or a thousands mark. Write thousands without a mark, and "
+            "decimals with the file's one mark and a 0 at the end, as in 1,2340 or 1.2340.",
         )
+    if has_comma:
+        return text.where(~comma, text.str.replace(".", "").str.replace(",", "."))
     return text.where(~point, text.str.replace(",", ""))
 
 

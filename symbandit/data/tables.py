@@ -14,6 +14,7 @@ from symbandit.data.names import loose
 from symbandit.errors import InputError, number
 
 MAX_CELLS = 20_000_000
+_FOOTERS = ("total", "totals", "sum", "mean")
 
 
 def read_means(source: Any) -> pd.DataFrame:
@@ -21,7 +22,7 @@ def read_means(source: Any) -> pd.DataFrame:
     if isinstance(source, str | os.PathLike):
         name, (frame, sep) = str(source), _read_file(source)
     elif isinstance(source, pd.DataFrame | dict) or np.ndim(source) == 2:
-        name, frame, sep = "The table", pd.DataFrame(source), ","
+        name, frame, sep = "The table", pd.DataFrame(source), ""
     else:
         raise InputError("A table of means must be a data frame, a 2-D array or a CSV file's path.")
     if not 0 < frame.size <= MAX_CELLS:
@@ -62,6 +63,11 @@ def _read_file(path: str | os.PathLike[str]) -> tuple[pd.DataFrame, str]:
     if (names == "").any():
         raise InputError(
             f"{source}, row {(names == '').idxmax()}: the first cell must name the row."
+        )
+    if len(names) and loose(names.iloc[-1]).removeprefix("grand ") in _FOOTERS:
+        raise InputError(
+            f'{source}, row {names.index[-1]}: "{names.iloc[-1]}" looks like a spreadsheet\'s summary '
+            "row. Remove it, or rename it if it is a value of θ."
         )
     return frame.iloc[:, 1:].set_axis(pd.Index(names, name=frame.columns[0] or None)), sep
 

@@ -85,12 +85,13 @@ class Check:
 
     Attributes:
         ok: Whether the data give no reason to doubt the model.
-        p_value: For the deviance test and the scatter test together.
+        p_value: For both tests together: the smaller p, doubled if both could be made.
         arms: If not ok, the arms that do not fit.
         deviance, dof: Of the best-fitting θ against a free mean for each arm.
         sigma_ratio: The rewards' standard deviation over σ; 1 where it cannot be measured.
         theta, means: The best fit.
         faults: Which of "means" and "sigma" fail.
+        p_values: Of those two tests.
     """
 
     ok: bool
@@ -102,22 +103,21 @@ class Check:
     theta: dict[str, Any]
     means: dict[str, float]
     faults: tuple[str, ...]
+    p_values: dict[str, float]
 
     def __repr__(self) -> str:
-        figures = f"deviance {self.deviance:.3g} on {self.dof} degrees of freedom"
-        if self.ok:
-            return "Model check: " + (
-                f"passed ({figures}, p = {self.p_value:.2g})."
-                if self.dof
-                else "too few arms have data to test the formulas."
-            )
-        causes = {
-            "means": f"the formulas do not fit the means ({figures})",
+        figures = {
+            "means": f"deviance {self.deviance:.3g} on {self.dof} degrees of freedom",
             "sigma": f"the rewards scatter {self.sigma_ratio:.2f} times as much as sigma says",
         }
-        found = ", and ".join(causes[fault] for fault in self.faults)
-        arms = f"Arms that do not fit: {listing(self.arms)}."
-        return f"Model check FAILED (p = {self.p_value:.2g}): {found}. {arms}"
+        found = {key: f"{text}, p = {self.p_values[key]:.2g}" for key, text in figures.items()}
+        if self.ok and not self.dof:
+            return "Model check: too few arms have data to test the formulas."
+        if self.ok:
+            return f"Model check: passed ({found['means']})."
+        found["means"] = f"the formulas do not fit the means ({found['means']})"
+        causes = ", and ".join(found[fault] for fault in self.faults)
+        return f"Model check FAILED: {causes}. Arms that do not fit: {listing(self.arms)}."
 
 
 @in_float64
@@ -130,11 +130,8 @@ def check(problem: Problem, data: Any, level: float = LEVEL) -> Check:
     tally = TallyArrays(*problem.records(data).totals()[:3, 0])
     fit, found = jax.device_get(_examine(engine, tally))
     ok = bool(found.p_value >= level)
-    faults = [
-        name
-        for name, p in (("means", found.p_means), ("sigma", found.p_scatter))
-        if not ok and p < level
-    ]
+    p_values = {"means": float(found.p_means), "sigma": float(found.p_scatter)}
+    faults = [name for name, p in p_values.items() if not ok and p < level]
     arms = _misfits(engine, tally, found, level) if "means" in faults else set()
     if "sigma" in faults:
         squares, spare = jax.device_get(scatter(engine, tally))
@@ -150,6 +147,7 @@ def check(problem: Problem, data: Any, level: float = LEVEL) -> Check:
         dict(zip(problem.params, problem.readable(fit.theta), strict=True)),
         problem.by_name(fit.means.tolist()),
         tuple(faults),
+        p_values,
     )
 
 

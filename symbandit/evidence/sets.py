@@ -50,7 +50,7 @@ class ConfidenceSet:
     def __str__(self) -> str:
         names = ", ".join(self.problem.params)
         if self.set.has(sp.ConditionSet):
-            return f"({names}) at which every mean fits the data"
+            return f"a region of ({names}); posterior or fit gives their ranges"
         return f"{f'({names})' if ',' in names else names} in {describe(self.set)}"
 
     def __repr__(self) -> str:

@@ -26,9 +26,11 @@ class Analysis(Report):
         first, *others = self._whole.regions
         self.has_map = not others and isinstance(first, LineRegion | TableRegion)
 
-    def at(self, theta: Any) -> Point:
-        """The analysis at a true θ*: a number, or a mapping from parameters to numbers."""
-        return Point(self._whole, self.problem.point(theta))
+    def at(self, theta: Any = None, **params: Any) -> Point:
+        """The analysis at a true θ*: a number, a mapping by parameter, or keywords."""
+        if params and theta is not None:
+            params["theta"] = theta
+        return Point(self._whole, self.problem.point(params or theta))
 
     @cached_property
     def competition(self) -> Competition:
@@ -102,7 +104,7 @@ class Analysis(Report):
 
     def remarks(self) -> list[str]:
         if not self.has_map:
-            return ["Which arms are competitive depends on θ*: name one.", *self.notes]
+            return ["For the competitive arms, name a θ* with .at(...) or --truth.", *self.notes]
         lines = [f"C(θ*) = {count} on {plain(where)}" for count, where in self.counts.items()]
         is_nowhere = self._bounded.is_empty()
         lines.append(

@@ -6,6 +6,7 @@ from functools import cached_property
 import sympy as sp
 
 from symbandit.calculus.real import is_identity
+from symbandit.errors import listing
 from symbandit.exact.display import Report, Rows, plain
 from symbandit.exact.lower_bound import LowerBound, SampleBound
 from symbandit.exact.product import Product
@@ -119,9 +120,10 @@ class Point(Report):
         if self.bounded:
             outlook = "regret is bounded"
         elif len(self.competitive) == len(self.problem.names):
-            outlook = "every arm is competitive, so the formulas bound no arm's pulls"
+            outlook = "every arm is competitive, so the formulas bound no arm's pulls or the regret"
         else:
-            outlook = "the pulls of the arms that are not competitive are bounded"
+            rivals = listing(name for name in self.competitive if name not in self.best)
+            outlook = f"regret is not bounded, since the pulls of {rivals} can grow as log T"
         witnesses = [
             str(witness) for name, witness in self.witnesses.items() if name not in self.best
         ]

@@ -84,7 +84,8 @@ class PullBound(Report, Mapping[str, float]):
             name: float(min(last, self.theorem1.get(name, last), self.theorem2.get(name, last)))
             for name in gaps
         }
-        self.regret = min(sum(gaps[name] * self[name] for name in gaps), last * max(gaps.values()))
+        self._worst = last * max(gaps.values())
+        self.regret = min(sum(gaps[name] * self[name] for name in gaps), self._worst)
 
     def __getitem__(self, arm: str) -> float:
         return self._bounds[arm]
@@ -101,6 +102,10 @@ class PullBound(Report, Mapping[str, float]):
         return [("arm", "t0", "Theorem 1", "Theorem 2", "pulls at most"), *rows]
 
     def remarks(self) -> list[str]:
+        if 0 < self._worst <= self.regret:
+            return [
+                f"At {self.horizon:,} rounds the theorems give no better bound than the worst case."
+            ]
         return [
             f"UCB-C with α = {self.alpha:g} has an expected regret of at most {self.regret:,.6g} "
             f"after {self.horizon:,} rounds (Theorem 3)."

@@ -19,7 +19,7 @@ def fit(idata: Any, ax: Axes | None = None) -> Axes:
         x, is_curve = names.astype(float), len(names) > 1
     except ValueError:
         x, is_curve = np.arange(len(names)), False
-        ax.set_xticks(x, map(style.text, names), rotation=40, ha="right")
+        ax.set_xticks(x, map(style.text, names), rotation=40, ha="right", fontsize="x-small")
     order, colour = np.argsort(x), style.COLOURS[0]
     low, high = draws.quantile([0.025, 0.975], ("chain", "draw")).values[:, order]
     dashes = "-" if is_curve else "_"
@@ -38,7 +38,7 @@ def fit(idata: Any, ax: Axes | None = None) -> Axes:
         seen = counts > 0
         sizes = 12 + 60 * counts[seen] / counts.max()
         entries["observed (area: count)"] = ax.scatter(
-            x[seen], sums[seen] / counts[seen], sizes, "black", zorder=3
+            x[seen], sums[seen] / counts[seen], sizes, "none", edgecolors="black", zorder=3
         )
     ax.set(xlabel="arm", ylabel="mean reward")
     style.legend(ax, entries)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -95,6 +96,12 @@ class Own(Policy):
 
     def __init__(self, own: Any) -> None:
         self.own = own
+        for method in ("init", "choose", "update", "recommend"):
+            names = list(inspect.signature(getattr(Policy, method)).parameters)
+            try:
+                inspect.signature(getattr(own, method, lambda *_: None)).bind(*names[1:])
+            except TypeError:
+                raise InputError(f"{self.name}.{method} must take ({', '.join(names)}).") from None
         self.traceable = getattr(own, "traceable", False) is True
         self.uses_prior, self.reads_squares = getattr(own, "uses_prior", True), True
 
@@ -117,7 +124,13 @@ class Own(Policy):
         self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Any
     ) -> tuple[Array, State]:
         allowed = allowed if self.traceable else np.array(allowed)
-        found = self.own.choose(engine, state, tally, allowed, rng)
+        try:
+            found = self.own.choose(engine, state, tally, allowed, rng)
+        except jax.errors.JAXTypeError as error:
+            raise InputError(
+                f"{self.name} says traceable = True, but its choose is not JAX code. "
+                "Remove that line, or use jax.numpy and no Python branches on arrays."
+            ) from error
         if not (isinstance(found, tuple) and len(found) == 2):
             raise InputError(f"{self.name}.choose must return (arm index, state), not {found!r}.")
         arm = found[0]

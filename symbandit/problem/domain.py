@@ -185,4 +185,7 @@ def brief(number: sp.Basic) -> str:
         len(text) > (11 if number.is_Rational else 24) or number.has(sp.Float, sp.ComplexRootOf)
     ):
         return f"≈{float(number):.6g}"
-    return text
+    is_plain = (
+        not number.is_number or number.is_infinite or (number.is_Rational and number.q <= 100)
+    )
+    return text if is_plain else f"{text} ≈ {float(number):.5g}"

@@ -212,7 +212,7 @@ class Problem:
     def sigmas(self) -> list[sp.Expr]:
         """Each arm's σ as an exact number."""
         if self.sigma_prior is not None:
-            raise InputError("This needs a known sigma; only posterior takes a prior on it.")
+            raise InputError("This needs a known sigma; only posterior and fit take a prior on it.")
         return self._sigmas
 
     @cached_property

@@ -151,7 +151,8 @@ class Agent:
         else:
             totals = records.added_to(self._packed[:3])
             totals[3] = np.maximum(tally.pending - (totals[0] - tally.counts), 0)
-        totals[3] = np.maximum(totals[3], records.totals()[3, 0])
+        # Once the agent has chosen, blank rows stand for its own choices, which it has counted.
+        totals[3] = (np.maximum if self._has_chosen else np.add)(totals[3], records.totals()[3, 0])
         self._packed[:4], self._state, self._rng = totals, state, rng
 
     def cancel(self, arm: Any = None, n: int = 1) -> None:

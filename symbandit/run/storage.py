@@ -12,7 +12,7 @@ from symbandit.data.files import read_text, write_text
 from symbandit.engine.engine import engine_of
 from symbandit.errors import InputError
 from symbandit.policies.catalogue import resolve
-from symbandit.policies.policy import Policy, State
+from symbandit.policies.policy import Own, Policy, State
 from symbandit.problem.formula import about
 from symbandit.problem.model_file import from_dict
 from symbandit.problem.problem import OWN_OBJECT, Problem
@@ -90,7 +90,8 @@ def read(path: str | os.PathLike[str], policy: Any, prior: Any) -> Saved:
             raise
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(
-                f"the file is truncated or damaged ({type(error).__name__}: {error}). "
+                f"the file is truncated or damaged, or is no saved agent ("
+                f"{type(error).__name__}: {error}). "
                 "Restore a backup, or start a new Agent and let it observe your log."
             ) from None
 
@@ -105,7 +106,9 @@ def _contents(file: Mapping[str, Any], policy: Any, prior: Any) -> Saved:
         priors = {} if prior is None else dict.fromkeys(own[:1], prior)
     problem = from_dict(file["problem"], {key: priors[key] for key in own if key in priors})
     found = encoding.policy_from_json(file["policy"], policy)
-    if policy is not None and found.is_built_in and resolve(policy) != found:
+    given = None if policy is None else resolve(policy)
+    is_bare = isinstance(given, Own) and not found.is_built_in
+    if given is not None and not is_bare and encoding.policy_to_json(given) != file["policy"]:
         raise InputError(
             f"the agent was saved with {found.name}. "
             "To change policy, let a new Agent observe its tally."
