@@ -25,16 +25,24 @@ class expit(sp.Function):
         return expit(self.args[0]) * expit(-self.args[0])
 
 
-def _is_logistic(e: sp.Basic) -> bool:
-    if not (e.is_Pow and e.exp == -1 and e.base.is_Add and len(e.base.args) == 2):
-        return False
-    return bool(e.free_symbols) and isinstance(e.base - 1, sp.exp)
+def _is_one_plus_exp(e: sp.Basic) -> bool:
+    return e.is_Add and len(e.args) == 2 and bool(e.free_symbols) and isinstance(e - 1, sp.exp)
+
+
+def _stable(e: sp.Basic) -> sp.Basic:
+    """The logistic function and softplus, in forms that do not overflow."""
+    if not _is_one_plus_exp(e.args[0]):
+        return e
+    u = (e.args[0] - 1).args[0]
+    if isinstance(e, sp.log):
+        return sp.Max(u, 0) - sp.log(expit(abs(u)))
+    return expit(-u) if e.exp == -1 else e
 
 
 @lru_cache(maxsize=4096)
 def for_arrays(expr: sp.Expr) -> sp.Expr:
     """A formula in the form that is best evaluated in floats."""
-    return to_core(expr).replace(_is_logistic, lambda e: expit(-(e.base - 1).args[0]))
+    return to_core(expr).replace(lambda e: isinstance(e, sp.Pow | sp.log), _stable)
 
 
 @cache

@@ -46,6 +46,9 @@ def _simplify_sum(expr: sp.Add) -> sp.Expr | None:
         (a, u), (b, v) = split
         if a == -b and isinstance(u, _RISING) and type(u) is type(v):
             return a * (u.args[0] - v.args[0])
+    for term, (scale, rest) in zip(terms, split, strict=True):
+        if isinstance(rest, sp.log) and rest.has(sp.exp) and not (expr - term).has(sp.log):
+            return scale * (rest.args[0] - sp.exp(sp.expand_mul((term - expr) / scale)))
     shared = set.intersection(*({*sp.Mul.make_args(rest)} for _, rest in split)) - {sp.S.One}
     if shared:
         rests = [[f for f in sp.Mul.make_args(term) if f not in shared] for term in terms]

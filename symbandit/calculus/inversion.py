@@ -110,6 +110,15 @@ def _one_kernel(expr: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
     return None
 
 
+def _masked(expr: sp.Expr) -> tuple[sp.Expr, dict[sp.Dummy, sp.Expr]]:
+    """The formula with symbols for numbers like exp(4321/1000), and the way back.
+
+    SymPy's polynomials read such a number as a power of exp(1/1000), and stall.
+    """
+    masks = {x: sp.Dummy(positive=True) for x in expr.atoms(sp.exp) if x.is_number}
+    return expr.xreplace(masks), {mask: x for x, mask in masks.items()}
+
+
 def _solve_for_kernel(expr: sp.Expr, target: sp.Expr, near: arb) -> _Equation | None:
     found = _one_kernel(expr)
     if found is None or found[0] == expr or sp.count_ops(expr) > 150:
@@ -125,7 +134,8 @@ def _solve_for_kernel(expr: sp.Expr, target: sp.Expr, near: arb) -> _Equation | 
     if not (above.is_polynomial(_G) and below.is_polynomial(_G)):
         return None
     level = sp.Dummy()
-    general = sp.Poly(above - level * below, _G).all_coeffs()
+    masked, numbers = _masked(above - level * below)
+    general = [c.xreplace(numbers) for c in sp.Poly(masked, _G).all_coeffs()]
     coefficients = [c.xreplace({level: target}) for c in general]
     while len(coefficients) > 2 and coefficients[0] == 0:
         general, coefficients = general[1:], coefficients[1:]
@@ -192,9 +202,10 @@ def _lambert(expr: sp.Expr, near: arb) -> sp.Expr | None:
         return None
     if linear.diff(_G).has(_G):
         return None
-    scale, shape = sp.factor(-linear.xreplace({_G: 0}) / linear.diff(_G)).as_independent(X)
+    masked, numbers = _masked(-linear.xreplace({_G: 0}) / linear.diff(_G))
+    scale, shape = sp.factor(masked).xreplace(numbers).as_independent(X)
     if shape.is_Add or scale == 0:
-        scale, shape = sp.S.One, -linear.xreplace({_G: 0}) / linear.diff(_G)
+        scale, shape = sp.S.One, masked.xreplace(numbers)
     base, n = shape.as_base_exp()
     if not base.has(X) or (slope := base.diff(X)).has(X):
         return None

@@ -126,4 +126,7 @@ def is_identity(expr: sp.Expr) -> bool:
     """Whether SymPy reduces a small formula to 0."""
     if expr.is_Atom or expr.has(sp.ComplexRootOf) or sp.count_ops(expr) > 60:
         return expr == 0
-    return sp.expand(expr) == 0 or sp.simplify(expr) == 0
+    # simplify reads exp(4321/1000) as a polynomial of degree 4321 in exp(1/1000), and stalls.
+    inner = [x for f in expr.atoms(sp.exp, sp.sin, sp.cos, sp.log) for x in f.atoms(sp.Rational)]
+    is_tame = all(abs(x.p) <= 24 and x.q <= 24 for x in inner)
+    return sp.expand(expr) == 0 or (is_tame and sp.simplify(expr) == 0)

@@ -25,16 +25,16 @@ MAX_CELLS = 2_000
 MAX_STEPS = 20_000
 TOO_MANY = f"it needs more than the limit of {MAX_CELLS:,} cells. Narrow the range"
 _FAR = 2.0**100
+_FARTHEST = 2.0**900
 _NEAR = 2.0**-100
 
 
 @dataclass
 class Zeros:
-    """Roots, stretches that balls cannot tell from zero, and slivers left unsearched."""
+    """Roots, and stretches where the sign is undecided: too near zero, or too near an end."""
 
     roots: list[Real] = field(default_factory=list)
     flat: list[Cell] = field(default_factory=list)
-    unsearched: list[Cell] = field(default_factory=list)
 
 
 def zeros(expr: sp.Expr, cell: Cell) -> Zeros:
@@ -42,6 +42,11 @@ def zeros(expr: sp.Expr, cell: Cell) -> Zeros:
     polynomial = as_polynomial(expr)
     if polynomial is not None:
         return Zeros(flat=[cell]) if polynomial == 0 else Zeros(polynomial_roots(polynomial))
+    for term in expr.args if expr.is_Add else ():
+        # a + b = 0 implies a² = b², which is rid of a square root.
+        squared = as_polynomial(term**2 - (expr - term) ** 2) if term.has(sp.S.Half) else None
+        if squared is not None and squared != 0:
+            return Zeros([x for x in polynomial_roots(squared) if not sign(value(expr, x.ball))])
     whole = span(cell.low.ball, cell.high.ball)
     if enclose(expr, whole).sign:
         return Zeros()
@@ -87,16 +92,22 @@ def _trim(expr: sp.Expr, cell: Cell, end: Real, found: Zeros) -> arb:
         return end.ball
     middle = cell.inside()
     if end.is_finite:
-        steps = [end.ball + (middle - end.ball) * share for share in (2.0**-10, _NEAR)]
+        steps = [
+            end.ball + (middle - end.ball) * share
+            for share in (2.0**-10, _NEAR, 1 / _FARTHEST if end.ball.is_zero() else _NEAR)
+        ]
     else:
-        steps = [middle + sign(end.ball) * (1 + abs(middle)) * far for far in (2.0**10, _FAR)]
+        steps = [
+            middle + sign(end.ball) * (1 + abs(middle)) * far for far in (2.0**10, _FAR, _FARTHEST)
+        ]
     for step in steps:
         inner = Real(step.mid())
         if ends.keeps_sign(expr, end, inner):
             return inner.ball
+    inner = Real(steps[1].mid())
     if ends.swings(expr, span(end.ball, inner.ball)):
         raise TooComplex(ends.ENDLESS)
-    found.unsearched.append(Cell(*sorted((end, inner))))
+    found.flat.append(Cell(*sorted((end, inner))))
     return inner.ball
 
 

@@ -27,7 +27,7 @@ def signs(expr: sp.Expr, cell: Cell, doubts: list[Cell]) -> list[tuple[Cell, int
             found = zeros(g, cell)
             cuts += found.roots + [end for stretch in found.flat for end in stretch]
             flat += found.flat
-            doubts += found.unsearched + ([] if found.flat and is_identity(g) else found.flat)
+            doubts += [] if found.flat and is_identity(g) else found.flat
     if 2 * sum(map(cell.holds, cuts)) > MAX_CELLS:
         raise TooComplex(TOO_MANY)
 

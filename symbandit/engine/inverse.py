@@ -1,14 +1,16 @@
 """Where monotone arcs take given values: by a closed form, or else by bracketed Newton steps."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import sympy as sp
+from flint import arb
 
 from symbandit.calculus.arrays import NUMPY, for_arrays
-from symbandit.calculus.balls import precise
+from symbandit.calculus.balls import precise, to_float, value
 from symbandit.calculus.core import X
 from symbandit.calculus.curve import Arc
 from symbandit.calculus.inversion import invert
@@ -20,6 +22,7 @@ _KNOTS = 32
 _FAR = 1e150
 
 
+@lru_cache(maxsize=4096)
 def _samples(arc: Arc) -> tuple[np.ndarray, np.ndarray]:
     """Points from the arc's lowest value to its highest, denser at the ends, with their values."""
     low, high = np.clip([*map(float, arc.cell)], -_FAR, _FAR)
@@ -32,8 +35,16 @@ def _samples(arc: Arc) -> tuple[np.ndarray, np.ndarray]:
     x = np.unique(x[(low < x) & (x < high)])
     with np.errstate(all="ignore"):
         y = Stack([arc.expr], [X])(NUMPY, [x])[0]
+    # Floats can cancel to noise next to an end. Keep the runs of samples that balls confirm.
+    checks = np.unique(np.r_[np.arange(0, len(x), 16), len(x) - 1]) if len(x) else np.zeros(0, int)
+    with precise():
+        true = np.array([to_float(value(arc.expr, arb(point))) for point in x[checks]])
+    is_right = np.isclose(y[checks], true, rtol=1e-9, atol=1e-12 * np.median(np.r_[abs(true), 0]))
+    is_kept = np.isfinite(y) & (
+        np.interp(np.arange(len(x)), checks, is_right) == 1 if len(x) else False
+    )
     first, last = map(float, arc.limits)
-    x, y = np.r_[low, x[np.isfinite(y)], high], np.r_[first, y[np.isfinite(y)], last]
+    x, y = np.r_[low, x[is_kept], high], np.r_[first, y[is_kept], last]
     return x[:: arc.direction], y[:: arc.direction]
 
 

@@ -23,10 +23,8 @@ class LoweredLinear(LoweredBoxes):
         super().__init__(part)
         form = self._form = part.form
         self._inverse, self._link = Inverse([form.link]), Stack([form.link.expr], [X])
-        scale = abs(form.slopes).max(axis=0)
-        scale = np.where(scale > 0, scale, 1)
-        self._slopes = form.slopes / scale
-        self._box = np.concatenate([form.high * scale, -form.low * scale])
+        self._slopes = form.slopes / form.scales
+        self._box = np.concatenate([form.high * form.scales, -form.low * form.scales])
 
     def reach(self, low: Array, high: Array) -> Reach:
         """The bounds, for open bands from `low` to `high`."""

@@ -48,7 +48,7 @@ def alternatives(standing: Standing, *, confusing: bool) -> Alternatives:
         is_rival = ~part.best[:, standing.best].any(axis=1)
         if confusing:
             is_rival &= (part.mean_table == standing.floats)[:, standing.best].all(axis=1)
-        rows = np.flatnonzero(is_rival)
+        rows = np.flatnonzero(is_rival & standing.allows(part.mean_table))
         table = standing.divergences(part.mean_table[rows])
         return lambda pulls: (
             Alternative(table[i], partial(_in_row, part, int(rows[i])))
@@ -81,7 +81,7 @@ class _OnLine:
         for cell, _, arcs in overlay([(cell, None) for cell in region.cells], charts):
             for x in dict.fromkeys(cell):
                 means = np.array([float(arc.at(x)) for arc in arcs])
-                if np.isfinite(means).all():
+                if standing.allows(means):
                     self._ends.append(
                         Alternative(standing.divergences(means), partial(_exact, arcs, x))
                     )
@@ -135,12 +135,18 @@ class _Numerical:
         self._stack = _stacked(standing.problem)
         self._axes = Axes([(d.starts, d.ends) for d in standing.problem.domains])
         theta = np.array(standing.values, float)[:, None]
-        low, high = self._axes.low[:, None], self._axes.high[:, None]
-        shares = np.random.default_rng(0).random((len(theta), 4000))
+        rng = np.random.default_rng(0)
+        shares = rng.random((len(theta), 4000))
+        picks = [
+            np.array(ends)[:, rng.integers(len(ends[0]), size=4000)] for ends in self._axes.ranges
+        ]
+        low, high = np.swapaxes(picks, 0, 1)
         with np.errstate(all="ignore"):
             wide = theta + (1 + abs(theta)) * np.tan(np.pi * (shares - 0.5))
             spread = np.where(np.isfinite(high - low), low + shares * (high - low), wide)
-            self._points = np.hstack([theta, self._axes.below(np, spread)])
+            # Each point keeps a random share of θ*'s own values, where most alternatives lie.
+            is_kept = rng.random(shares.shape) < rng.random(4000) - 0.3
+            self._points = np.hstack([theta, np.where(is_kept, theta, spread.clip(low, high))])
             self._means, self._payoffs = np.split(self._stack(NUMPY, self._points), 2)
         self._rivals = [k for k in range(len(standing.means)) if k not in standing.best]
         self._last: dict[int, np.ndarray] = {}
@@ -148,9 +154,11 @@ class _Numerical:
     def __call__(self, pulls: np.ndarray) -> Iterator[Alternative]:
         best = self._standing.best
         pulls = pulls / (pulls.max() or 1) + 1e-9
-        costs = np.nan_to_num(self._standing.divergences(self._means.T) @ pulls, nan=np.inf)
+        weights = pulls + 1e3 * self._confusing * np.isin(np.arange(len(pulls)), best)
+        costs = np.nan_to_num(self._standing.divergences(self._means.T) @ weights, nan=np.inf)
         for arm in self._rivals:
-            wins = np.flatnonzero(self._payoffs[arm] > self._payoffs[best].max(axis=0))
+            is_ahead = self._payoffs[arm] > self._payoffs[best].max(axis=0)
+            wins = np.flatnonzero(is_ahead & self._standing.allows(self._means.T))
             chosen = wins[np.argsort(costs[wins])[: 1 if arm in self._last else 4]]
             for start in [self._last.get(arm, self._points[:, 0]), *self._points[:, chosen].T]:
                 with np.errstate(all="ignore"):
@@ -161,8 +169,9 @@ class _Numerical:
 
     def _descend(self, arm: int, pulls: np.ndarray, start: np.ndarray) -> np.ndarray | None:
         standing, best = self._standing, self._standing.best
-        lead = 1e-8 * (1 + abs(float(max(standing.payoffs))))
-        scale = np.nanmedian(abs(self._points - self._points[:, :1]), axis=1) + 1e-12
+        lead = 1e-6 * float(max(standing.gaps))
+        scale = np.nanmedian(abs(self._points - self._points[:, :1]), axis=1)
+        scale = np.where(scale > 0, scale, 1)
 
         @lru_cache(maxsize=4)
         def measure(*z: float) -> list[np.ndarray]:
@@ -196,7 +205,9 @@ class _Numerical:
             options={"ftol": 1e-12, "maxiter": 40},
         ).x
         divergences, margins, drift = (x[:, 0] for x in measure(*z))
-        if not (margins > -lead / 2).all() or (self._confusing and abs(drift).max() > 1e-7):
+        if not (margins > -lead / 2).all() or (
+            self._confusing and abs(drift).max() > 1e-9 * np.ptp(standing.floats)
+        ):
             return None
         self._last[arm] = z * scale
         return divergences

@@ -39,6 +39,17 @@ class LinearRegion(Constrained):
         return link.at(min(max(rounded(index), link.cell.low), link.cell.high))
 
     @cached_property
+    def _open_ends(self) -> list[tuple[int, int, float]]:
+        """The parameter, the side and the value of each finite end that Θ leaves out."""
+        return [
+            (i, side, float(end))
+            for i, domain in enumerate(self.part.domains)
+            for own in getattr(domain, "parts", ())
+            for side, end, is_in in ((-1, own.low, own.has_low), (1, own.high, own.has_high))
+            if end.is_finite and not is_in
+        ]
+
+    @cached_property
     def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The constraints a @ θ <= b, and which of them are strict."""
         slopes, offsets = self.part.form[:2]
@@ -46,6 +57,9 @@ class LinearRegion(Constrained):
         for k, band in self.bands.items():
             rows.append((-slopes[k], offsets[k] - self._index(band.low, -1), not band.has_low))
             rows.append((slopes[k], self._index(band.high, 1) - offsets[k], not band.has_high))
+        for i, side, end in self._open_ends:
+            row = side * self.part.form.scales * (np.arange(slopes.shape[1]) == i)
+            rows.append((row, row[i] * end, True))
         ceiling = self._index(self.top.high, 1)
         rows += [(a, ceiling - b, False) for a, b in zip(slopes, offsets, strict=True)]
         if self.best is not None:
@@ -57,6 +71,12 @@ class LinearRegion(Constrained):
         a, b, strict = map(np.array, zip(*(row for row in rows if row[1] < np.inf), strict=True))
         return a, b, strict
 
+    @property
+    def _unit(self) -> float:
+        """How far the indices range over Θ, if that is less than 1."""
+        form = self.part.form
+        return float(min(((form.high - form.low) * form.scales).max(), 1))
+
     def _least(
         self, a: np.ndarray, b: np.ndarray, slack: bool = False
     ) -> tuple[float, np.ndarray | None]:
@@ -67,26 +87,35 @@ class LinearRegion(Constrained):
         rows, limits, strict = self._rows
         if np.isneginf(limits).any():
             return np.inf, None
-        form = self.part.form
-        matrix = np.block([[rows, -1.0 * (strict & slack)[:, None]], [a, -np.ones((len(a), 1))]])
-        scale = np.maximum(abs(matrix[:, :-1]).max(axis=1), 1e-300)
-        scale = np.where(scale > 1e-300, scale, 1)
+        form, unit = self.part.form, self._unit
+        # HiGHS has absolute tolerances, so the unknowns and then the rows are brought to size 1.
+        steps = unit / form.scales
+        matrix = np.block(
+            [
+                [rows * steps / unit, -1.0 * (strict & slack)[:, None]],
+                [a * steps / unit, -np.ones((len(a), 1))],
+            ]
+        )
+        sizes = abs(matrix[:, :-1]).max(axis=1)
+        sizes = np.where(sizes > 0, sizes, 1)
         found = linprog(
             np.eye(matrix.shape[1])[-1],
-            matrix / scale[:, None],
-            np.concatenate([limits, -b]) / scale,
-            bounds=[*zip(form.low, form.high, strict=True), (None, None)],
+            matrix / sizes[:, None],
+            np.concatenate([limits, -b]) / unit / sizes,
+            bounds=[*zip(form.low / steps, form.high / steps, strict=True), (None, None)],
             options={"primal_feasibility_tolerance": TOLERANCE, "presolve": False},
         )
         if found.status in (_INFEASIBLE, _UNBOUNDED):
             return (np.inf if found.status == _INFEASIBLE else -np.inf), None
         if not found.success:
             raise ArithmeticError(f"HiGHS could not solve a linear program: {found.message}")
-        return float(found.fun), found.x[:-1]
+        return float(found.fun) * unit, found.x[:-1] * steps
 
     @cached_property
     def _interior(self) -> np.ndarray | None:
-        room, point = self._least(np.zeros((1, len(self.part.params))), -np.ones(1), slack=True)
+        room, point = self._least(
+            np.zeros((1, len(self.part.params))), np.array([-self._unit]), slack=True
+        )
         return point if room < 0 else None
 
     def is_empty(self) -> bool:
@@ -102,10 +131,14 @@ class LinearRegion(Constrained):
         slope, offset = self.part.form.slopes[arm], self.part.form.offsets[arm]
         offsets = np.array([1, -1]) * (offset - float(self.part.form.link.solve(level)))
         away, point = self._least(np.array([slope, -slope]), offsets)
-        if point is None:
+        if point is None or self._interior is None:
             return NOWHERE
+        if any(point[i] == end for i, _, end in self._open_ends):
+            point += 1e-12 * (self._interior - point)
         reached = self._mean(slope @ point + offset)
-        distance = rounded(0 if away <= TOLERANCE else abs(float(reached) - float(level)))
+        distance = rounded(
+            0 if away <= TOLERANCE * self._unit else abs(float(reached) - float(level))
+        )
         return Distance(distance, distance, place_at(point))
 
     def some_place(self) -> Place | None:

@@ -31,6 +31,11 @@ class Standing:
         sigma = None if self.problem.is_bernoulli else self.problem.sigma
         return np.asarray(noise.divergence(NUMPY, self.floats, others, sigma))
 
+    def allows(self, others: np.ndarray) -> np.ndarray:
+        """Whether every KL to these means is finite. If not, a few pulls rule them out for free."""
+        is_sure = self.problem.is_bernoulli & np.isin(others, (0, 1)) & (others != self.floats)
+        return np.asarray((np.isfinite(others) & ~is_sure).all(axis=-1))
+
     def divergence(self, arm: int, other: sp.Expr) -> sp.Expr:
         """KL from one arm's mean to another, as an exact number."""
         return divergence(self.problem, arm, self.means[arm].expr, other)

@@ -22,6 +22,12 @@ class Form(NamedTuple):
     low: np.ndarray
     high: np.ndarray
 
+    @property
+    def scales(self) -> np.ndarray:
+        """Each parameter's largest slope, by which it is measured in units of the index."""
+        largest = abs(self.slopes).max(axis=0)
+        return np.where(largest > 0, largest, 1)
+
 
 def form(
     means: Sequence[sp.Expr], symbols: Sequence[sp.Symbol], domains: Sequence[Domain]
