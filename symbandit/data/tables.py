@@ -66,7 +66,7 @@ def _read_file(path: str | os.PathLike[str]) -> tuple[pd.DataFrame, str]:
         )
     if len(names) and loose(names.iloc[-1]).removeprefix("grand ") in _FOOTERS:
         raise InputError(
-            f'{source}, row {names.index[-1]}: "{names.iloc[-1]}" looks like a spreadsheet\'s summary '
+            f'{source}, row {names.index[-1]}: "{names.iloc[-1]}" looks like a summary '
             "row. Remove it, or rename it if it is a value of θ."
         )
     return frame.iloc[:, 1:].set_axis(pd.Index(names, name=frame.columns[0] or None)), sep

@@ -1,6 +1,5 @@
 """Searches a domain of several parameters for a place where a formula goes wrong."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -67,7 +66,7 @@ def _search(
         return None
     stack = Stack([sp.Piecewise((1, condition), (0, True))], symbols)
     axes = Axes([(d.starts, d.ends) for d in domains])
-    used = np.array([s in condition.free_symbols for s in symbols])
+    used = [i for i, s in enumerate(symbols) if s in condition.free_symbols] or [0]
     excluded = [
         [float(x) for p in d.parts for x, has in zip(p[:2], p[2:], strict=True) if not has]
         if isinstance(d, Ranges)
@@ -81,11 +80,7 @@ def _search(
     low, high = axes.low[:, None], axes.high[:, None]
     generator = np.random.default_rng(0)
     with np.errstate(all="ignore"):
-        for step in (
-            itertools.islice(itertools.cycle(np.flatnonzero(used)), _STEPS * used.sum())
-            if used.any()
-            else [0]
-        ):
+        for axis in used * _STEPS:
             corner = np.where(generator.random(low.shape) < 0.5, low, high)
             points = np.hstack([axes.centre(np, low, high), corner, low, high])
             wrong = (stack(NUMPY, points)[0] == 1) & allowed(points)
@@ -95,7 +90,7 @@ def _search(
             keep = generator.permutation(open_)[:_BEAM]
             if not len(keep):
                 return None
-            low, high = axes.split(np, low[:, keep], high[:, keep], np.full(len(keep), step))
+            low, high = axes.split(np, low[:, keep], high[:, keep], np.full(len(keep), axis))
     clear = np.ones(low.shape[1], bool)
     for x, ends in zip(low, excluded, strict=True):
         for end in ends:
