@@ -18,7 +18,7 @@ from symbandit.policies.policy import State, compiled, looks_best
 from symbandit.policies.thompson import arm_draws
 from symbandit.policies.wrapper import Wrapper
 
-_BOOST = 6
+_BOOST, _CUT = 6, 1 / 3
 
 
 class Watch(NamedTuple):
@@ -55,12 +55,15 @@ class _Guard:
 
     @compiled
     def due(self, engine: Engine, tally: TallyArrays) -> Array:
-        """The arms that are owed a pull. One that looks better than the most pulled gets more."""
+        """The arms that are owed a pull: more if they look best, fewer if they clearly are not."""
         quota = self.trickle * jnp.sqrt(tally.pulls.sum()) * min(1, 10 / engine.n_arms)
         if not engine.problem.utility_needs_theta:
             looks = engine.utility(tally.means)
             is_promising = (tally.counts > 0) & (looks > looks[tally.counts.argmax()])
-            quota *= jnp.where(is_promising, _BOOST, 1)
+            budget = jnp.log(tally.t + 1) / jnp.maximum(tally.counts, 1)
+            hopes = engine.utility.extremes(*engine.family.interval(tally.means, budget))[1]
+            is_hopeless = (tally.counts > 0) & (hopes < looks[tally.counts.argmax()])
+            quota *= jnp.where(is_promising, _BOOST, jnp.where(is_hopeless, _CUT, 1))
         return tally.pulls + 1 <= quota
 
     @compiled
@@ -93,7 +96,7 @@ class Guarded(Wrapper):
 
     Args:
         policy: The policy to follow while the formulas fit.
-        trickle: Each arm gets at least `trickle` × √t pulls; less in proportion past 10 arms.
+        trickle: An arm is owed `trickle` × √t pulls, less in proportion past 10 arms.
         level: The false-alarm rate of each check.
     """
 
