@@ -66,7 +66,7 @@ def over_cells(is_met: Array, best: np.ndarray, lowest: Array, highest: Array) -
     """The Reach from cells with fixed best arms. The arrays are arms by cells."""
     top = jnp.where(best, lowest, -jnp.inf).max(0)
     return Reach(
-        most(is_met, best, False) if 8 * work(best) < best.size else (is_met & best).any(1),
+        most(is_met, best, False) if 8 * work(best) + 2_000 < best.size else (is_met & best).any(1),
         jnp.where(is_met, highest, -jnp.inf).max(1),
         jnp.where(is_met & best, highest, -jnp.inf).max(1),
         jnp.where(is_met, top, jnp.inf).min(),

@@ -15,6 +15,7 @@ from symbandit.data.tally import MAX_REWARD, Tally
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import MAX_SEED
+from symbandit.engine.tally import TallyArrays
 from symbandit.errors import InputError, number, whole_number
 from symbandit.evidence.verdict import Stopping, Verdict
 from symbandit.policies.catalogue import default_policy, resolve
@@ -82,9 +83,9 @@ class Agent:
     def _ready(self, among: Any) -> np.ndarray:
         """The packed desk for the next choice."""
         packed = self._packed.copy()
-        desk = Desk(*packed)
-        desk.allowed[:] = True if among is None else self._names.mask(among)
+        packed[-1] = True if among is None else self._names.mask(among)
         if not self._has_chosen:
+            desk = Desk(*packed)
             # A random start gives an arm its share even if each choice is made by a new agent.
             rng = np.random.default_rng([self.seed, int(desk.tally.pulls.sum())])
             desk.owed[:] = rng.random(len(desk.owed)) * (desk.shares > 0)
@@ -104,7 +105,7 @@ class Agent:
         """
         count = 1 if n is None else whole_number("n", n, 1, MAX_BATCH)
         packed, state, arms = self._planner.plan(self._ready(among), self._state, self._rng, count)
-        if not all(0 <= k < packed.shape[1] and Desk(*packed).allowed[k] for k in set(arms)):
+        if not all(0 <= k < packed.shape[1] and packed[-1, k] for k in set(arms)):
             raise InputError(f"{self.policy.name}.choose returned an arm that was not allowed.")
         self._packed, self._state, self._has_chosen = packed, state, True
         return self.problem.names[arms[0]] if n is None else [self.problem.names[k] for k in arms]
@@ -118,7 +119,8 @@ class Agent:
             reward in (0, 1) if self.problem.is_bernoulli else abs(reward) < MAX_REWARD
         )
         if is_sound and isinstance(arm, str) and not self.policy.learns:
-            self._packed[:4] = self._desk.tally.observed(self._names.index(arm), reward)[:4]
+            tally = TallyArrays(*self._packed[:4])
+            self._packed[:4] = tally.observed(self._names.index(arm), reward)[:4]
             return
         self._take(self.problem.records(arm if reward is _NO_REWARD else _frame(arm, reward)))
 

@@ -22,6 +22,7 @@ class Desk(NamedTuple):
     """All that a choice depends on besides the policy's state: rows by arm, packed in one array.
 
     Each choice adds `shares` to what an allowed arm is `owed`; an arm owed a whole pull gets it.
+    `allowed` is the last row.
     """
 
     counts: Array
@@ -65,13 +66,13 @@ class Planner:
         self.engine, self.policy = engine, policy
         self._choose, self._learn = jit("soon")(self._choices), jit("soon")(self._update)
 
-    def _choices(
-        self, packed: Array, state: State, seed: Array, count: Array, trial: Array
-    ) -> tuple[Array, State]:
+    def _choices(self, order: Array, state: State, seed: Array) -> tuple[Array, State]:
         """Choices in a row, or trials of the next one from number `trial` on: one program.
 
-        The arms follow the packed desk in one array, since each array that leaves costs time.
+        Each array that enters or leaves costs time. So `order` is the packed desk followed by
+        the count and `trial`, and the arms follow the desk that comes back.
         """
+        packed, (count, trial) = order[:-2].reshape(len(Desk._fields), -1), order[-2:].astype(int)
         is_trial = trial >= 0
 
         def step(i: Array, carry: tuple[Array, State, Array]) -> tuple[Array, State, Array]:
@@ -100,7 +101,8 @@ class Planner:
         arms: list[int] = []
         for done in range(0, count, _AT_ONCE):
             size = min(_AT_ONCE, count - done)
-            found, state = self._choose(packed, state, seed, size, done if is_trial else -1)
+            order = np.concatenate([packed.ravel(), (size, done if is_trial else -1)])
+            found, state = self._choose(order, state, seed)
             found = np.array(found)
             packed = found[:-_AT_ONCE].reshape(packed.shape)
             arms += found[-_AT_ONCE:][:size].astype(int).tolist()
