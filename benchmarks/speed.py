@@ -1,4 +1,4 @@
-"""Speed and memory, beside other libraries, from one run. It takes about ten minutes."""
+"""Speed and memory, beside other libraries, from one run. It takes about five minutes."""
 
 import json
 import subprocess
