@@ -114,9 +114,6 @@ def _on_line(problem: Problem, part: Line, cover: Enclosure, is_in: np.ndarray) 
             else cells.intersect([chart], [c for s in stretches for c in s.cells()])
         )
     # A point of the atlas with no cell of its own belongs to the set if a neighbour reaches it.
-    plain = [
-        chart.cell
-        for chart in atlas(part).charts
-        if chart.cell.is_point and chart not in lowered.points
-    ]
+    points = [chart.cell for chart in atlas(part).charts if chart.cell.is_point]
+    plain = [x for x in points if not any(x.meet(own.cell) for own in lowered.points)]
     return found + [x for x in plain if any(x.low.same(end) for cell in found for end in cell)]
