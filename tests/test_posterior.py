@@ -175,6 +175,7 @@ def test_the_model_works_in_a_users_own_mcmc():
     problem = sb.Problem(
         {"a": "theta"}, {"theta": (0, "oo")}, 1, prior={"theta": dist.Exponential(1.0)}
     )
+    sb.posterior(problem, sb.Tally())  # in 64 bits, before the user's 32
     mcmc = infer.MCMC(
         infer.NUTS(sb.numpyro_model(problem)), num_warmup=300, num_samples=3000, progress_bar=False
     )

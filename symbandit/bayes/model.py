@@ -1,5 +1,6 @@
 """The problem as a NumPyro model. Every sampler takes its prior and likelihood from here."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -69,11 +70,13 @@ def numpyro_model(problem: Problem, data: Any = None, *, beta: float = 1) -> Cal
     The model takes the data (a Tally, a data frame or a log's path) as its one argument; they
     default to the `data` given here. It has a site for each parameter, and `mean` by arm.
     """
-    engine, beta = engine_of(problem), number("beta", beta)
-    prior = prior_of(problem, None, problem.sigma_prior is not None)
-    engine.parts  # noqa: B018  Symbolic work is done now, not while the model is traced.
+    shared, beta = engine_of(problem), number("beta", beta)
+    stated = prior_of(problem, None, problem.sigma_prior is not None)
+    # JAX remembers the width that it gave a NumPy array, so a 32-bit caller gets arrays of its own.
+    by_mode = {True: (shared, stated), False: (Engine(problem), copy.deepcopy(stated))}
 
     def model(data: Any = data) -> None:
+        engine, prior = by_mode[jnp.result_type(float) == jnp.float64]
         point = prior.site()
         numpyro.deterministic("mean", engine.values(point[: len(problem.symbols)])[0])
         numpyro.factor(

@@ -91,6 +91,9 @@ class Real:
                 lambda: _tidy(high.expr - low.expr) if low.exact and high.exact else None,
             )
 
+    def __deepcopy__(self, _: object) -> "Real":
+        return self
+
     def __lt__(self, other: "Real") -> bool:
         return self.ball < other.ball
 

@@ -20,7 +20,8 @@ class LoweredTable:
     is_exact = True
 
     def __init__(self, part: Table) -> None:
-        self._axes, self._points = part.axes, part.points.T
+        self._axes = [(axis.order.copy(), axis.starts.copy()) for axis in part.axes]
+        self._points = part.points.T
         self.means, self.payoffs, self.best = (
             table.T.copy() for table in (part.mean_table, part.payoff_table, part.best)
         )
@@ -51,6 +52,6 @@ class LoweredTable:
     def values(self, theta: Array) -> tuple[Array, Array]:
         """Each arm's mean and utility at points of the table."""
         row: Array = 0
-        for x, axis in zip(theta, self._axes, strict=True):
-            row = row * len(axis.order) + jnp.asarray(axis.order)[jnp.searchsorted(axis.starts, x)]
+        for x, (order, values) in zip(theta, self._axes, strict=True):
+            row = row * len(order) + jnp.asarray(order)[jnp.searchsorted(values, x)]
         return jnp.asarray(self.means)[:, row], jnp.asarray(self.payoffs)[:, row]
