@@ -36,15 +36,15 @@ class Chart(NamedTuple):
 
 
 class Atlas:
-    """Where each arm of a Line is best. Arms are numbered within the part."""
+    """Where each arm of a Line is best among the `available` ones, numbered within the part."""
 
-    def __init__(self, part: Line) -> None:
+    def __init__(self, part: Line, available: Sequence[int]) -> None:
         self.part = part
         self.notes: list[str] = []
         for name, *curves in zip(part.names, part.mean_curves, part.payoff_curves, strict=True):
             self._doubt(f'the shape of arm "{name}"', [c for curve in curves for c in curve.doubts])
         with precise():
-            self.regions = self._envelope(range(len(part.arms)))
+            self.regions = self._envelope(available)
 
     def optimal(self, arm: int) -> list[Cell]:
         """Opt_k: where the arm is best or ties for best."""
@@ -114,7 +114,9 @@ class Atlas:
             )
 
 
-@lru_cache(maxsize=256)
-def atlas(part: Line) -> Atlas:
-    """The part's atlas, built once."""
-    return Atlas(part)
+_built = lru_cache(maxsize=256)(Atlas)
+
+
+def atlas(part: Line, available: Sequence[int] = ()) -> Atlas:
+    """The atlas of some of the part's arms, by default all. It is built once."""
+    return _built(part, tuple(available or range(len(part.arms))))
