@@ -1,5 +1,6 @@
 """The values that one parameter can take."""
 
+import heapq
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -11,6 +12,7 @@ import sympy as sp
 from symbandit.calculus.cells import Stretch, stretches, to_set
 from symbandit.calculus.real import Real
 from symbandit.errors import InputError, suggest
+from symbandit.problem.finite import MANY, Numbers, as_float, listed, runs
 from symbandit.problem.formula import exact_number, written
 
 MAX_VALUES = 1_000_000
@@ -57,25 +59,33 @@ class Values:
         if not 0 < len(given) <= MAX_VALUES:
             raise InputError(f"has {len(given):,} values; give between 1 and {MAX_VALUES:,}.")
         self.labels = [str(label) for label in given] if labels else None
-        self.numbers = [exact_number(x) for x in (range(len(given)) if labels else given)]
-        self.floats = np.array([x.p / x.q if x.is_Rational else float(x) for x in self.numbers])
+        self.numbers = Numbers(range(len(given)) if labels else given)
+        self.floats = self.numbers.floats
         self.order = np.argsort(self.floats)
         self.starts = self.ends = self.floats[self.order]
-        seen: set[object] = set()
-        for key, value in zip(self.labels or self.floats, given, strict=True):
-            if key in seen:
-                raise InputError(f"has the value {value} twice. Remove one.")
-            seen.add(key)
+        keys = np.array(self.labels, object) if self.labels else self.floats
+        firsts = np.unique(keys, return_index=True)[1]
+        for i in np.delete(np.arange(len(keys)), firsts)[:1]:
+            raise InputError(f"has the value {given[i]} twice. Remove one.")
 
     @cached_property
-    def shown(self) -> list[sp.Basic]:
+    def shown(self) -> Sequence[sp.Basic]:
         """The values as members of a SymPy set."""
         return [sp.Symbol(label) for label in self.labels] if self.labels else self.numbers
 
     @cached_property
     def set(self) -> sp.Set:
         """The domain as a SymPy set."""
-        return sp.FiniteSet(*self.shown)
+        return self.subset(np.ones(len(self.floats), bool))
+
+    def subset(self, marked: np.ndarray) -> sp.Set:
+        """The marked values as a SymPy set."""
+        chosen = self.order[marked[self.order]]
+        is_long = len(chosen) > MANY and not self.labels
+        if is_long and self.numbers.is_whole and (found := runs(self.floats[chosen])) is not None:
+            return found
+        members = [self.shown[i] for i in chosen.tolist()]
+        return listed(members) if is_long else sp.FiniteSet(*members)
 
     def position(self, given: Any) -> int:
         """Where a value stands in the order given."""
@@ -83,9 +93,14 @@ class Values:
             if str(given) not in self.labels:
                 raise InputError(f'has no value "{given}". {suggest(given, self.labels)}')
             return self.labels.index(str(given))
-        found = np.flatnonzero(self.floats == float(exact_number(given)))
+        return self.index(exact_number(given))
+
+    def index(self, number: sp.Expr) -> int:
+        """Where a number stands in the order given."""
+        found = np.flatnonzero(self.floats == as_float(number))
         if not len(found):
-            raise InputError(f"has no value {given}. {suggest('', self.numbers)}")
+            nearest = self.numbers[abs(self.floats - as_float(number)).argmin()]
+            raise InputError(f"has no value {brief(number)}. The nearest is {brief(nearest)}.")
         return int(found[0])
 
     def member(self, given: Any) -> sp.Expr:
@@ -94,7 +109,7 @@ class Values:
 
     def to_dict(self) -> dict[str, Any]:
         """The form in a model file."""
-        return {"labels": self.labels} if self.labels else {"values": [*map(written, self.numbers)]}
+        return {"labels": self.labels} if self.labels else self.numbers.to_dict()
 
 
 Domain = Ranges | Values
@@ -105,11 +120,16 @@ def domain(given: Any) -> Domain:
     if isinstance(given, Ranges | Values):
         return given
     if isinstance(given, sp.Range | range):
-        if (isinstance(given, sp.Range) and not given.is_finite_set) or len(given) > MAX_VALUES:
+        if isinstance(given, sp.Range) and given.is_finite_set:
+            given = range(given.start, given.stop, given.step)
+        if isinstance(given, sp.Range) or given[MAX_VALUES:]:
             raise InputError(f"has more than the limit of {MAX_VALUES:,} values. Shorten it.")
-        return Values(list(given))
+        return Values(given)
     if isinstance(given, set | frozenset | sp.FiniteSet):
-        return Values(sorted(map(exact_number, given), key=float))
+        members = (
+            x if isinstance(x, int | float) and abs(x) < 1e15 else exact_number(x) for x in given
+        )
+        return Values(sorted(members, key=as_float))
     found = Ranges(_stretches(given))
     if all(cell.is_point for cell in found.cells):
         return Values([cell.low.expr for cell in found.cells])
@@ -147,9 +167,9 @@ def _stretch(low: Any, high: Any, has_low: bool, has_high: bool) -> Stretch:
 
 def check_assumptions(symbol: sp.Symbol, found: Domain) -> None:
     """Refuse a domain that a symbol's assumptions rule out: SymPy has simplified with them."""
-    is_whole = isinstance(found, Values) and all(x.is_Integer for x in found.numbers)
     broken: Mapping[str, object] = {
-        "an integer": symbol.is_integer and not is_whole,
+        "an integer": symbol.is_integer
+        and not (isinstance(found, Values) and found.numbers.is_whole),
         "not negative": symbol.is_nonnegative and found.starts[0] < 0,
         "not positive": symbol.is_nonpositive and found.ends[-1] > 0,
     }
@@ -165,14 +185,18 @@ def describe(members: sp.Set) -> str:
     """A set in the notation of a paper: [0, 1) ∪ {2}."""
     if isinstance(members, sp.Union):
         parts = [p for a in members.args for p in (map(sp.FiniteSet, a) if a.is_FiniteSet else [a])]
-        return " ∪ ".join(map(describe, sorted(parts, key=lambda part: float(part.inf))))
+        shown = [*map(describe, sorted(parts, key=lambda part: float(part.inf)))]
+        is_cut = len(shown) > 8 and members.has(sp.Range)
+        return " ∪ ".join([*shown[:8], f"… ({len(shown):,} runs in all)"] if is_cut else shown)
     if isinstance(members, sp.Interval):
         low, high = brief(members.start), brief(members.end)
         return f"{'[('[bool(members.left_open)]}{low}, {high}{'])'[bool(members.right_open)]}"
-    if isinstance(members, sp.FiniteSet):
-        shown = sorted(members, key=lambda x: float(x) if x.is_number else 0)
-        more = f", … ({len(shown):,} in all)" if len(shown) > 8 else ""
-        return "{" + ", ".join(map(brief, shown[:8])) + more + "}"
+    if isinstance(members, sp.Range) and members.size > 3:
+        return f"{{{members[0]}, {members[1]}, …, {members[-1]}}}"
+    if isinstance(members, sp.FiniteSet | sp.Range):
+        shown = heapq.nsmallest(8, members, key=lambda x: as_float(x) if x.is_number else 0)
+        more = f", … ({len(members):,} in all)" if len(members) > 8 else ""
+        return "{" + ", ".join(map(brief, shown)) + more + "}"
     if isinstance(members, sp.ProductSet):
         return " × ".join(f"({describe(s)})" if s.is_Union else describe(s) for s in members.args)
     return "∅" if members is sp.EmptySet else str(members)

@@ -2,10 +2,11 @@
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 import sympy as sp
@@ -13,13 +14,22 @@ from sympy.printing.str import StrPrinter
 
 from symbandit.calculus.core import CORE, RELATIONS, REWRITES, TooComplex, Undefined
 from symbandit.errors import InputError, suggest
-from symbandit.problem.parse import MAX_DIGITS, MAX_EXPONENT, decimal, parse
+from symbandit.problem.parse import (
+    BY_FLOOR,
+    MAX_DIGITS,
+    MAX_EXPONENT,
+    MAX_LENGTH,
+    PRINTED,
+    decimal,
+    parse,
+)
 from symbandit.problem.spelling import spelled
 
 MAX_NODES = 5_000
 MEAN = sp.Symbol("mean", real=True)
 """The variable of a utility."""
 
+_NOT_REAL = "is not a finite real number. Look for 1/0 or the root of a negative."
 _ALLOWED = (
     *(*CORE, *REWRITES, *RELATIONS, sp.Add, sp.Mul, sp.Pow, sp.And, sp.Or, sp.Not),
     *(sp.Symbol, sp.Rational, sp.Tuple, type(sp.pi), type(sp.E), type(sp.true), type(sp.false)),
@@ -42,19 +52,51 @@ def about(owner: str, variable: str = "") -> Iterator[None]:
         raise InputError(f"{owner} cannot be solved: {error}.") from None
 
 
+def rebuilt(expr: sp.Basic, values: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:
+    """`expr` with values put in, and without Mod and frac. A case ruled out is not evaluated."""
+    known = dict(values)
+
+    def build(node: sp.Basic) -> sp.Basic:
+        if node not in known:
+            args = cases(node) if isinstance(node, sp.Piecewise) else [*map(build, node.args)]
+            if type(node) in BY_FLOOR:
+                known[node] = BY_FLOOR[type(node)](*args)
+            else:
+                known[node] = node if tuple(args) == node.args else node.func(*args)
+        return known[node]
+
+    def cases(node: sp.Piecewise) -> list[Any]:
+        found = []
+        for branch, test in node.args:
+            if (holds := build(test)) != sp.false:
+                found.append((build(branch), holds))
+            if holds == sp.true:
+                break
+        return found or [(sp.nan, True)]
+
+    try:
+        return build(expr)
+    except (TypeError, ValueError):  # SymPy will not compare a number that is not real
+        raise InputError(_NOT_REAL) from None
+
+
+def _check_size(expr: sp.Basic) -> None:
+    if next(islice(sp.preorder_traversal(expr), MAX_NODES, None), None) is not None:
+        raise InputError(f"has more than the limit of {MAX_NODES:,} terms. Shorten it.")
+
+
 def _expression(given: Any, names: Mapping[str, sp.Expr]) -> sp.Basic:
     if isinstance(given, str):
         return parse(given, names)
     if isinstance(given, sp.Basic):
-        if next(islice(sp.preorder_traversal(given), MAX_NODES, None), None) is not None:
-            raise InputError(f"has more than the limit of {MAX_NODES:,} terms.")
+        _check_size(given)
         known = {spelled(name): value for name, value in names.items()}
         for symbol in given.free_symbols:
             if spelled(str(symbol)) not in known:
                 hint = suggest(symbol, names) if names else "Write a number."
                 raise InputError(f'uses "{symbol}", which is not a parameter. {hint}')
         typed = {x: decimal(repr(float(x))) for x in given.atoms(sp.Float)}
-        return given.xreplace(typed | {s: known[spelled(str(s))] for s in given.free_symbols})
+        return rebuilt(given, typed | {s: known[spelled(str(s))] for s in given.free_symbols})
     if isinstance(given, bool) or not isinstance(given, numbers.Real | Decimal):
         raise InputError(f"must be a formula or a number, not {given!r}.")
     if isinstance(given, numbers.Rational):
@@ -69,16 +111,30 @@ def formula(given: Any, names: Mapping[str, sp.Expr]) -> sp.Expr:
         raise InputError(
             "is a condition, not a number. Write Piecewise((1, condition), (0, True))."
         )
+    return checked(expr)
+
+
+def checked(expr: sp.Expr) -> sp.Expr:
+    """`expr`, if it is real, within the limits, and short enough to be read back once saved."""
+    _check_size(expr)
+    length = 0
     for node in sp.preorder_traversal(expr):
+        length += 20 + (len(node.name) if node.is_Symbol else 0)
         is_allowed = isinstance(node, _ALLOWED)
         if node.is_Atom and not is_allowed:
-            raise InputError("is not a finite real number. Look for 1/0 or the root of a negative.")
+            raise InputError(_NOT_REAL)
         if not is_allowed:
             raise InputError(f'uses "{type(node).__name__}", which formulas do not support.')
         if node.is_Pow and node.exp.is_Rational and abs(node.exp) > MAX_EXPONENT:
             raise InputError(f"has an exponent above the limit of {MAX_EXPONENT:,}.")
         if node.is_Rational and max(abs(node.p), node.q) > 10 ** (2 * MAX_DIGITS):
             raise InputError(f"has a number past the limit of {MAX_DIGITS} digits. Rescale it.")
+        if node.is_Rational:
+            length += (node.p.bit_length() + node.q.bit_length()) // 3
+    if length > MAX_LENGTH and len(written(expr)) > MAX_LENGTH:
+        raise InputError(
+            f"is past the limit of {MAX_LENGTH:,} characters when written out. Shorten it."
+        )
     return expr
 
 
@@ -91,6 +147,8 @@ def exact_number(given: Any, *, infinite: bool = False) -> sp.Expr:
         return number  # an end point from one of symbandit's own sets
     if not (number.is_Rational or formula(number, {}).is_real):
         raise InputError(f"must be a real number, not {given!r}.")
+    if number.is_Rational and abs(number.p) >= number.q * 10 ** (MAX_DIGITS + 1):
+        raise InputError(f"has a number past the limit of {MAX_DIGITS} digits. Rescale it.")
     return number
 
 
@@ -107,6 +165,15 @@ class _Printer(StrPrinter):
         return f"(not ({self._print(expr.args[0])}))"
 
 
-def written(expr: sp.Expr) -> str:
-    """Text that `formula` reads back as the same expression."""
-    return str(_Printer().doprint(expr))
+def written(expr: sp.Expr, names: Iterable[object] = ()) -> str:
+    """Text that `formula` reads back as the same expression, beside parameters of these names."""
+    return unshadowed(_Printer().doprint(expr), names)
+
+
+def unshadowed(text: str, names: Iterable[object]) -> str:
+    """Printed text, with another letter case for each function whose name a parameter has."""
+    taken = {spelled(str(name)) for name in names}
+    for name in taken & PRINTED:
+        cases = map("".join, product(*zip(name.upper(), name.lower(), strict=True)))
+        text = re.sub(rf"\b{name}(?=\()", next((c for c in cases if c not in taken), name), text)
+    return text

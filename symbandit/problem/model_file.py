@@ -12,7 +12,7 @@ from symbandit.errors import InputError, suggest, whole_number
 from symbandit.problem.arms import each, named
 from symbandit.problem.catalogue import built_ins
 from symbandit.problem.domain import Values, domain
-from symbandit.problem.formula import about
+from symbandit.problem.formula import about, unshadowed
 from symbandit.problem.problem import OWN_OBJECT, Problem
 
 FORMAT = 1
@@ -31,7 +31,7 @@ def load(source: str | os.PathLike[str]) -> Problem:
     text = read_text(path)
     with about(f"{path.name}:"):
         try:
-            return from_dict(tomllib.loads(text), folder=path.parent)
+            return _problem(tomllib.loads(text), {}, path.parent)
         except tomllib.TOMLDecodeError as error:
             raise InputError(_syntax_message(str(error), text)) from None
 
@@ -60,9 +60,21 @@ def _section(owner: str, given: Any, allowed: Collection[str] | None = None) -> 
     return found
 
 
-def from_dict(
-    model: Mapping[str, Any], own_priors: Mapping[str, Any] | None = None, folder: Path = Path()
-) -> Problem:
+def from_dict(model: Mapping[str, Any], own_priors: Mapping[str, Any] | None = None) -> Problem:
+    """The problem that `Problem.to_dict` wrote. In its text, a name before a bracket is a call."""
+
+    def calls(given: Any) -> Any:
+        return unshadowed(given, model.get("params", ())) if isinstance(given, str) else given
+
+    found = dict(model)
+    if isinstance(found.get("arms"), Mapping):
+        found["arms"] = {name: calls(mean) for name, mean in found["arms"].items()}
+    if isinstance(found.get("utility"), list):
+        found["utility"] = [*map(calls, found["utility"])]
+    return _problem(found, own_priors or {}, Path())
+
+
+def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Path) -> Problem:
     """The problem that the keys of a model file state."""
     model = _section("the model", model, _KEYS)
     if whole_number("format", model.get("format", FORMAT)) > FORMAT:
@@ -94,7 +106,7 @@ def from_dict(
     joint = dict(joint) if isinstance(joint, Mapping) else {", ".join(params): joint}
     for name in joint.keys() & priors.keys():
         raise InputError(f'the prior of "{name}" is given twice. Remove one.')
-    options["prior"] = priors | joint | dict(own_priors or {})
+    options["prior"] = priors | joint | dict(own_priors)
     for name, prior in options["prior"].items():
         if isinstance(prior, str) and prior == OWN_OBJECT:
             raise InputError(

@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from fractions import Fraction
@@ -13,7 +14,15 @@ import sympy as sp
 
 from symbandit.calculus.core import CORE, REWRITES
 from symbandit.errors import InputError, suggest
-from symbandit.problem.spelling import KEYWORDS, NUMBER, OPERATORS, spelled, tokens
+from symbandit.problem.spelling import (
+    KEYWORDS,
+    NUMBER,
+    OPERATORS,
+    Vocabulary,
+    is_plain_name,
+    spelled,
+    tokens,
+)
 
 MAX_LENGTH = 10_000
 MAX_DIGITS = 300
@@ -49,9 +58,13 @@ def _exp(u: sp.Expr) -> sp.Expr:
     return sp.exp(u)
 
 
+BY_FLOOR = {kind: REWRITES[kind] for kind in (sp.Mod, sp.frac)}
+"""Functions that no formula keeps. SymPy takes Mod(-x/2, x) for -x/2, and Min fails on frac."""
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f.__name__.lower(): f for f in (*CORE, *REWRITES, sp.And, sp.Or, sp.Not)},
     **{name.lower(): getattr(sp, name) for name in ("Eq", "Ne", "Lt", "Le", "Gt", "Ge")},
+    **{kind.__name__.lower(): rewrite for kind, rewrite in BY_FLOOR.items()},
     "arcsin": sp.asin,
     "arccos": sp.acos,
     "arctan": sp.atan,
@@ -73,6 +86,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 """The functions of a formula, by their names in lower case."""
 
+PRINTED = frozenset({"sqrt", "Eq", "Ne", *(f.__name__ for f in (*CORE, *REWRITES))})
+"""The functions as SymPy prints them."""
+
 CONSTANTS = {"pi": sp.pi, "E": sp.E, "e": sp.E, "oo": sp.oo, "inf": sp.oo}
 CONSTANTS |= {"True": sp.true, "true": sp.true, "False": sp.false, "false": sp.false}
 
@@ -81,7 +97,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
-    ast.Mod: sp.Mod,
+    ast.Mod: BY_FLOOR[sp.Mod],
     ast.Pow: lambda base, exponent: _exp(exponent) if base == sp.E else _power(base, exponent),
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
@@ -100,7 +116,9 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 def decimal(text: str) -> sp.Rational:
     """The number that was typed: "0.1" is 1/10."""
     number = Decimal(text)
-    if len(text) > MAX_DIGITS or (number and abs(number.adjusted()) > MAX_DIGITS):
+    # A number within the limit is saved as a ratio, whose two parts can be twice as long.
+    most = 2 * MAX_DIGITS + 1 if text.isdigit() else MAX_DIGITS
+    if len(text) > most or (number and abs(number.adjusted()) > most):
         raise InputError(f"has a number past the limit of {MAX_DIGITS} digits. Rescale it.")
     return sp.Rational(*Fraction(number).as_integer_ratio())
 
@@ -109,8 +127,14 @@ def parse(text: str, names: Mapping[str, sp.Expr]) -> sp.Basic:
     """The formula in `text`. Error messages continue a sentence about its owner."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"is {len(text):,} characters long; the limit is {MAX_LENGTH:,}.")
-    known = CONSTANTS | {spelled(name): value for name, value in names.items()}
-    words = tokens(text, known, FUNCTIONS)
+    variables = {spelled(name): value for name, value in names.items()}
+    plain = text
+    for i, name in enumerate(sorted(names, key=len, reverse=True)):
+        if name.isidentifier() and not is_plain_name(name):  # such as one with a combining accent
+            plain = re.sub(rf"(?<!\w){name}(?!\w)", f"_name{i}", plain)
+            variables[f"_name{i}"] = names[name]
+    known = CONSTANTS | variables
+    words = tokens(plain, Vocabulary(variables, CONSTANTS, FUNCTIONS, PRINTED))
     # Stand-ins keep a name such as lambda, and a number's digits, from Python's parser.
     source = " ".join(w if w in (*OPERATORS, *KEYWORDS) else f"_{i}" for i, w in enumerate(words))
 
@@ -127,7 +151,7 @@ def parse(text: str, names: Mapping[str, sp.Expr]) -> sp.Basic:
         if function is None:
             raise InputError(f'calls "{word}", which is not a function. {suggest(word, FUNCTIONS)}')
         if function is sp.Piecewise and all(isinstance(a, ast.Tuple) for a in arguments):
-            return function(*(tuple(map(build, a.elts)) for a in arguments))  # type: ignore[attr-defined]
+            return function(*(case(*a.elts) for a in arguments))  # type: ignore[attr-defined]
         values = [build(argument) for argument in arguments]
         try:
             return function(*values)
@@ -135,6 +159,10 @@ def parse(text: str, names: Mapping[str, sp.Expr]) -> sp.Basic:
             raise
         except (TypeError, ValueError):
             raise InputError(f'gives "{word}" arguments that it cannot take.') from None
+
+    def case(value: ast.expr, test: ast.expr) -> tuple[Any, Any]:
+        is_last = isinstance(test, ast.Name) and words[int(test.id[1:])] == "True"
+        return build(value), is_last or build(test)  # a parameter may be called True
 
     def build(node: ast.expr) -> Any:
         match node:

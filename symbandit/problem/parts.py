@@ -1,10 +1,9 @@
 """A problem split into parts that share no parameter, each checked and of one of four kinds."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import sympy as sp
@@ -12,18 +11,20 @@ from flint import arb
 from scipy.sparse.csgraph import connected_components
 
 from symbandit.calculus import balls
-from symbandit.calculus.core import Undefined, X, substitute, to_core
+from symbandit.calculus.core import Undefined, X, substitute
 from symbandit.calculus.curve import Curve
 from symbandit.calculus.real import Real
 from symbandit.errors import InputError
-from symbandit.problem import linear, screening
+from symbandit.problem import linear, screening, tabulation
 from symbandit.problem.domain import Domain, Ranges, Values
-from symbandit.problem.formula import MEAN, about
+from symbandit.problem.finite import MANY, listed
+from symbandit.problem.formula import MEAN, about, rebuilt
 from symbandit.problem.parse import decimal
 
 MAX_TABULATED = 500_000
 """A finite Θ with more means than this to work out is bounded box by box instead."""
 
+_MEANS_AT_ONCE = 50_000
 NOT_A_PROBABILITY = "A Bernoulli mean must lie in [0, 1]: narrow the range, or use expit."
 
 
@@ -43,7 +44,11 @@ class Part:
     @cached_property
     def payoffs(self) -> tuple[sp.Expr, ...]:
         """Each arm's utility as a formula in the parameters."""
-        return tuple(u.xreplace({MEAN: m}) for u, m in zip(self.utilities, self.means, strict=True))
+        found = []
+        for name, utility, mean in zip(self.names, self.utilities, self.means, strict=True):
+            with about(f'the utility of arm "{name}"'):
+                found.append(rebuilt(utility, {MEAN: mean}))
+        return tuple(found)
 
     @property
     def is_plain(self) -> bool:
@@ -91,10 +96,14 @@ class Table(Part):
             self.mean_table = self.payoff_table = stated
             self.best = stated == stated.max(axis=1, keepdims=True)
         else:
+            size = len(self.points)
+            blocks = np.array_split(
+                np.arange(size), min(size, 1 + size * len(self.arms) // _MEANS_AT_ONCE)
+            )
             with balls.precise():
-                axes = [[balls.value(x) for x in axis.numbers] for axis in self.axes]
-                rows = [self._row(i, at, stated) for i, at in enumerate(itertools.product(*axes))]
-            self.mean_table, self.payoff_table, self.best = map(np.array, zip(*rows, strict=True))
+                axes = [axis.numbers.to_balls() for axis in self.axes]
+                found = [self._block(rows, axes, stated) for rows in blocks]
+            self.mean_table, self.payoff_table, self.best = map(np.vstack, zip(*found, strict=True))
         wrong = (self.mean_table < 0) | (self.mean_table > 1)
         for row, k in np.argwhere(wrong)[:1] if self.is_bernoulli else ():
             raise InputError(
@@ -104,7 +113,7 @@ class Table(Part):
 
     def row(self, values: Sequence[sp.Expr]) -> int:
         """The row of a point, given by its exact numbers."""
-        positions = [axis.numbers.index(x) for axis, x in zip(self.axes, values, strict=True)]
+        positions = [axis.index(x) for axis, x in zip(self.axes, values, strict=True)]
         return int(np.ravel_multi_index(positions, self._shape))
 
     def exact(self, row: int, arm: int) -> tuple[sp.Expr, sp.Expr]:
@@ -112,7 +121,7 @@ class Table(Part):
         at = dict(zip(self.symbols, self.shown(row), strict=True))
         mean = None if self.means[arm] == MEAN else substitute(self.means[arm], at)
         mean = decimal(str(self.mean_table[row, arm])) if mean is None else mean
-        return mean, self.utilities[arm].xreplace(at | {MEAN: mean})
+        return mean, rebuilt(self.utilities[arm], at | {MEAN: mean})
 
     def numbers(self, row: int) -> list[sp.Expr]:
         """The inverse of `row`."""
@@ -126,8 +135,16 @@ class Table(Part):
 
     def to_set(self, rows: np.ndarray) -> sp.Set:
         """The marked rows as a SymPy set."""
-        points = [self.shown(row) for row in np.flatnonzero(rows).tolist()]
-        return sp.FiniteSet(*(point if len(point) > 1 else point[0] for point in points))
+        if len(self.axes) == 1:
+            return self.axes[0].subset(rows)
+        marked = np.flatnonzero(rows)
+        positions = np.unravel_index(marked[np.lexsort(self.points[marked].T[::-1])], self._shape)
+        columns = [
+            map(cache(axis.shown.__getitem__), own.tolist())
+            for axis, own in zip(self.axes, positions, strict=True)
+        ]
+        points = [sp.Tuple(*point, sympify=False) for point in zip(*columns, strict=True)]
+        return listed(points) if len(points) > MANY else sp.FiniteSet(*points)
 
     @property
     def _shape(self) -> list[int]:
@@ -137,30 +154,40 @@ class Table(Part):
         pairs = zip(self.symbols, self.shown(row), strict=True)
         return "at " + ", ".join(f"{symbol} = {value}" for symbol, value in pairs)
 
-    def _row(
-        self, row: int, at: Sequence[arb], stated: np.ndarray | None
-    ) -> tuple[list[float], list[float], list[bool]]:
-        known = dict(zip(self.symbols, at, strict=True))
-        means, payoffs = [], []
+    def _block(
+        self, rows: np.ndarray, axes: Sequence[np.ndarray], stated: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The means, the utilities and the best arms in some rows."""
+        positions = np.unravel_index(rows, self._shape)
+        at = {s: axis[i] for s, axis, i in zip(self.symbols, axes, positions, strict=True)}
+        found = []
         for k, (formula, utility) in enumerate(zip(self.means, self.utilities, strict=True)):
-            try:
+            with about(f'arm "{self.names[k]}"'):
                 if stated is None:
-                    mean = balls.BALLS(to_core(formula), known)
+                    mean, means = self._column(formula, at, rows)
                 else:
-                    mean = arb(repr(float(stated[row, k])))
-                payoff = balls.BALLS(
-                    to_core(utility), {s: known[s] for s in self.symbols} | {MEAN: mean}
+                    means = stated[rows, k]
+                    mean = np.fromiter((arb(repr(x)) for x in means.tolist()), object, len(rows))
+                own = (
+                    (mean, means)
+                    if utility == MEAN
+                    else self._column(utility, at | {MEAN: mean}, rows)
                 )
-                if not math.isfinite(float(mean) + float(payoff)):
-                    raise Undefined("its value is too large to compute with")
-            except Undefined as error:
-                with about(f'arm "{self.names[k]}"'):
-                    raise Undefined(str(error), self._place(row)) from None
-            means.append(mean)
-            payoffs.append(payoff)
-        top = max(payoffs, key=arb.mid)
-        best = [not payoff < top for payoff in payoffs]
-        return [*map(balls.to_float, means)], [*map(balls.to_float, payoffs)], best
+            found.append((means, *own))
+        means, exact, payoffs = (np.stack(columns, axis=1) for columns in zip(*found, strict=True))
+        return means, payoffs, tabulation.best(exact, payoffs)
+
+    def _column(
+        self, formula: sp.Expr, at: tabulation.Columns, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A formula's balls and floats. Halving finds the first row in which it has no value."""
+        try:
+            values = tabulation.column(formula, at)
+            return values, tabulation.floats(values)
+        except Undefined as error:
+            for half in np.array_split(np.arange(len(rows)), 2) if len(rows) > 1 else ():
+                self._column(formula, {s: x[half] for s, x in at.items()}, rows[half])
+            raise Undefined(str(error), self._place(rows[0])) from None
 
 
 class Boxes(Part):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,10 +14,11 @@ from symbandit.data.records import Records, records
 from symbandit.data.tables import read_means
 from symbandit.errors import InputError, listing, suggest
 from symbandit.problem import parts
-from symbandit.problem.arms import Shared, named, per_arm
+from symbandit.problem.arms import named, per_arm
 from symbandit.problem.domain import Domain, Values, check_assumptions, describe, domain
-from symbandit.problem.formula import MEAN, about, exact_number, formula, written
+from symbandit.problem.formula import MEAN, about, exact_number, written
 from symbandit.problem.prior import Named, distribution, prior_on
+from symbandit.problem.settings import LISTED, formulas
 from symbandit.problem.spelling import KEYWORDS, spelled
 
 T = TypeVar("T")
@@ -123,24 +124,12 @@ class Problem:
         self.table: np.ndarray | None = None
         if any(isinstance(arm, list | np.ndarray) for arm in arms):
             self.table = self._read_columns(arms)
-            arms = [MEAN] * len(arms)
+            arms = [LISTED] * len(arms)
         elif any(isinstance(d, Values) and d.labels for d in self.domains):
             raise InputError("Formulas cannot use text labels. List each arm's means, one a label.")
         utilities = per_arm("utility", MEAN if utility is None else utility, self.names, MEAN)
-        means, self.utilities = [], []
-        for name, arm, given in zip(self.names, arms, utilities, strict=True):
-            known: dict[str, sp.Expr] = {symbol.name: symbol for symbol in self.symbols}
-            for setting, value in arm.settings.items() if isinstance(arm, Shared) else ():
-                with about(f'the setting "{setting}" of arm "{name}"'):
-                    if spelled(setting) in map(spelled, known):
-                        raise InputError("has the name of a parameter. Rename one of them.")
-                    known[setting] = exact_number(value)
-            with about(f'arm "{name}"'):
-                mean = arm.mean if isinstance(arm, Shared) else arm
-                means.append(MEAN if self.table is not None else formula(mean, known))
-            with about(f'the utility of arm "{name}"'):
-                self.utilities.append(formula(given, known | {"mean": MEAN}))
-        self.means: tuple[sp.Expr, ...] = tuple(means)
+        stated = self.by_name(arms)
+        self.means, self.utilities = formulas(stated, utilities, self.symbols, self.domains)
 
     def _read_columns(self, arms: Sequence[Any]) -> np.ndarray:
         rows = self.domains[0]
@@ -175,8 +164,8 @@ class Problem:
         return spellings.index(name)
 
     def _split(self) -> tuple[parts.Part, ...]:
-        formulas = zip(self.means, self.utilities, strict=True)
-        uses = np.array([[m.has(s) or u.has(s) for s in self.symbols] for m, u in formulas], int)
+        pairs = zip(self.means, self.utilities, strict=True)
+        uses = np.array([[m.has(s) or u.has(s) for s in self.symbols] for m, u in pairs], int)
         found = []
         for params, arms in parts.groups(uses, list(self.priors)):
             if not arms:
@@ -319,10 +308,11 @@ class Problem:
         found["params"] = {
             s.name: d.to_dict() for s, d in zip(self.symbols, self.domains, strict=True)
         }
-        columns = map(written, self.means) if self.table is None else self.table.T.tolist()
+        text = partial(written, names=self.symbols)
+        columns = map(text, self.means) if self.table is None else self.table.T.tolist()
         found["arms"] = self.by_name(columns)
         if not self.is_plain:
-            found["utility"] = [*map(written, self.utilities)]
+            found["utility"] = [*map(text, self.utilities)]
         found["prior"] = {
             ", ".join(self.symbols[i].name for i in key): stated(prior)
             for key, prior in self.priors.items()

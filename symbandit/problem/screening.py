@@ -16,7 +16,6 @@ _STEPS = 200
 
 
 def _faults(expr: sp.Basic, path: sp.Basic) -> Iterator[tuple[sp.Basic, str]]:
-    """Conditions under which the formula has no value, each with its cause."""
     if isinstance(expr, sp.Piecewise):
         for branch, test in expr.args:
             yield from _faults(test, path)
@@ -36,11 +35,16 @@ def _faults(expr: sp.Basic, path: sp.Basic) -> Iterator[tuple[sp.Basic, str]]:
         yield path & sp.Eq(expr.base, 0) & (expr.exp < 0), "it divides by zero"
 
 
+def faults(expr: sp.Expr) -> list[tuple[sp.Basic, str]]:
+    """The conditions under which the formula has no value, each with its cause."""
+    return list(dict.fromkeys(_faults(to_core(expr), sp.true)))
+
+
 def check_defined(expr: sp.Expr, symbols: Sequence[sp.Symbol], domains: Sequence[Domain]) -> None:
     """Raise Undefined at a place where the formula has no value, if the search finds one."""
-    for condition, cause in dict.fromkeys(_faults(to_core(expr), sp.true)):
+    for condition, cause in faults(expr):
         is_pole = isinstance(condition, sp.Eq)
-        if (point := _search(condition, symbols, domains, is_pole)) is not None:
+        if (point := search(condition, symbols, domains, is_pole)) is not None:
             raise Undefined(cause, _place(symbols, point))
 
 
@@ -48,7 +52,7 @@ def outside_unit(expr: sp.Expr, symbols: Sequence[sp.Symbol], domains: Sequence[
     """A value outside [0, 1] and its place, or "" if the search finds none."""
     core = to_core(expr)
     tiny = sp.Rational(1, 10**12)
-    point = _search((core < -tiny) | (core > 1 + tiny), symbols, domains, False)
+    point = search((core < -tiny) | (core > 1 + tiny), symbols, domains, False)
     if point is None:
         return ""
     return f"{Stack([core], symbols)(NUMPY, point)[0]:g} {_place(symbols, point)}"
@@ -58,7 +62,7 @@ def _place(symbols: Sequence[sp.Symbol], point: np.ndarray) -> str:
     return "at " + ", ".join(f"{s} = {x:.6g}" for s, x in zip(symbols, point, strict=True))
 
 
-def _search(
+def search(
     condition: sp.Basic, symbols: Sequence[sp.Symbol], domains: Sequence[Domain], is_pole: bool
 ) -> np.ndarray | None:
     """A point where the condition holds. A pole also counts when boxes close in on it."""

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, NoReturn
 
 from symbandit.errors import InputError
 
@@ -16,9 +17,12 @@ _SIGNS = str.maketrans(
     | {"&": " and ", "∧": " and ", "∨": " or ", "\u200b": ""}
 )
 _SUPERSCRIPT = re.compile("[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
-_FRACTION = re.compile("(\\d*)([¼-¾⅐-⅞])")
+_RAISED = "\ue000"
+"""Stands for the ** before a superscript, whose extent is never in doubt."""
+_FRACTION = re.compile("([0-9]*)([¼-¾⅐-⅞])")
 NUMBER = re.compile(r"(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_TOKEN = re.compile(rf"{NUMBER.pattern}|[^\W\d]\w*|\*\*|[<>=!]=|\S")
+_WORD = re.compile(r"[^\W\d]\w*")
+_TOKEN = re.compile(rf"{NUMBER.pattern}|{_WORD.pattern}|\*\*|[<>=!]=|\S")
 KEYWORDS = ("and", "or", "not", "if", "else")
 OPERATORS = ("+", "-", "*", "/", "**", "%", "<", "<=", ">", ">=", "==", "!=", ",", "(", ")")
 
@@ -33,63 +37,188 @@ def spelled(name: str) -> str:
     return re.sub(r"_(?=\d)|[\\{}]", "", "".join(words)).replace("lamda", "lambda")
 
 
-def tokens(text: str, names: Collection[str], functions: Collection[str]) -> list[str]:
-    """The tokens, with |x|, √x and products such as 2θ written out. `names` are `spelled`."""
-    text = _SUPERSCRIPT.sub(lambda m: f"**({m[0]})", text)
-    text = _FRACTION.sub(lambda m: f"({m[1] or 0}+{m[2]})", text)
-    text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+class Vocabulary(NamedTuple):
+    """The words of a formula. `variables` are `spelled`, and `functions` are in lower case.
+
+    `printed` are the functions as saved text spells them.
+    """
+
+    variables: Collection[str]
+    constants: Collection[str]
+    functions: Collection[str]
+    printed: Collection[str]
+
+    def is_value(self, word: str) -> bool:
+        """Whether the word names a parameter, a setting or a constant."""
+        return spelled(word) in self.variables or spelled(word) in self.constants
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether `tokens` takes the name as one word."""
+    return bool(_WORD.fullmatch(name)) and not _is_shifted(name[0])
+
+
+def tokens(text: str, words: Vocabulary) -> list[str]:
+    """The tokens, with |x|, √x and products such as 2θ written out."""
+    text = _level(text, words)
+    _check_numbers(text, words)
+    typed = [part for word in _TOKEN.findall(text) for part in _split(word, words)]
     found: list[str] = []
     brackets: list[str] = []
-    for token in (part for word in _TOKEN.findall(text) for part in _split(word, names)):
+    for i, token in enumerate(typed):
         after_value = bool(found) and (found[-1] == ")" or _is_word(found[-1]))
         if token == "|" and after_value:
             token = ")" if brackets[-1:] == ["|"] else "or"
-        if not (_is_word(token) or token in (*KEYWORDS, *OPERATORS, "|", "√")):
+        if not (_is_word(token) or token in (*KEYWORDS, *OPERATORS, "|", "√", _RAISED)):
             hint = 'Write "==" to compare, and give only the right-hand side of a formula.'
             raise InputError(
                 f'has "{token}", which has no meaning in a formula. '
                 + (hint if token == "=" else "Use numbers, names, + - * / ^ and round brackets.")
             )
-        if after_value and (_is_word(token) or token in ("(", "√")):
-            found += _implied(found, token, names, functions)
+        if after_value and token in ("**", _RAISED):
+            start = _start(found, len(found))
+            if found[start] == "√" or found[start - 1 : start] == [_RAISED]:
+                _two_ways([*found[start - (found[start] != "√") :], "^"], "Add brackets.")
+        is_factor = after_value and (_is_word(token) or token in ("(", "√"))
+        if is_factor and not _is_call(found[-1], typed[i:], words):
+            _check_product(found, token, words)
+            found.append("*")
         if token in ("(", "|"):
             brackets.append(token)
         elif token == ")":
             brackets = brackets[:-1]
-        if found[-1:] == ["√"]:
-            found[-1:] = ["sqrt", "(", token, ")"] if _is_word(token) else ["sqrt", token]
-        else:
-            found += ["Abs", "("] if token == "|" else [token]
-    return found
+        found += ["Abs", "("] if token == "|" else [token]
+    for i in reversed([i for i, token in enumerate(found) if token == "√"]):
+        end = _end(found, i + 1)
+        found[i:end] = ["sqrt", "(", *found[i + 1 : end], ")"]
+    return ["**" if token == _RAISED else token for token in found]
+
+
+def _two_ways(shown: Sequence[str], remedy: str) -> NoReturn:
+    text = "".join(shown).replace(_RAISED, "^").replace("**", "^")
+    raise InputError(f'has "{text[-60:]}", which can be read in two ways. {remedy}')
+
+
+def _is_shifted(letter: str) -> bool:
+    return unicodedata.decomposition(letter).startswith(("<super>", "<sub>"))
+
+
+def _level(text: str, words: Vocabulary) -> str:
+    """The text in plain signs on one line. Unicode's own folding would read 2ˣ as 2x."""
+    if mixed := re.search(r"(?:[0-9]\s+|\.[0-9]*|[^\W\d][0-9]+)[¼-¾⅐-⅞]", text):
+        _two_ways(mixed[0], 'Put a "+" or a "*" before the fraction.')
+    text = _SUPERSCRIPT.sub(lambda m: f"{_RAISED}({unicodedata.normalize('NFKC', m[0])})", text)
+    text = _FRACTION.sub(lambda m: f"({m[1] or 0}+{m[2]})", text)
+    for word in () if text.isascii() else _TOKEN.findall(text):
+        is_shifted = any(_is_shifted(letter) and not letter.isdigit() for letter in word)
+        if _is_shifted(word[0]) or (is_shifted and not words.is_value(word)):
+            raise InputError(
+                f'has "{word}", which is raised or lowered but is no name or whole power. '
+                "Write a power as a^(b)."
+            )
+    return unicodedata.normalize("NFKC", text).translate(_SIGNS)
+
+
+def _check_numbers(text: str, words: Vocabulary) -> None:
+    """Refuse a number that may end in another place than Python's rules say."""
+    if grouped := re.search(r"[0-9]+,0[0-9]+", text):
+        _two_ways(grouped[0], "Write numbers with a decimal point and no commas.")
+    for match in _TOKEN.finditer(text):
+        if not NUMBER.fullmatch(match[0]):
+            continue
+        rest = text[match.end() :]
+        digits, *exponent = re.split("(?=[eE])", match[0])
+        # With a parameter e, 2e-1 may be 2*e - 1; but nobody writes 1e for e.
+        name = _WORD.match(text, match.start() + len(digits)) if exponent else None
+        if name and spelled(name[0]) in words.variables and (digits != "1" or name[0][1:]):
+            _two_ways(match[0], f'Put a "*" before {name[0]}, or write the number in full.')
+        if re.match("[eE][-+]", rest) and rest[0] not in words.variables:
+            _two_ways([match[0], rest[:3]], 'Write a power with "^", or a product with "*".')
+        is_exponent = text[: match.start()].endswith("**")
+        if re.match(r"%(?!\s*[0-9.])", rest) and not is_exponent:
+            _two_ways([match[0], "%"], "Write a percentage as a decimal, or use Mod(a, b).")
 
 
 def _is_word(token: str) -> bool:
     return token not in KEYWORDS and (token.isidentifier() or bool(NUMBER.fullmatch(token)))
 
 
-def _split(word: str, names: Collection[str]) -> list[str]:
-    """θp as θ and p, where both are known and the whole is not."""
-    if word.isidentifier() and not word.isascii() and spelled(word) not in names:
-        letters = re.findall(r"[^\W\d_]_?\d*", word)
-        if all(spelled(letter) in names for letter in letters):
-            return letters
-    return [word]
+def _split(word: str, words: Vocabulary) -> list[str]:
+    """θp as θ and p, where both are known and no longer name is among the letters."""
+    if not word.isidentifier() or word.isascii() or words.is_value(word):
+        return [word]
+    letters = re.findall(r"[^\W\d_]_?\d*", word)
+    if "".join(letters) != word or not all(map(words.is_value, letters)):
+        return [word]
+    for i in range(len(letters)):
+        for j in range(i + 2, min(i + 12, len(letters)) + 1):
+            run = "".join(letters[i:j])
+            if words.is_value(run) or (j == len(letters) and run in words.printed):
+                _two_ways(word, 'Put a "*" between the names.')
+    return letters
 
 
-def _implied(
-    found: list[str], token: str, names: Collection[str], functions: Collection[str]
-) -> list[str]:
-    """What stands between two values that are written side by side."""
-    last = found[-1]
-    if last.isidentifier() and token == "(":
-        if spelled(last) not in names or last.lower() in functions:
-            return []
-    elif last.lower() in functions and spelled(last) not in names:
-        raise InputError(f'has "{last}" without brackets. Write {last}({token}).')
+def _is_call(last: str, ahead: Sequence[str], words: Vocabulary) -> bool:
+    """Whether a word is a function that is applied to what follows it."""
+    is_function = last.lower() in words.functions
+    if not last.isidentifier() or ahead[0] != "(":
+        if is_function and not words.is_value(last):
+            raise InputError(f'has "{last}" without brackets. Write {last}({ahead[0]}).')
+        return False
+    if not words.is_value(last):
+        return True
+    depth = 0
+    for token in ahead[: _end(ahead, 0)] if is_function else ():
+        depth += (token == "(") - (token == ")")
+        if token == "," and depth == 1:
+            return True
+    if last in words.printed:  # saved text means the function by it
+        _two_ways([last, "("], f"Write {last}*(...) for a product, or rename the parameter.")
+    return False
+
+
+def _start(found: Sequence[str], end: int) -> int:
+    """Where the number, name, bracket, call or root that ends before `end` starts."""
+    start, depth = end, 0
+    while start and (start == end or depth):
+        start -= 1
+        depth += (found[start] == ")") - (found[start] == "(")
+    if start and found[start] == "(" and _is_word(found[start - 1]):
+        start -= 1
+    while start and found[start - 1] == "√":
+        start -= 1
+    return start
+
+
+def _end(found: Sequence[str], start: int) -> int:
+    """Where the number, name, bracket or call at `start` ends."""
+    depth = 0
+    for i in range(start, len(found)):
+        depth += (found[i] == "(") - (found[i] == ")")
+        if not depth and not (_is_word(found[i]) and "(" in found[i + 1 : i + 2]):
+            return i + 1
+    return len(found)
+
+
+def _check_product(found: Sequence[str], token: str, words: Vocabulary) -> None:
+    """Refuse a factor that may or may not belong to the divisor, exponent or root before it."""
     if NUMBER.fullmatch(token):
-        raise InputError(f'has nothing between "{last}" and "{token}". Put an operator there.')
-    if found[-2:-1] in (["/"], ["**"]) and (found[-2] == "/" or not NUMBER.fullmatch(last)):
-        raise InputError(
-            f'has "{found[-2]}{last}{token}", which can be read in two ways. Add brackets or a "*".'
-        )
-    return ["*"]
+        raise InputError(f'has nothing between "{found[-1]}" and "{token}". Put an operator there.')
+    remedy = 'Add brackets or a "*".'
+    end = len(found)
+    while end:
+        start = signed = _start(found, end)
+        if found[start] == "√" and found[start + 1] not in ("(", "Abs") and token != "√":
+            _two_ways([*found[start:], token], remedy)
+        while signed and found[signed - 1] in ("+", "-"):
+            signed -= 1
+        operator = found[signed - 1] if signed else ""
+        if operator not in ("/", "%", "**", _RAISED):
+            return
+        left = _start(found, signed - 1)
+        # θ^2p and e^(-θ)p are read as in print. In e^2θ, the power may be waiting for its variable.
+        is_closed = signed == start and (found[start] == "(" or NUMBER.fullmatch(found[start]))
+        varies = any(spelled(word) in words.variables for word in found[left:end])
+        if operator != _RAISED and not (operator == "**" and is_closed and varies):
+            _two_ways([*found[left:], token], remedy)
+        end = signed - 1

@@ -1,0 +1,104 @@
+"""Finite sets of up to a million numbers, on each of which SymPy would spend too long."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from flint import arb, fmpq
+
+from symbandit.calculus import balls
+from symbandit.problem.formula import exact_number, written
+
+MANY = 1_000
+"""A set with more members than this is written by its runs of integers, where it has few."""
+
+_RATIO = re.compile(r"-?[0-9]{1,18}(/[1-9][0-9]{0,30})?")
+
+
+def _plain(given: Any) -> Any:
+    """The number as an int, a float or a Fraction if that is quick, and else in SymPy."""
+    if type(given) is int and abs(given) < 1e15:
+        return given
+    if isinstance(given, float) and 1e-100 < abs(given) < 1e15:
+        return int(given) if given.is_integer() else float(given)
+    if isinstance(given, str) and _RATIO.fullmatch(given):
+        above, _, below = given.partition("/")
+        ratio = Fraction(int(above), int(below)) if below else int(above)
+        return ratio.numerator if ratio.denominator == 1 else ratio
+    number = exact_number(given)
+    return number.p if number.is_Integer else number
+
+
+class Numbers(Sequence[sp.Expr]):
+    """Exact numbers, each of which is made when it is asked for."""
+
+    def __init__(self, given: Sequence[Any]) -> None:
+        self._plain = given if isinstance(given, range) else [*map(_plain, given)]
+        self.floats = np.array([*map(as_float, self._plain)])
+
+    def __len__(self) -> int:
+        return len(self._plain)
+
+    def __getitem__(self, i: Any) -> Any:
+        x = self._plain[i]
+        if isinstance(x, sp.Expr):
+            return x
+        ratio = Decimal(repr(x)) if isinstance(x, float) else x
+        return sp.Rational.from_coprime_ints(*ratio.as_integer_ratio())
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether all are integers that floats hold exactly."""
+        is_small = abs(self.floats).max() < 2**53
+        return bool(is_small) and {*map(type, self._plain)} == {int}
+
+    def to_balls(self) -> np.ndarray:
+        """The numbers as an array of balls, at the working precision."""
+
+        def ball(x: Any) -> arb:
+            if isinstance(x, int | float):
+                return arb(repr(x) if isinstance(x, float) else x)
+            if isinstance(x, Fraction | sp.Rational):
+                return arb(fmpq(x.numerator, x.denominator))
+            return balls.value(x)
+
+        return np.fromiter(map(ball, self._plain), object, len(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The form in a model file."""
+        if len(self) <= MANY:
+            return {"values": [*map(written, self)]}
+        if self.is_whole and (np.diff(self.floats) == 1).all():
+            return {"integers": [int(self.floats[0]), int(self.floats[-1])]}
+        return {"values": [x if type(x) in (int, float) else _text(x) for x in self._plain]}
+
+
+def _text(x: Fraction | sp.Expr) -> str:
+    return str(x) if isinstance(x, Fraction) else written(x)
+
+
+def as_float(x: Any) -> float:
+    """The nearest float, without SymPy's slow evaluation of a ratio."""
+    return float(x.p / x.q if isinstance(x, sp.Rational) else x)
+
+
+def runs(whole: np.ndarray) -> sp.Set | None:
+    """Rising integers as a Range or a Union of them; None if they are scattered."""
+    step = int(np.diff(whole).min())
+    breaks = np.flatnonzero(np.diff(whole) != step) + 1
+    if len(breaks) > MANY:
+        return None
+    found = [sp.Range(int(run[0]), int(run[-1]) + 1, step) for run in np.split(whole, breaks)]
+    return sp.Union(*found, evaluate=False) if len(found) > 1 else found[0]
+
+
+def listed(members: Sequence[sp.Basic]) -> sp.FiniteSet:
+    """A FiniteSet of distinct members in rising order, without the constructor's slow sort."""
+    found = sp.Basic.__new__(sp.FiniteSet, *members)
+    found._args_set = set(members)
+    return found
