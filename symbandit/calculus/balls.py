@@ -5,14 +5,16 @@ import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum
 from functools import lru_cache, reduce
-from typing import Any
+from typing import Any, NoReturn
 
 import flint
 import sympy as sp
 from flint import arb, arb_series, fmpq
 
-from symbandit.calculus.core import Arithmetic, Undefined, X
+from symbandit.calculus.core import Arithmetic, Undecided, Undefined, X
+from symbandit.calculus.work import spend
 
 BITS = 256
 INFINITY = arb.pos_inf()
@@ -26,14 +28,66 @@ def precise() -> Iterator[None]:
         yield
 
 
-def sign(ball: arb) -> int:
-    """The sign, or 0 where the ball holds zero."""
-    return (ball > 0) - (ball < 0)
+class Sign(Enum):
+    """A sign, or the lack of one. It is no number and has no truth value, so a caller must ask.
+
+    ZERO means that 256 bits cannot tell the number from 0. NaN and a wide ball are UNDECIDED.
+    """
+
+    NEGATIVE = "negative"
+    ZERO = "zero"
+    POSITIVE = "positive"
+    UNDECIDED = "undecided"
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("A sign may be undecided. Ask for is_strict or unit.")
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether the number is proved not to be zero."""
+        return self is Sign.POSITIVE or self is Sign.NEGATIVE
+
+    @property
+    def unit(self) -> int:
+        """-1, 0 or 1. Raises Undecided if there is no sign."""
+        if self is Sign.UNDECIDED:
+            raise Undecided
+        return (self is Sign.POSITIVE) - (self is Sign.NEGATIVE)
+
+
+def sign(ball: arb) -> Sign:
+    """The sign of the number in a ball."""
+    if ball > 0:
+        return Sign.POSITIVE
+    if ball < 0:
+        return Sign.NEGATIVE
+    return Sign.ZERO if is_sharp(ball) else Sign.UNDECIDED
 
 
 def is_sharp(ball: arb) -> bool:
     """Whether the ball fixes its number far beyond the 15 digits that are reported."""
     return ball.is_finite() and ball.rad() < 1e-24 * (1 + abs(ball.mid()))
+
+
+def is_infinite(ball: arb) -> bool:
+    """Whether the ball is one of the two infinities, rather than NaN or the whole line."""
+    return not ball.is_finite() and sign(ball).is_strict
+
+
+def is_accurate(ball: arb) -> bool:
+    """Whether the ball has 30 correct digits, which one that holds zero never has."""
+    return ball.is_finite() and ball.rad() <= 1e-30 * abs(ball.mid())
+
+
+def sharpen(compute: Callable[[], arb], is_enough: Callable[[arb], bool] = is_sharp) -> arb:
+    """A ball, computed again with more bits while its terms cancel."""
+    ball = compute()
+    for bits in (4 * BITS, 16 * BITS):
+        if is_enough(ball) or is_infinite(ball):
+            break
+        with flint.ctx.workprec(bits):
+            ball = compute()
+    return ball
 
 
 def real_roots(polynomial: flint.fmpq_poly) -> list[arb]:
@@ -42,9 +96,13 @@ def real_roots(polynomial: flint.fmpq_poly) -> list[arb]:
     return sorted(roots, key=arb.mid)
 
 
-@lru_cache(maxsize=65536)
 def constant(number: sp.Basic) -> Any:
-    """The ball of a SymPy atom."""
+    """The ball of a SymPy atom, at the working precision."""
+    return _constant(number, flint.ctx.prec)
+
+
+@lru_cache(maxsize=65536)
+def _constant(number: sp.Basic, bits: int) -> Any:
     if number in (sp.true, sp.false):
         return bool(number)
     if isinstance(number, sp.ComplexRootOf):
@@ -59,31 +117,38 @@ def constant(number: sp.Basic) -> Any:
     return named[number]
 
 
+def _power(base: Any, n: int) -> Any:
+    """base**n by squaring, for n > 0. Arb's own power of a ball that holds zero is NaN."""
+    if n == 1:
+        return base
+    half = _power(base, n // 2)
+    return half * half * base if n % 2 else half * half
+
+
 def _root(base: arb, exponent: sp.Rational) -> arb:
-    if exponent.is_Integer and exponent > 0:
-        return reduce(operator.mul, [base] * exponent.p) if sign(base) == 0 else base**exponent.p
-    return (
-        base**exponent.p if exponent.is_Integer and sign(base) else _pow(base, constant(exponent))
-    )
+    if exponent.is_Integer and exponent.p > 0:
+        return _power(base, exponent.p)
+    return _pow(base, constant(exponent))
 
 
 def _pow(base: arb, exponent: arb) -> arb:
-    if base < 0:
-        whole = exponent.unique_fmpz() if is_sharp(exponent) else None
-        if whole is None:
-            raise Undefined("it takes a root of a negative number")
-        return base**whole
     if base > 0:
         return base**exponent
+    if sign(base) is Sign.UNDECIDED or not is_sharp(exponent):
+        return arb.nan()
+    if base < 0:
+        if not exponent.contains_integer():
+            raise Undefined("it takes a root of a negative number")
+        return base ** _floor(exponent)
     if exponent < 0:
         raise Undefined("it divides by zero")
     if not exponent > 0:
         return arb(1)
-    return base if base.is_zero() else arb(0).union(base.upper() ** exponent)
+    return base if base.is_zero() else arb(0).union(base.abs_upper() ** exponent)
 
 
 def _log(u: arb) -> arb:
-    if not u > 0:
+    if sign(u) in (Sign.NEGATIVE, Sign.ZERO):
         raise Undefined("it takes the logarithm of a number that is not positive")
     return u.log()
 
@@ -91,18 +156,26 @@ def _log(u: arb) -> arb:
 def _asin(u: arb) -> arb:
     if abs(u) > 1:
         raise Undefined("it takes asin or acos of a number outside [-1, 1]")
-    return u.asin() if abs(u) < 1 else sign(u) * arb.pi() / 2
+    return sign(u).unit * arb.pi() / 2 if sign(abs(u) - 1) is Sign.ZERO else u.asin()
 
 
 def _floor(u: arb) -> arb:
-    whole = u.unique_fmpz()
-    return u.floor() if whole is None else arb(whole)
+    if not u.rad() < 1e-24:
+        return arb.nan()
+    return (u + 0.5).floor() if u.contains_integer() else u.floor()
+
+
+def _relation(a: arb, b: arb, signs: tuple[int, ...]) -> bool:
+    return (0 if a.overlaps(b) and is_sharp(a) and is_sharp(b) else sign(a - b).unit) in signs
 
 
 def _piecewise(pairs: Sequence[tuple[Callable[[], arb], Callable[[], bool]]]) -> arb:
-    for branch, test in pairs:
-        if test():
-            return branch()
+    try:
+        for branch, test in pairs:
+            if test():
+                return branch()
+    except Undecided:
+        return arb.nan()
     raise Undefined("no condition of its Piecewise holds")
 
 
@@ -113,7 +186,7 @@ def _lambert(u: arb, branch: arb | None = None) -> arb:
 _SMOOTH: dict[str, Callable[..., Any]] = {
     "Add": lambda *terms: reduce(operator.add, terms),
     "Mul": lambda *factors: reduce(operator.mul, factors),
-    **{name: operator.methodcaller(name) for name in ("exp", "sin", "cos", "atan", "erf")},
+    **{name: operator.methodcaller(name) for name in ("exp", "sin", "cos", "atan", "erf", "erfc")},
 }
 
 BALLS = Arithmetic(
@@ -124,12 +197,13 @@ BALLS = Arithmetic(
         "Pow": _pow,
         "log": _log,
         "asin": _asin,
+        "asinh": arb.asinh,
         "Abs": abs,
         "Max": lambda *values: reduce(arb.max, values),
         "Min": lambda *values: reduce(arb.min, values),
         "floor": _floor,
         "Piecewise": _piecewise,
-        "Relation": lambda a, b, signs: (a > b) - (a < b) in signs,
+        "Relation": _relation,
         "And": lambda *tests: all(tests),
         "Or": lambda *tests: any(tests),
         "Not": operator.not_,
@@ -137,24 +211,48 @@ BALLS = Arithmetic(
         "erfinv": arb.erfinv,
     },
 )
-"""Values at a point. A ball that holds zero counts as zero."""
+"""Values at a point. A sharp ball that holds zero counts as zero; what is undecided is NaN."""
+
+
+def _series_root(base: Any, exponent: sp.Rational) -> Any:
+    if not exponent.is_Integer:
+        return base ** constant(exponent)
+    return _power(base, exponent.p) if exponent.p > 0 else base**exponent.p
+
+
+def _series_asinh(u: Any) -> Any:
+    if isinstance(u, arb):
+        return u.asinh()
+    start = arb_series([u[0].asinh()], prec=u.prec)
+    return start + (u.derivative() * (1 + u * u).rsqrt()).integral() if len(u) > 1 else start
+
 
 _SERIES = Arithmetic(
     constant,
     _SMOOTH
     | {
-        "Root": lambda base, power: base ** (power.p if power.is_Integer else constant(power)),
+        "Root": _series_root,
         "Pow": lambda base, power: (power * base.log()).exp(),
         "log": operator.methodcaller("log"),
         "asin": operator.methodcaller("asin"),
+        "asinh": _series_asinh,
     },
 )
 
 
-def value(expr: sp.Expr, x: arb | None = None) -> arb:
-    """A formula in X at one point; NaN where it is undefined."""
+def evaluate(arithmetic: Arithmetic, expr: sp.Expr, x: Any, cost: int = 1) -> Any:
+    """A formula in X, with `cost` spent from the budget for each operation."""
+    known = {X: x}
     try:
-        return BALLS(expr, {X: x})
+        return arithmetic(expr, known)
+    finally:
+        spend(len(known) * cost * flint.ctx.prec // BITS)
+
+
+def value(expr: sp.Expr, x: arb | None = None) -> arb:
+    """A formula in X at one point; NaN where it is undefined or undecided."""
+    try:
+        return evaluate(BALLS, expr, x)
     except Undefined:
         return arb.nan()
 
@@ -165,7 +263,7 @@ def taylor(expr: sp.Expr, x: arb, length: int) -> list[arb]:
     They are NaN where the ball reaches a singular point: undecided, not undefined.
     """
     try:
-        series = _SERIES(expr, {X: arb_series([x, 1], prec=length)})
+        series = evaluate(_SERIES, expr, arb_series([x, 1], prec=length), 1 + length // 4)
     except (ValueError, ZeroDivisionError):
         return [arb.nan()] * length
     return [series[n] for n in range(length)]
@@ -173,6 +271,5 @@ def taylor(expr: sp.Expr, x: arb, length: int) -> list[arb]:
 
 def to_float(ball: arb) -> float:
     """The nearest float, so that equal numbers give equal floats however they were computed."""
-    if not ball.is_finite():
-        return float(ball) if sign(ball) else math.nan
-    return float(ball) if sign(ball) else 0.0
+    found = sign(ball)
+    return float(ball) if found.is_strict else 0.0 if found is Sign.ZERO else math.nan

@@ -10,10 +10,8 @@ import sympy as sp
 X = sp.Dummy("x", real=True)
 """The variable of all one-variable work."""
 
-CORE = (
-    *(sp.exp, sp.log, sp.sin, sp.cos, sp.asin, sp.atan, sp.erf),
-    *(sp.Abs, sp.Max, sp.Min, sp.floor, sp.Piecewise),
-)
+ROUGH = (sp.Abs, sp.Max, sp.Min, sp.floor, sp.Piecewise)
+CORE = (sp.exp, sp.log, sp.sin, sp.cos, sp.asin, sp.atan, sp.erf, *ROUGH)
 
 REWRITES: dict[type, Callable[..., sp.Expr]] = {
     sp.tan: lambda u: sp.sin(u) / sp.cos(u),
@@ -49,6 +47,13 @@ RELATIONS: dict[type, tuple[int, ...]] = {
 """The signs of left minus right at which each relation holds."""
 
 
+class erfc(sp.Function):
+    """1 - erf(u) as one operation, which SymPy leaves as it is and which does not cancel."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return -2 * sp.exp(-(self.args[0] ** 2)) / sp.sqrt(sp.pi)
+
+
 class Undefined(ArithmeticError):
     """A formula has no real value at `place`."""
 
@@ -61,12 +66,24 @@ class TooComplex(ArithmeticError):
     """A formula is past a limit on cells or work."""
 
 
+class Undecided(TooComplex):
+    """Ball arithmetic cannot fix a number that is needed."""
+
+    def __init__(self, what: str = "one of its values") -> None:
+        super().__init__(f"{what} cannot be computed. Narrow the range or rescale the formula")
+
+
+_REWRITTEN = tuple(set(REWRITES) - {sp.asinh})  # its logarithm cancels below 0, so it stays
+
+
 @lru_cache(maxsize=4096)
 def to_core(expr: sp.Expr) -> sp.Expr:
-    """The same function, written with arithmetic and the CORE functions only."""
+    """The same function, written with arithmetic, asinh and the CORE functions only."""
     for _ in range(2):  # SymPy may answer a rewrite with a function that needs one too
-        if expr.has(*REWRITES):
-            expr = expr.replace(lambda e: type(e) in REWRITES, lambda e: REWRITES[type(e)](*e.args))
+        if expr.has(*_REWRITTEN):
+            expr = expr.replace(
+                lambda e: type(e) in _REWRITTEN, lambda e: REWRITES[type(e)](*e.args)
+            )
     return expr
 
 
@@ -103,7 +120,7 @@ class Arithmetic:
                 for branch, test in expr.args
             ]
             return self.operations["Piecewise"](pairs)
-        if kind in REWRITES:
+        if kind in REWRITES and kind.__name__ not in self.operations:
             return self(REWRITES[kind](*expr.args), known)
         return self.operations[kind.__name__](*(self(arg, known) for arg in expr.args))
 

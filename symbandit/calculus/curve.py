@@ -3,18 +3,25 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sympy as sp
+from flint import arb
 
-from symbandit.calculus import ends
-from symbandit.calculus.balls import precise
+from symbandit.calculus.balls import Sign, precise, sign
 from symbandit.calculus.cells import Cell, Stretch, point
 from symbandit.calculus.core import TooComplex, X, to_core
-from symbandit.calculus.pieces import Gap, Piece, defined, smooth
-from symbandit.calculus.real import Real
-from symbandit.calculus.roots import MAX_CELLS, TOO_MANY, solve_monotone
+from symbandit.calculus.enclosures import enclose, span
+from symbandit.calculus.limits import limit
+from symbandit.calculus.pieces import UNKNOWN, Gap, Piece, defined, smooth
+from symbandit.calculus.real import TOO_LARGE, Real
+from symbandit.calculus.roots import MAX_CELLS, OUTERMOST, TOO_MANY, solve_monotone
 from symbandit.calculus.signs import signs
+from symbandit.calculus.work import budget
+
+
+class Margin(Real):
+    """Stands in for a point that is too near an end of its cell, or too far out, to compute."""
 
 
 class Arc:
@@ -23,12 +30,16 @@ class Arc:
     def __init__(self, cell: Cell, expr: sp.Expr, direction: int) -> None:
         self.cell, self.expr, self.direction = cell, expr, direction
 
+    def on(self, part: Cell) -> "Arc":
+        """The arc on a part of its cell."""
+        return type(self)(part, self.expr, 0 if part.is_point else self.direction)
+
     @cached_property
     def limits(self) -> tuple[Real, Real]:
         """The values towards the cell's low and high end."""
         with precise():
             if self.direction:
-                return ends.limit(self.expr, self.cell.low, 1), self.at(self.cell.high)
+                return self.at(self.cell.low), self.at(self.cell.high)
             level = self.cell.simplest().image(self.expr)
             return level, level
 
@@ -36,10 +47,7 @@ class Arc:
         """The value at a point of the cell, or the limit at one of its ends."""
         if not self.direction:
             return self.limits[0]
-        with precise():
-            if self.cell.holds(x):
-                return x.image(self.expr)
-            return ends.limit(self.expr, x, 1 if x < self.cell.high else -1)
+        return _value(self.expr, self.cell, x)
 
     def image(self, part: Cell | None = None) -> Cell:
         """The values taken on the cell, or on a part of it."""
@@ -65,6 +73,9 @@ class Arc:
             return []
         low = self.solve(values.low)
         high = self.solve(values.high) if values.low < values.high else low
+        bottom, top = self.cell[:: self.direction]
+        low = self._margin(top) if low.same(top) else low
+        high = self._margin(bottom) if high.same(bottom) else high
         closed = (
             values.has_low and taken.low < values.low,
             values.has_high and values.high < taken.high,
@@ -74,26 +85,69 @@ class Arc:
             Stretch(low, high, *closed) if rising else Stretch(high, low, closed[1], closed[0])
         ).cells()
 
+    def _margin(self, end: Real) -> Margin:
+        """A point just inside an end, so that a set that is pressed against it is not lost."""
+        with precise():
+            if not end.is_finite:
+                return Margin(sign(end.ball).unit * OUTERMOST.sqrt())
+            inward = sign(self.cell.inside() - end.ball).unit
+            return Margin((end.ball + inward * _hair(end.ball)).mid())
+
+
+@lru_cache(maxsize=4096)  # an analysis asks about the same ends for every pair of arms
+def _value(expr: sp.Expr, cell: Cell, x: Real) -> Real:
+    with precise():
+        return x.image(expr) if cell.holds(x) else limit(expr, x, cell.inside())
+
+
+def _hair(x: arb) -> arb:
+    """A distance from `x` that is tiny, but that balls can tell from 0; 0 from an infinity."""
+    return 2**30 * x.rad() + 2.0**-200 * (abs(x) + 2.0**-40) if x.is_finite() else arb(0)
+
+
+class Blur(Arc):
+    """A formula on a cell where its shape is undecided. It may take any value within bounds."""
+
+    def image(self, part: Cell | None = None) -> Cell:
+        """Values that include all those taken on the cell, or on a part of it."""
+        with precise():
+            low, high = enclose(self.expr, span(*(end.ball for end in part or self.cell)))
+            return Cell(Real(low - _hair(low)), Real(high + _hair(high)))
+
+    def solve(self, level: Real) -> Real:
+        """Some point where the formula may take this value."""
+        return self.cell.simplest()
+
+    def preimage(self, values: Stretch) -> list[Cell]:
+        """The whole cell, unless the bounds rule it out."""
+        return [self.cell] if any(map(self.image().meet, values.cells())) else []
+
 
 class Curve:
     """A formula in X on a set of cells. `partial` skips the places where it is undefined."""
 
     def __init__(self, expr: sp.Expr, domain: Iterable[Cell], *, partial: bool = False) -> None:
-        self.doubts: list[Cell] = []
-        with precise():
-            pieces = [p for cell in domain for p in smooth(to_core(expr), cell, self.doubts)]
-            self.pieces: Sequence[Piece] = (
-                [p for p in pieces if not isinstance(p[1], Gap)] if partial else defined(pieces)
-            )
+        expr = to_core(expr)
+        with precise(), budget():
+            found = [piece for cell in domain for piece in smooth(expr, cell)]
+            found = [p for p in found if not isinstance(p[1], Gap)] if partial else defined(found)
+            self.pieces: Sequence[Piece] = [(c, expr if e == UNKNOWN else e) for c, e in found]
             self.arcs: list[Arc] = []
-            for cell, formula in self.pieces:
-                slopes = [(cell, 0)] if cell.is_point else signs(formula.diff(X), cell, self.doubts)
-                self.arcs += [Arc(part, formula, direction) for part, direction in slopes]
+            for cell, formula in sorted(found, key=lambda piece: not piece[0].is_point):
+                for arc in [Blur(cell, expr, 0)] if formula == UNKNOWN else _arcs(formula, cell):
+                    if not all(math.isfinite(float(v)) or not v.is_finite for v in arc.limits):
+                        raise TooComplex(TOO_LARGE)
+                    self.arcs.append(arc)
                 if len(self.arcs) > MAX_CELLS:
                     raise TooComplex(TOO_MANY)
-            for arc in self.arcs:
-                if not all(math.isfinite(float(v)) or not v.is_finite for v in arc.limits):
-                    raise TooComplex("its values are too large to compute with")
+        # Points came first because they show at once if the values pass the range of floats.
+        self.arcs.sort(key=lambda arc: not arc.cell.is_point)
+        self.arcs.sort(key=lambda arc: arc.cell.low)
+
+    @property
+    def doubts(self) -> list[Cell]:
+        """Where the shape is undecided."""
+        return [arc.cell for arc in self.arcs if isinstance(arc, Blur)]
 
     def arc_at(self, x: Real) -> Arc:
         """The arc whose cell holds `x`."""
@@ -107,3 +161,11 @@ class Curve:
     def preimage(self, values: Stretch) -> list[Cell]:
         """Where the value lies in a stretch."""
         return [cell for arc in self.arcs for cell in arc.preimage(values)]
+
+
+def _arcs(formula: sp.Expr, cell: Cell) -> list[Arc]:
+    slopes = [(cell, Sign.ZERO)] if cell.is_point else signs(formula.diff(X), cell)
+    return [
+        Blur(part, formula, 0) if slope is Sign.UNDECIDED else Arc(part, formula, slope.unit)
+        for part, slope in slopes
+    ]

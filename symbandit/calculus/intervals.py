@@ -97,6 +97,7 @@ def intervals(backend: Backend) -> Arithmetic:
             "cos": cos,
             "sin": lambda u: cos(add(u, (-math.pi / 2,) * 2)),
             "asin": rising(xp.asin, -1.0, 1.0),
+            "asinh": rising(xp.asinh),
             "atan": rising(xp.atan),
             "floor": rising(xp.floor),
             "erf": rising(special.erf),

@@ -10,8 +10,8 @@ from fractions import Fraction
 import sympy as sp
 from flint import arb
 
-from symbandit.calculus.balls import sign, value
-from symbandit.calculus.core import X
+from symbandit.calculus.balls import Sign, sign, value
+from symbandit.calculus.core import Undecided, X, erfc
 from symbandit.calculus.polynomials import as_polynomial, polynomial_roots
 from symbandit.calculus.real import Real, is_proved_zero
 
@@ -21,7 +21,8 @@ _MAX_STEPS = 40
 
 def root_form(expr: sp.Expr, root: arb) -> sp.Expr | None:
     """A closed form for the root of `expr` that lies in the ball."""
-    for unit in (sp.S.One, sp.pi):
+    expr = expr.replace(erfc, lambda u: 1 - sp.erf(u))
+    for unit in (sp.S.One, sp.pi) if abs(root) < 1e300 else ():
         ratio = root / value(unit)
         guess = Fraction(float(ratio)).limit_denominator(10**6)
         candidate = Real.of(unit * sp.Rational(guess.numerator, guess.denominator))
@@ -35,11 +36,14 @@ def invert(expr: sp.Expr, target: sp.Expr, near: arb) -> sp.Expr | None:
     for _ in range(_MAX_STEPS):
         if expr == X:
             return target
-        step = _peel(expr, target, near) or _solve_for_kernel(expr, target, near)
-        step = step or _combine_waves(expr, target) or _take_logs(expr, target)
-        step = step or _factor_waves(expr, target)
-        if step is None:
-            return None if target.free_symbols else _lambert(expr - target, near)
+        try:
+            step = _peel(expr, target, near) or _solve_for_kernel(expr, target, near)
+            step = step or _combine_waves(expr, target) or _take_logs(expr, target)
+            step = step or _factor_waves(expr, target)
+            if step is None:
+                return None if target.free_symbols else _lambert(expr - target, near)
+        except Undecided:
+            return None
         expr, target = step
     return None
 
@@ -51,7 +55,7 @@ def _peel(expr: sp.Expr, target: sp.Expr, near: arb) -> _Equation | None:
     """Undo the outermost operation, if X enters it through one argument."""
     varying = [arg for arg in expr.args if arg.has(X)]
     if expr.is_Mul and target == 0:
-        return next(((g, target) for g in varying if not sign(value(g, near))), None)
+        return next(((g, target) for g in varying if sign(value(g, near)) is Sign.ZERO), None)
     if expr.is_Add or expr.is_Mul:
         fixed, rest = expr.as_independent(X, as_Add=expr.is_Add)
         if len(varying) == len(expr.args):
@@ -60,14 +64,14 @@ def _peel(expr: sp.Expr, target: sp.Expr, near: arb) -> _Equation | None:
     if len(varying) != 1:
         return None
     inner = varying[0]
-    at = value(inner, near)
+    at = Real(value(inner, near)).ball
     if expr.is_Pow and inner == expr.exp:
         return inner, sp.log(target) / sp.log(expr.base)
     if expr.is_Pow:
         if expr.exp.is_Rational and max(expr.exp.q, abs(expr.exp.p)) > 1000:
             return None
-        size = (sign(value(expr, near)) * target) ** (1 / expr.exp)
-        return inner, sign(at) * size
+        size = (sign(value(expr, near)).unit * target) ** (1 / expr.exp)
+        return inner, sign(at).unit * size
     if isinstance(expr, sp.sin):
         turn = round(float(at) / math.pi)
         return inner, turn * sp.pi + sp.S.NegativeOne**turn * sp.asin(target)
@@ -75,7 +79,7 @@ def _peel(expr: sp.Expr, target: sp.Expr, near: arb) -> _Equation | None:
         turn = math.floor(float(at) / math.pi)
         return inner, turn * sp.pi + sp.acos(sp.S.NegativeOne**turn * target)
     inverses = {sp.exp: sp.log, sp.log: sp.exp, sp.asin: sp.sin, sp.atan: sp.tan, sp.erf: sp.erfinv}
-    return inner, inverses[type(expr)](target)
+    return inner, (inverses | {sp.asinh: sp.sinh})[type(expr)](target)
 
 
 def _kernels(expr: sp.Expr) -> set[sp.Expr]:
@@ -147,7 +151,7 @@ def _solve_for_kernel(expr: sp.Expr, target: sp.Expr, near: arb) -> _Equation | 
         return None
     a, b, c = coefficients
     slope = (2 * general[0] * kernel + general[1]).xreplace({level: expr})
-    return kernel, (-b + sign(value(slope, near)) * sp.sqrt(b**2 - 4 * a * c)) / (2 * a)
+    return kernel, (-b + sign(value(slope, near)).unit * sp.sqrt(b**2 - 4 * a * c)) / (2 * a)
 
 
 def _combine_waves(expr: sp.Expr, target: sp.Expr) -> _Equation | None:
@@ -162,9 +166,9 @@ def _combine_waves(expr: sp.Expr, target: sp.Expr) -> _Equation | None:
     if expr.free_symbols != {X} or not set(terms) <= waves:
         return None
     a, b = expr.diff(X).xreplace({X: 0}) / rate, expr.xreplace({X: 0})
-    if not sign(value(a)):
+    if sign(value(a)) is Sign.ZERO:
         return sp.cos(rate * X), target / b
-    return sp.sin(rate * X + sp.atan(b / a)), target / (sign(value(a)) * sp.sqrt(a**2 + b**2))
+    return sp.sin(rate * X + sp.atan(b / a)), target / (sign(value(a)).unit * sp.sqrt(a**2 + b**2))
 
 
 def _factor_waves(expr: sp.Expr, target: sp.Expr) -> _Equation | None:
@@ -213,4 +217,4 @@ def _lambert(expr: sp.Expr, near: arb) -> sp.Expr | None:
     offset = near - value(r)
     size = abs(kernel.xreplace({X: r}) / (scale * slope**n)) ** (1 / n)
     branch = -1 if -value(a / n) * offset < -1 else 0
-    return r - n / a * sp.LambertW(-a / n * sign(offset) * size, branch)
+    return r - n / a * sp.LambertW(-a / n * sign(offset).unit * size, branch)

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 
 import sympy as sp
+from flint import arb
 
-from symbandit.calculus import ends
-from symbandit.calculus.balls import BALLS, value
-from symbandit.calculus.cells import Cell
-from symbandit.calculus.core import RELATIONS, TooComplex, Undefined, X
-from symbandit.calculus.real import Real
-from symbandit.calculus.roots import MAX_CELLS, TOO_MANY, solve_monotone
+from symbandit.calculus.balls import Sign
+from symbandit.calculus.cells import Cell, point
+from symbandit.calculus.core import RELATIONS, ROUGH, TooComplex, Undefined, X, to_core
+from symbandit.calculus.factors import denominator
+from symbandit.calculus.limits import limit
+from symbandit.calculus.real import TOO_LARGE, Real
+from symbandit.calculus.roots import ENDLESS, MAX_CELLS, TOO_MANY, solve_monotone
 from symbandit.calculus.signs import signs
 
 Piece = tuple[Cell, sp.Expr]
@@ -20,21 +22,25 @@ class Gap(sp.Dummy):
     """Stands for the formula where it has no value. Its name is the cause."""
 
 
-def smooth(expr: sp.Basic, cell: Cell, doubts: list[Cell]) -> list[Piece]:
-    """The cell cut so that on each part `expr` is one smooth formula, a truth value or a Gap."""
+UNKNOWN = sp.Dummy("unknown")
+"""Stands for the formula where it is undecided which branch holds, or whether it has a value."""
+
+
+def smooth(expr: sp.Basic, cell: Cell) -> list[Piece]:
+    """The cell cut so that each part has one smooth formula, a truth value, a Gap or UNKNOWN."""
     if expr.is_Atom:
         return [(cell, expr)]
     if isinstance(expr, sp.Piecewise):
-        return list(_branches(expr.args, cell, doubts))
+        return list(_branches(expr.args, cell))
     parts: list[tuple[Cell, tuple[sp.Expr, ...]]] = [(cell, ())]
     for arg in expr.args:
-        parts = [(c, (*args, e)) for part, args in parts for c, e in smooth(arg, part, doubts)]
+        parts = [(c, (*args, e)) for part, args in parts for c, e in smooth(arg, part)]
         if len(parts) > MAX_CELLS:
             raise TooComplex(TOO_MANY)
     found: list[Piece] = []
     for part, args in parts:
-        gap = next((arg for arg in args if isinstance(arg, Gap)), None)
-        found += _apply(expr, args, part, doubts) if gap is None else [(part, gap)]
+        lacking = [arg for arg in args if isinstance(arg, Gap)] + [UNKNOWN] * (UNKNOWN in args)
+        found += [(part, lacking[0])] if lacking else _apply(expr, args, part)
     return join(found)
 
 
@@ -51,83 +57,102 @@ def join(pieces: Sequence[Piece]) -> list[Piece]:
     return found
 
 
-def _branches(pairs: Sequence[sp.Basic], cell: Cell, doubts: list[Cell]) -> Iterator[Piece]:
+def _branches(pairs: Sequence[sp.Basic], cell: Cell) -> Iterator[Piece]:
     if not pairs:
         yield cell, Gap("no condition of its Piecewise holds")
         return
     branch, test = pairs[0]
-    for part, holds in smooth(test, cell, doubts):
-        if isinstance(holds, Gap):
+    for part, holds in smooth(test, cell):
+        if isinstance(holds, Gap) or holds == UNKNOWN:
             yield part, holds
         else:
-            yield from smooth(branch, part, doubts) if holds else _branches(pairs[1:], part, doubts)
+            yield from smooth(branch, part) if holds else _branches(pairs[1:], part)
 
 
-def _apply(node: sp.Basic, args: Sequence[sp.Expr], cell: Cell, doubts: list[Cell]) -> list[Piece]:
+def _by_sign(switch: sp.Expr, cell: Cell, *outcomes: object) -> list[Piece]:
+    """The outcomes for a negative, a zero and a positive `switch`, each where it holds."""
+    chosen = dict(zip(Sign, (*outcomes, UNKNOWN), strict=True))
+    return [(part, chosen[sign]) for part, sign in signs(switch, cell)]
+
+
+def _apply(node: sp.Basic, args: Sequence[sp.Expr], cell: Cell) -> list[Piece]:
     """One operation on arguments that are smooth on the cell."""
 
-    def by_sign(switch: sp.Expr, negative: object, zero: object, positive: object) -> list[Piece]:
-        return [(c, (zero, positive, negative)[s]) for c, s in signs(switch, cell, doubts)]
-
     def larger(pieces: list[Piece], new: sp.Expr) -> list[Piece]:
-        wins = 1 if isinstance(node, sp.Max) else -1
-        return join(
-            [
-                (c, new if s == wins else old)
-                for part, old in pieces
-                for c, s in signs(new - old, part, doubts)
-            ]
-        )
+        found: list[Piece] = []
+        for part, old in pieces:
+            lead = new - old if isinstance(node, sp.Max) else old - new
+            found += [(part, old)] if old == UNKNOWN else _by_sign(lead, part, old, old, new)
+        return join(found)
+
+    def with_zero(pieces: list[Piece], switch: sp.Expr, *outcomes: object) -> list[Piece]:
+        """The pieces, with each one that is None decided by a second sign."""
+        return [
+            piece
+            for part, e in pieces
+            for piece in (_by_sign(switch, part, *outcomes) if e is None else [(part, e)])
+        ]
 
     u = args[0]
     if type(node) in RELATIONS:
-        return by_sign(u - args[1], *(sp.S(s in RELATIONS[type(node)]) for s in (-1, 0, 1)))
+        return _by_sign(u - args[1], cell, *(sp.S(s in RELATIONS[type(node)]) for s in (-1, 0, 1)))
     if isinstance(node, sp.Max | sp.Min):
         return reduce(larger, args[1:], [(cell, u)])
     if isinstance(node, sp.Abs):
-        return by_sign(u, -u, sp.S.Zero, u)
+        return _by_sign(u, cell, -u, sp.S.Zero, u)
     if isinstance(node, sp.floor):
-        return list(_steps(u, cell, doubts))
-    plain = node if tuple(args) == node.args else node.func(*args)
+        return list(_steps(u, cell))
+    is_singular = isinstance(node, sp.log) or (
+        node.is_Pow and not (args[1].is_Integer and args[1] > 0)
+    )
+    if is_singular and u.is_Add and len(u.args) == 2 and any(denominator(t) != 1 for t in u.args):
+        u = sp.together(u)  # 1 - x/(1 + x) cancels far out, and 1/(1 + x) does not
+        args = (u, *args[1:])
+    plain = node if tuple(args) == node.args else to_core(node.func(*args))
+    if plain is not node and plain.has(*ROUGH):  # SymPy writes sqrt(x²) as |x|
+        return smooth(plain, cell)
     if isinstance(node, sp.log):
         gap = Gap("it takes the logarithm of a number that is not positive")
-        return by_sign(u, gap, gap, plain)
+        return _by_sign(u, cell, gap, gap, plain)
     if isinstance(node, sp.asin):
         gap = Gap("it takes asin or acos of a number outside [-1, 1]")
-        return [
-            (c, (sp.pi / 2 if value(u, c.inside()) > 0 else -sp.pi / 2) if e is None else e)
-            for c, e in by_sign((1 - u) * (1 + u), gap, None, plain)
-        ]
-    if isinstance(node, sp.Pow) and not (args[1].is_Integer and args[1] > 0):
+        pieces = _by_sign((1 - u) * (1 + u), cell, gap, None, plain)
+        return with_zero(pieces, u, -sp.pi / 2, UNKNOWN, sp.pi / 2)
+    if is_singular:
         negative = plain if args[1].is_Integer else Gap("it takes a root of a negative number")
-        at_zero = (sp.S.One, sp.S.Zero, Gap("it divides by zero"))
-        return [
-            piece
-            for c, e in by_sign(u, negative, None, plain)
-            for piece in (
-                [(part, at_zero[s]) for part, s in signs(args[1], c, doubts)]
-                if e is None
-                else [(c, e)]
-            )
-        ]
+        # With every varying exponent under exp, the rules for exponentials hold for all of them.
+        positive = sp.exp(args[1] * sp.log(u)) if args[1].has(X) else plain
+        pieces = _by_sign(u, cell, negative, None, positive)
+        return with_zero(pieces, args[1], Gap("it divides by zero"), sp.S.One, sp.S.Zero)
     return [(cell, plain)]
 
 
-def _steps(u: sp.Expr, cell: Cell, doubts: list[Cell]) -> Iterator[Piece]:
+def _steps(u: sp.Expr, cell: Cell) -> Iterator[Piece]:
     """floor(u) as constant pieces."""
-    for part, direction in signs(u.diff(X), cell, doubts) if not cell.is_point else [(cell, 0)]:
+    for part, slope in [(cell, Sign.ZERO)] if cell.is_point else signs(u.diff(X), cell):
         cuts = []
-        if direction:
-            low, high = sorted((ends.limit(u, part.low, 1), ends.limit(u, part.high, -1)))
+        if slope.is_strict:
+            low, high = sorted(limit(u, end, part.inside()) for end in part)
             if not (low.is_finite and high.is_finite):
-                raise TooComplex(ends.ENDLESS)
-            if 2 * (float(high) - float(low)) > MAX_CELLS:
+                raise TooComplex(ENDLESS)
+            if not 2 * (high.ball - low.ball) < MAX_CELLS:
                 raise TooComplex(TOO_MANY)
-            levels = map(Real.of, range(int(float(low)) - 1, int(float(high)) + 2))
-            cuts = [solve_monotone(u, part, n, direction) for n in levels if low < n < high]
-        for step in part.cut(cuts):
-            floor = BALLS.operations["floor"](value(u, step.inside()))
-            yield step, sp.Integer(int(floor.unique_fmpz()))
+            levels = map(Real.of, range(_whole(low.ball.mid()), _whole(high.ball.mid()) + 2))
+            cuts = [solve_monotone(u, part, n, slope.unit) for n in levels if low < n < high]
+        for step in part.cut(cuts) if cuts else [part]:
+            if slope is Sign.UNDECIDED:
+                yield step, UNKNOWN
+                continue
+            # The nearest whole number is the floor, or one too many. A sign tells which.
+            x = step.sample()
+            n = sp.Integer(_whole(x.image(u).ball.mid() + 0.5))
+            yield step, _by_sign(u - n, point(x), n - 1, n, n)[0][1]
+
+
+def _whole(ball: arb) -> int:
+    if not abs(ball) < 1e50:
+        raise TooComplex(TOO_LARGE)
+    return int(ball.mid().floor().unique_fmpz())
 
 
 def defined(pieces: list[Piece]) -> list[Piece]:

@@ -1,7 +1,9 @@
 """A real number held as a certified ball, whose closed form is sought only when asked for."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 import sympy as sp
@@ -9,13 +11,21 @@ from flint import arb
 
 from symbandit.calculus import balls
 from symbandit.calculus.balls import precise
-from symbandit.calculus.core import X, substitute, to_core
+from symbandit.calculus.core import TooComplex, Undecided, Undefined, X, substitute, to_core
+from symbandit.calculus.enclosures import enclose, span
+
+TOO_LARGE = "its values are too large to compute with. Narrow the range or rescale the formula"
 
 
 class Real:
-    """A point of the extended real line. Two that 256-bit balls cannot part are equal."""
+    """A point of the extended real line. Two that 256-bit balls cannot part are equal.
+
+    NaN or a wide ball would equal every number, so it raises Undecided instead.
+    """
 
     def __init__(self, ball: arb, find: Callable[[], sp.Expr | None] = lambda: None) -> None:
+        if not (balls.is_sharp(ball) or balls.is_infinite(ball)):
+            raise Undecided
         self.ball = ball
         self._find = find
 
@@ -24,14 +34,17 @@ class Real:
         """The Real of a SymPy number."""
         number = sp.S(number)
         with precise():
-            return cls(balls.value(number), lambda: number)
+            return cls(balls.sharpen(lambda: balls.value(number)), lambda: number)
 
     @classmethod
     def at(cls, expr: sp.Expr, point: Mapping[sp.Symbol, sp.Expr]) -> "Real":
         """A formula at exact numbers."""
+
+        def compute() -> arb:
+            return balls.BALLS(to_core(expr), {s: balls.value(x) for s, x in point.items()})
+
         with precise():
-            ball = balls.BALLS(to_core(expr), {s: balls.value(x) for s, x in point.items()})
-        return cls(ball, lambda: _tidy(substitute(expr, point)))
+            return cls(balls.sharpen(compute), lambda: _written(expr, point))
 
     @cached_property
     def closed_form(self) -> sp.Expr | None:
@@ -41,7 +54,7 @@ class Real:
             if form is None or not self.is_finite:
                 return form
             try:
-                check = balls.value(form)
+                check = balls.sharpen(lambda: balls.value(form))
             except KeyError:  # SymPy answered with a function that Arb cannot confirm
                 return None
             return form if balls.is_sharp(check) and check.overlaps(self.ball) else None
@@ -56,7 +69,8 @@ class Real:
         """The closed form, or else a Float that is good to 15 digits."""
         if self.closed_form is not None:
             return self.closed_form
-        return sp.Float(self.ball.str(20, radius=False) if balls.sign(self.ball) else 0, 15)
+        is_zero = balls.sign(self.ball) is balls.Sign.ZERO
+        return sp.Float(0 if is_zero else self.ball.str(20, radius=False), 15)
 
     @property
     def is_finite(self) -> bool:
@@ -67,16 +81,31 @@ class Real:
         """Whether neither is provably below the other."""
         return not (self < other or other < self)
 
+    def tight(self) -> arb:
+        """The ball, at the working precision if there is a closed form."""
+        return balls.value(self.expr) if not self.ball.is_exact() and self.exact else self.ball
+
+    def value(self, expr: sp.Expr) -> arb:
+        """The ball of a formula in X at this point, which is wide or NaN if undecided."""
+        ball = balls.value(expr, self.ball)
+        if not balls.is_sharp(ball):
+            low, high = enclose(expr, span(self.ball))  # holds out where an exponential overflows
+            if low > sys.float_info.max or high < -sys.float_info.max:
+                raise TooComplex(TOO_LARGE)
+            ball = balls.sharpen(lambda: balls.value(expr, self.tight()))
+            return ball if balls.is_sharp(ball) else low.union(high)
+        return ball
+
     def image(self, expr: sp.Expr) -> "Real":
         """A formula in X at this point."""
 
         def find() -> sp.Expr | None:
             if not expr.has(X):
                 return expr
-            return _tidy(substitute(expr, {X: self.expr})) if self.exact else None
+            return _written(expr, {X: self.expr}) if self.exact else None
 
         with precise():
-            return Real(balls.value(expr, self.ball), find)
+            return Real(self.value(expr), find)
 
     def distance(self, other: "Real") -> "Real":
         """|self - other|, for a finite self."""
@@ -105,6 +134,16 @@ class Real:
         return f"{number:.10g}" if math.isfinite(number) else "-∞" if number < 0 else "∞"
 
 
+def _written(expr: sp.Expr, point: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr | None:
+    """A formula at exact numbers, unless it holds a tower of powers, on which SymPy stalls."""
+    known = {symbol: balls.value(x) for symbol, x in point.items()}
+    for power in to_core(expr).atoms(sp.exp, sp.Pow):
+        with suppress(Undefined):  # in a branch that is not taken
+            if not abs(balls.BALLS(power.exp, known)) < 1e15:
+                return None
+    return _tidy(substitute(expr, point))
+
+
 def _tidy(number: sp.Expr | None) -> sp.Expr | None:
     if number is None or number.is_Atom or sp.count_ops(number) > 40:
         return number
@@ -121,7 +160,8 @@ def is_proved_zero(expr: sp.Expr, at: Real) -> bool:
         return False
     if isinstance(at.expr, sp.ComplexRootOf) and expr.is_rational_function(X):
         return sp.rem(sp.numer(sp.together(expr)), at.expr.poly(X), X) == 0
-    number = substitute(expr, {X: at.expr})
+    with precise():
+        number = _written(expr, {X: at.expr})
     return number is not None and is_identity(number)
 
 

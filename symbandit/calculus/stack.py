@@ -17,7 +17,7 @@ def _shape(expr: sp.Basic) -> tuple[Any, list[float]]:
     """The formula's tree with its numbers taken out, and those numbers."""
     if isinstance(expr, sp.Expr) and not expr.free_symbols:
         with balls.precise():
-            return None, [balls.to_float(balls.value(expr))]
+            return None, [balls.to_float(balls.sharpen(lambda: balls.value(expr)))]
     if expr.is_Atom:
         return expr, []
     if expr.is_Pow and expr.exp.is_Rational:

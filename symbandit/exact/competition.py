@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from symbandit.calculus.cells import Cell, stretches
-from symbandit.calculus.curve import Arc
+from symbandit.calculus.cells import Cell, overlay, stretches
 from symbandit.exact.line_region import LineRegion
 from symbandit.exact.region import Region
 from symbandit.exact.table_region import TableRegion
+from symbandit.problem.formula import about
 
 
 class Competition:
@@ -42,7 +42,9 @@ class Competition:
 
     def _mask(self, members: Sequence[Cell]) -> list[bool]:
         merged = [cell for part in stretches(members) for cell in part.cells()]
-        return [any(cell.meet(other) for other in merged) for cell in self.cells]
+        numbered = [(cell, i) for i, cell in enumerate(self.cells)]
+        met = {i for _, i, _ in overlay(numbered, [(cell, None) for cell in merged])}
+        return [i in met for i in range(len(self.cells))]
 
     def region(self, places: np.ndarray) -> Region:
         """The union of the marked places."""
@@ -62,11 +64,12 @@ def _on_table(means: np.ndarray, best: np.ndarray) -> np.ndarray:
     return competitive
 
 
+@about("A mean")
 def _on_line(optimal: Sequence[LineRegion]) -> list[list[Cell]]:
     found = [list(region.cells) for region in optimal]
     for j, home in enumerate(optimal):
         pairs = home.along(home.atlas.part.mean_curves[j].arcs)
-        arcs = [Arc(cell, arc.expr, 0 if cell.is_point else arc.direction) for cell, arc in pairs]
+        arcs = [arc.on(cell) for cell, arc in pairs]
         for k, rival in enumerate(optimal):
             for values in rival.values(j) if arcs and k != j else ():
                 closure = values._replace(has_low=True, has_high=True)

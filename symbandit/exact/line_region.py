@@ -8,10 +8,11 @@ import sympy as sp
 
 from symbandit.calculus import cells
 from symbandit.calculus.cells import Cell, Stretch
-from symbandit.calculus.curve import Arc
+from symbandit.calculus.curve import Arc, Blur, Margin
 from symbandit.calculus.real import Real
 from symbandit.exact.atlas import Atlas
 from symbandit.exact.region import NOWHERE, Distance, Place, Region
+from symbandit.problem.formula import about
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class LineRegion(Region):
         for cell, _, arc in cells.overlay([(cell, None) for cell in self.cells], labelled):
             yield cell, arc
 
+    @about("A formula")
     def _where(self, arcs: Sequence[Arc], values: Stretch) -> Self:
         touched = dict.fromkeys(arc for _, arc in self.along(arcs))
         return self._meet([cell for arc in touched for cell in arc.preimage(values)])
@@ -57,11 +59,15 @@ class LineRegion(Region):
         arcs = self.atlas.part.mean_curves[arm].arcs
         return cells.stretches(arc.image(cell) for cell, arc in self.along(arcs))
 
+    @about("A mean")
     def nearest(self, arm: int, level: Real) -> Distance:
         options: list[tuple[Real, Real, int]] = []
         zero = Real.of(0)
         for cell, arc in self.along(self.atlas.part.mean_curves[arm].arcs):
-            if cell.is_point or not arc.direction:
+            if isinstance(arc, Blur):
+                low, high = arc.image(cell)
+                options.append((level.distance(min(max(level, low), high)), cell.simplest(), 0))
+            elif cell.is_point or not arc.direction:
                 options.append((level.distance(arc.at(cell.low)), cell.simplest(), 0))
             elif arc.image(cell).holds(level):
                 options.append((zero, arc.solve(level), 0))
@@ -80,7 +86,13 @@ class LineRegion(Region):
         return cells.to_set(self.cells)
 
     def is_exact(self) -> bool:
-        return not self.atlas.notes and cells.is_exact(self.cells)
+        return not self.notes() and cells.is_exact(self.cells)
 
     def notes(self) -> list[str]:
-        return self.atlas.notes
+        if not any(isinstance(end, Margin) for cell in self.cells for end in cell):
+            return self.atlas.notes
+        return [
+            *self.atlas.notes,
+            f"Undecided: the set holds values of {self.atlas.part.symbols[0]} that 256 bits "
+            "cannot tell from an end of a range, so it is widened there.",
+        ]
