@@ -1,0 +1,24 @@
+"""Random one-parameter problems against a dense scan. benchmarks/exactness.py runs many more."""
+
+import formulas
+from hypothesis import HealthCheck, Phase, given, settings
+
+SEEDED = settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.generate],
+    suppress_health_check=[HealthCheck.too_slow],
+)
+
+
+@settings(SEEDED, max_examples=80)
+@given(formulas.cases())
+def test_sets_candidates_and_best_arms_match_a_scan(case):
+    formulas.check(case, with_engine=False)
+
+
+@settings(SEEDED, max_examples=12)
+@given(formulas.cases())
+def test_the_engine_matches_a_scan(case):
+    formulas.check(case, with_engine=True)
