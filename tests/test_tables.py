@@ -6,6 +6,7 @@ import pytest
 import sympy as sp
 
 import symbandit as sb
+from symbandit.data.tables import read_means
 from symbandit.engine.engine import engine_of
 
 CLEAN = "type,drama,comedy\nyoung,1.5,4.25\nold,4,2.5\nNA,4,4.5\n"
@@ -54,6 +55,10 @@ def test_random_tables_agree_with_the_definitions(x64):
         "Ratings, by group\n\n" + CLEAN.replace("\nold", "\n,,\nold") + "\n\n",
         CLEAN.replace(",", " , "),
         CLEAN.replace(",", "\t"),
+        CLEAN + "Total,9.5,11.25\n",
+        CLEAN.replace("young", "Total,9.5,11.25\nyoung"),
+        "type,drama,comedy,Total\nyoung,1.5,4.25,5.75\nold,4,2.5,6.5\nNA,4,4.5,8.5\n",
+        CLEAN.replace("1.5", "$1.50").replace("4.25", "425%"),
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text):
@@ -69,7 +74,16 @@ def test_tables_as_people_save_them(tmp_path, text):
             'row old, column "drama": "four" is not a finite number',
         ),
         (CLEAN.replace("comedy", "drama"), 'arm "drama" twice, as columns 1 and 2'),
-        (CLEAN + "Total,9.5,11.25\n", "row 5: .*summary row"),
+        (CLEAN + "Total,3.2,3.75\n", "row 5: .*summary row"),
+        (CLEAN + "Average,3.17,3.75\n", "row 5: .*summary row"),
+        (CLEAN.replace("young", '"young').replace("NA", 'NA"'), "row 2: a quote opens here"),
+        (CLEAN.replace("4,2.5", "NA,2.5"), 'row old, column "drama": the mean is missing'),
+        (CLEAN.replace("comedy", ""), "row 1 could be a title, or a header"),
+        ("Exported,2024-01-01\ntype,1,2\nx,3,4\n", "row 1 could be a title, or a header"),
+        ("type,a,b\nx,1,2,5\ny,3,4,5\n", "row 2: a cell has no header"),
+        ("type,a,b\nx,1,5,2,5\ny,3,5,4,5\n", "row 2: a cell has no header"),
+        ("theta;a;b\n1.000;1;2\n2.000;3;4\n", '"1.000" could be 1 or 1000'),
+        ("type;1;1.000\nx;1;2\ny;3;4\n", '"1.000" could be 1 or 1000'),
         (CLEAN.replace("NA", "old"), 'row "old" twice'),
         (CLEAN.replace("2.5", "2,5"), "row 3: a cell has no header"),
     ],
@@ -77,6 +91,62 @@ def test_tables_as_people_save_them(tmp_path, text):
 def test_bad_tables_name_the_row_and_column(tmp_path, text, message):
     with pytest.raises(sb.InputError, match=message):
         read(tmp_path, text)
+
+
+def means(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    return read_means(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("title", ["", "Ratings\n"])
+@pytest.mark.parametrize("sep", " ,;\t")
+def test_a_header_one_cell_short_as_r_writes_it(tmp_path, sep, title):
+    text = title + '"drama" "comedy"\n"young" 1.5 4\n"old" 3 2.5\n'.replace(" ", sep)
+    right = {"drama": {"young": 1.5, "old": 3}, "comedy": {"young": 4, "old": 2.5}}
+    assert means(tmp_path, text).to_dict() == right
+    if not title:
+        assert means(tmp_path, text.replace('"', "")).to_dict() == right
+
+
+@pytest.mark.parametrize(
+    ("text", "rows", "arms"),
+    [
+        ("Ratings, by group\ntype,1,2\nx,3,4\n", ["x"], ["1", "2"]),
+        ("Author,Ann\ntheta,1,2\n0.5,3,4\n", [0.5], ["1", "2"]),
+        ('Week 3; all\n"type\nof user","A, new",a|b\nx,3,4\n', ["x"], ["A, new", "a|b"]),
+        ('type,"new\noffer",old\nx,3,4\n', ["x"], ["new offer", "old"]),
+        ("theta;a;b\n1;0,5;2\n1.000;3;4\n3,125;3;4\n", [1, 1000, 3.125], ["a", "b"]),
+        ("type;1;1.000\nx;0,5;2\n", ["x"], ["1", "1000"]),
+        ("version,a,b\n3.1,1,2\n3.10,3,4\n", ["3.1", "3.10"], ["a", "b"]),
+        ("type,a,b\nx,1,2\nx\xa0,3,4\n", ["x", "x\xa0"], ["a", "b"]),
+        ("type,a,b,total\nx,1,2,5\n", ["x"], ["a", "b", "total"]),
+    ],
+)
+def test_the_names_of_rows_and_arms(tmp_path, text, rows, arms):
+    table = means(tmp_path, text)
+    assert (table.index.tolist(), table.columns.tolist()) == (rows, arms)
+
+
+@pytest.mark.parametrize("types", [("3.1", "3.10"), ("a b", "a\xa0b"), ("a", "a\xa0"), ("01", "1")])
+def test_types_that_look_alike_are_kept_apart(tmp_path, types):
+    rows = "".join(f"{name},x,{i}\n{name},y,5\n" for i, name in enumerate(types))
+    (tmp_path / "r.csv").write_text("type,arm,reward\n" + rows, encoding="utf-8")
+    table = sb.estimate_table(tmp_path / "r.csv")
+    assert table["x"].to_dict() == {types[0]: 0, types[1]: 1}
+    assert sb.Problem.from_table(table, sigma=1).domains[0].labels == list(types)
+
+
+def test_types_that_differ_in_case_are_merged_aloud():
+    records = pd.DataFrame({"type": ["Old", "old"], "arm": "x", "reward": [1, 3]})
+    with pytest.warns(UserWarning, match='"Old" and "old" count as one'):
+        assert sb.estimate_table(records).to_dict() == {"x": {"Old": 2}}
+
+
+def test_an_estimate_reads_arms_by_the_decimal_mark_and_needs_no_propensity(tmp_path):
+    (tmp_path / "r.csv").write_text(
+        "type;arm;reward;propensity\na;1;0,5;\na;1.000;2;1\nTotal;;2,5;"
+    )
+    assert sb.estimate_table(tmp_path / "r.csv").to_dict() == {"1": {"a": 0.5}, "1000": {"a": 2}}
 
 
 def test_a_table_is_estimated_from_records():

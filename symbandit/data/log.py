@@ -1,110 +1,203 @@
 """Logs: rows of (arm, reward), or of totals by arm."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from symbandit.data import sheets
-from symbandit.data.files import read_text
-from symbandit.data.names import loose
+from symbandit.data import formats, numerals, sheets
+from symbandit.data.names import TOTALS, identity, is_summary, loose
 from symbandit.errors import InputError, listing
 
-_NUMERIC = ("reward", "count", "sum", "propensity")
-_HEADER_WITHIN = 100
+# The roles that a column can have, in the order of the result.
+_LABELS = ("arm", "user")
+_NUMBERS = ("reward", "count", "sum", "propensity")
+# A column with such a role's own name has that role without being named.
+_DEFAULTS = ("arm", "reward", "count", "sum", "propensity")
 
 
 def read_log(
     source: Any,
     *,
-    arm: str = "arm",
-    reward: str = "reward",
-    count: str = "count",
-    sum: str = "sum",
+    arm: str | None = "arm",
+    reward: str | None = None,
+    count: str | None = None,
+    sum: str | None = None,
     user: str | None = None,
     propensity: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV file or a data frame as a log, which any function that takes `data` accepts.
+    """Read a file or a data frame as a log, which any function that takes `data` accepts.
 
-    The keywords name the source's columns. The result has `arm` and either `reward` (NaN while
-    pending) or `count` and `sum`; also `user` if named, and `propensity` if named or present.
-    A file's rows are indexed by their number in the file.
+    Args:
+        source: A data frame, or the path of a CSV (plain, .gz, .bz2 or .xz), .xlsx or .parquet.
+        arm: The column of arms.
+        reward: The column of single rewards; "reward" if none is named.
+        count: For totals, the column of their counts; "count" if none is named.
+        sum: For totals, the column of their sums; "sum" if none is named.
+        user: A column of users.
+        propensity: The column with each row's chance of its arm; "propensity" if there is one.
+
+    Returns:
+        A frame with `arm` and either `reward` (NaN while pending) or `count` and `sum`; also
+        `user` if named, and `propensity` if named or present. A file's rows are indexed by their
+        number in the file. A last row whose arm is "Total" stays until the log meets a model,
+        which may have such an arm.
+
+    Example:
+        >>> read_log(pd.DataFrame({"dose": [5], "y": ["12.5%"]}), arm="dose", reward="y")
+           arm  reward
+        0    5   0.125
     """
-    wanted = {"arm": arm, "reward": reward, "count": count, "sum": sum}
-    wanted |= {"propensity": propensity or "propensity"} | ({"user": user} if user else {})
+    given = {"arm": arm, "user": user, "reward": reward, "count": count, "sum": sum}
+    given["propensity"] = propensity
+    named = {role: name for role, name in given.items() if name not in (None, "")}
+    taken = set(map(loose, named.values()))
+    wanted = {role: role for role in _DEFAULTS if role not in taken} | named
     if isinstance(source, pd.DataFrame):
         frame, sep = source, ""
     elif isinstance(source, str | os.PathLike):
         frame, sep = _read_file(source, wanted)
+        frame.attrs = {"source": str(source)}
     else:
         raise InputError(f"The data must be a Tally, a data frame or a path, not {source!r:.60}.")
-    name = frame.attrs.get("source", "The data")
+    name, is_file, attrs = frame.attrs.get("source", "The data"), frame is not source, frame.attrs
     if frame.shape == (0, 0):
-        frame = pd.DataFrame(columns=[arm, reward, *filter(None, (user, propensity))])
+        needed = ("count", "sum") if named.keys() & {"count", "sum"} else ("reward",)
+        frame = pd.DataFrame(
+            columns=[*({role: role for role in ("arm", *needed)} | named).values()]
+        )
 
-    columns = _columns(name, list(frame.columns), wanted)
-    for role, given in (("user", user), ("propensity", propensity)):
-        if given and role not in columns:
-            raise InputError(f'{name} has no column "{given}". It has: {listing(frame.columns)}.')
-    numeric = [role for role in _NUMERIC if role in columns]
-    log = sheets.numbers(name, frame.iloc[:, [columns[role] for role in numeric]], sep)
+    columns = _columns(name, list(frame.columns), wanted, set(named))
+    labels = {role: frame.iloc[:, columns[role]] for role in _LABELS if role in columns}
+    if is_file:
+        labels = {role: _tidied(role, column) for role, column in labels.items()}
+        if _ends_in_total(frame, labels):
+            frame, labels = frame.iloc[:-1], {role: x.iloc[:-1] for role, x in labels.items()}
+    numeric = [role for role in _NUMBERS if role in columns]
+    whole = [i for i, role in enumerate(numeric) if role == "count"]
+    log, mark = numerals.numbers(name, frame.iloc[:, [columns[x] for x in numeric]], sep, whole)
     log.columns = pd.Index(numeric)
-    for role in ("user", "arm"):
-        if role in columns:
-            labels = frame.iloc[:, columns[role]]
-            if (blank := (labels.isna() | (labels.astype(object) == "")).to_numpy()).any():
-                raise InputError(
-                    f"{name}, row {frame.index[blank.argmax()]}: the {role} is blank. Fill it in."
-                )
-            log.insert(0, role, labels.to_numpy())
-    log.attrs = dict(frame.attrs)
+    for i, (role, column) in enumerate(labels.items()):
+        log.insert(i, role, column.to_numpy())
+    if is_file:
+        others = [i for i in range(frame.shape[1]) if i not in columns.values()]
+        _refuse_subtotals(name, frame.iloc[:, others], log)
+    if "count" in log:
+        log = log[(log["count"].notna() | log["sum"].notna()).to_numpy()]
+    for role in labels:
+        if (blank := (log[role].isna() | log[role].isin([""])).to_numpy()).any():
+            raise InputError(
+                f"{name}, row {log.index[blank.argmax()]}: the {role} is blank. Fill it in."
+            )
+    log.attrs = dict(attrs)
+    if is_file or mark:
+        log.attrs["decimal"] = numerals.mark_of_labels(log["arm"].unique(), mark, sep)
     return log
 
 
-def _columns(source: str, header: Sequence[object], wanted: Mapping[str, str]) -> dict[str, int]:
-    """The position of each role's column."""
-    found = {}
+def _columns(
+    source: str, header: Sequence[object], wanted: Mapping[str, Any], named: set[str]
+) -> dict[str, int]:
+    """The position of each role's column. The `named` roles are those that the user gave."""
+    found: dict[str, int] = {}
     for role, name in wanted.items():
         matches = [i for i, column in enumerate(header) if loose(column) == loose(name)]
         if len(matches) > 1:
             raise InputError(f'{source} has the column "{name}" twice. Remove or rename one.')
+        for other in (other for other, i in found.items() if i in matches):
+            raise InputError(f'The column "{name}" is named as {other} and as {role}. Give it one.')
         if matches:
             found[role] = matches[0]
+        elif role in named and role != "arm":
+            raise InputError(
+                f'{source} has no column "{name}" for the {role}. Name one of: {listing(header)}.'
+            )
+    arm, reward, count, total = (wanted.get(x, x) for x in ("arm", "reward", "count", "sum"))
+    if "reward" in named and named & {"count", "sum"}:
+        raise InputError("Name a reward for single results, or a count and a sum, but not both.")
+    if "sum" in named and "count" not in found:
+        raise InputError(
+            f'{source} has no column "{count}" to say how many results "{total}" adds up. '
+            f"Name it with count= or --count; or, if a row is one result, name the reward. "
+            f"It has: {listing(header)}."
+        )
     has_totals = "count" in found and "sum" in found
     if "arm" not in found or not ("reward" in found or has_totals):
         raise InputError(
-            f'{source} needs the columns "{wanted["arm"]}" and "{wanted["reward"]}" (or '
-            f'"{wanted["count"]}" and "{wanted["sum"]}" for totals), but has: {listing(header)}. '
+            f'{source} needs the columns "{arm}" and "{reward}" (or "{count}" and "{total}" for '
+            f"totals), but has: {listing(header)}. "
             "Name yours with arm= and reward= of read_log, or --arm and --reward."
         )
-    if "reward" in found and "count" in found and not has_totals:
+    if "reward" in found and "count" in found and not has_totals and loose(reward) != "sum":
         raise InputError(
-            f'{source} has both "{wanted["reward"]}" and "{wanted["count"]}", so a row could be '
-            f'one result or many. For totals call the rewards "{wanted["sum"]}"; '
-            "else rename the count."
+            f'{source} has both "{reward}" and "{count}", so a row could be one result or many. '
+            f'For totals call the rewards "{total}"; else rename the count.'
         )
-    unused = ("reward",) if has_totals else ("count", "sum")
+    unused = ("reward",) if has_totals and "reward" not in named else ("count", "sum")
     return {role: i for role, i in found.items() if role not in unused}
 
 
-def _read_file(path: str | os.PathLike[str], wanted: Mapping[str, str]) -> tuple[pd.DataFrame, str]:
-    source, lines = str(path), read_text(path).split("\n")
-    if "\0" in lines[0]:
-        raise InputError(f'{source} is not UTF-8 text. Save it again as "CSV UTF-8".')
-    if not any(line.strip(sheets.SEPARATORS + " ") for line in lines):
+def _read_file(path: str | os.PathLike[str], wanted: Mapping[str, Any]) -> tuple[pd.DataFrame, str]:
+    source, text = str(path), formats.content(path)
+    if isinstance(text, pd.DataFrame):
+        return text.set_axis(pd.RangeIndex(1, len(text) + 1)), ","
+    if not sheets.is_filled(text.replace("\n", "")):
         return pd.DataFrame(), ","
+    lines = text.split("\n", 2 * sheets.HEADER_WITHIN)[: 2 * sheets.HEADER_WITHIN]
+    best, header, sep = (-1, False), 0, ","
+    for start in range(min(len(lines), sheets.HEADER_WITHIN)):
+        if sheets.is_filled(lines[start]):
+            own = sheets.separator(lines[start : start + sheets.SAMPLE], 0) or ","
+            names = set(map(loose, sheets.record(lines[start:], own)[0])) - {""}
+            roles = {role for role, name in wanted.items() if loose(name) in names}
+            if names and (score := (len(roles), len(names) > 1)) > best:
+                best, header, sep = score, start, own
+            if roles >= {"arm", "reward"} or roles >= {"arm", "count", "sum"}:
+                header, sep = start, own
+                break
+    return sheets.cells(source, text, header, sep, is_table=False), sep
 
-    def likeness(line: str) -> tuple[int, bool]:
-        words = {
-            loose(word.strip().strip('"')) for word in re.split(f"[{sheets.SEPARATORS}]", line)
-        }
-        return len(words & set(map(loose, wanted.values()))), len(words - {""}) > 1
 
-    scores = [likeness(line) for line in lines[:_HEADER_WITHIN]]
-    header = scores.index(max(scores))
-    sep = sheets.separator(source, lines[header])
-    frame = sheets.cells(source, lines, header, sep)
-    frame.attrs["source"] = source
-    return frame, sep
+def _tidied(role: str, column: pd.Series) -> pd.Series:
+    """A file's labels without outer spaces. A user keeps the first of their spellings."""
+    first: dict[str, str] = {}
+
+    def tidy(label: Any) -> Any:
+        if not isinstance(label, str):
+            return label
+        if role == "arm" or label.isspace():
+            return label.strip()
+        return first.setdefault(identity(label), label.strip(" \t\n"))
+
+    return sheets.by_value(column, tidy) if column.dtype.kind == "O" else column
+
+
+def _ends_in_total(frame: pd.DataFrame, labels: Mapping[str, pd.Series]) -> bool:
+    """Whether the last row says Total, and could be no result even of an arm called so."""
+    if len(frame) < 2 or not any(map(is_summary, frame.iloc[-1])):
+        return False
+    last = [column.iloc[-1] for column in labels.values()]
+    is_blank = [pd.isna(label) or label == "" for label in last]
+    if any(is_blank):
+        return all(blank or is_summary(x) for blank, x in zip(is_blank, last, strict=True))
+    return len(last) > 1 and all(map(is_summary, last))
+
+
+def _refuse_subtotals(source: str, others: pd.DataFrame, log: pd.DataFrame) -> None:
+    """A row with an arm, and Total in place of a day, would count the same results twice."""
+    if len(log) < 2 or is_summary(log["arm"].iloc[-1]):
+        others, log = others.iloc[:-1], log.iloc[:-1]
+    if "reward" in log:
+        rewards = log["reward"].to_numpy()
+        if len(log) < 3 or not rewards[-1] or not np.isclose(np.nansum(rewards[:-1]), rewards[-1]):
+            return
+        others = others.iloc[[0, -1]]
+    for name, column in others.select_dtypes(["object", "string", "category"]).items():
+        totals = [label for label in column.unique() if is_summary(label, TOTALS)]
+        if totals and not (is_total := column.isin(totals)).all():
+            raise InputError(
+                f'{source}, row {is_total.idxmax()}: "{totals[0]}" under "{name}" looks like a '
+                "summary of other rows, which would count twice. Remove the row, or that column."
+            )

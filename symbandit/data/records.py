@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from symbandit.data.log import read_log
-from symbandit.data.names import Names
+from symbandit.data.names import Names, is_summary, loose
+from symbandit.data.numerals import CURRENCY
 from symbandit.data.tally import MAX_REWARD, Tally
 from symbandit.errors import InputError
 
@@ -99,6 +100,10 @@ def records(data: Any, names: Sequence[str], is_bernoulli: bool) -> Records:
     if data is None or isinstance(data, Tally):
         return _from_tally(data or Tally(), names, is_bernoulli)
     log = read_log(data)
+    if "source" in log.attrs and "user" not in log and len(log) > 1:
+        last = log["arm"].iloc[-1]
+        if is_summary(last) and loose(last) not in map(loose, names):
+            log = log.iloc[:-1]
 
     def refuse(wrong: np.ndarray, cause: str, values: np.ndarray | None = None) -> None:
         if wrong.any():
@@ -108,15 +113,21 @@ def records(data: Any, names: Sequence[str], is_bernoulli: bool) -> Records:
 
     codes, labels = pd.factorize(log["arm"])
     finder, arms = Names(names), np.zeros(len(labels), int)
+    currencies: dict[int, str] = {}
     for code, label in enumerate(labels):
         try:
-            arms[code] = finder.index(label)
+            arms[code] = arm = finder.index(label, log.attrs.get("decimal"))
         except InputError as error:
             refuse(codes == code, str(error))
+        for sign in CURRENCY.findall(str(label))[:1]:
+            if (first := currencies.setdefault(arm, sign)) != sign:
+                cause = f'"{label}" is in {sign}, but other rows of its arm are in {first}.'
+                refuse(codes == code, f"{cause} Use one currency.")
     is_single = "reward" in log
     sums = log["reward" if is_single else "sum"].to_numpy()
     counts = np.ones(len(log)) if is_single else log["count"].to_numpy()
     refuse(abs(sums) >= MAX_REWARD, "the reward {:g} is infinite or too large. Correct it.", sums)
+    refuse(np.isnan(counts), "the count is blank but the sum is {:g}. Fill it in.", sums)
     is_whole = (counts >= 0) & (counts < 2**53) & (counts == np.floor(counts))
     refuse(~is_whole, "the count is {:g}. Give a whole number, 0 or more.", counts)
     refuse(
