@@ -51,11 +51,25 @@ def test_long_sets_are_exact():
 
 def test_long_sets_of_decimals_and_pairs_equal_sympys_own():
     tenths = sb.Problem({"a": "t"}, {"t": {n / 10 for n in range(-600, 600)}}, sigma=1)
-    assert tenths.params["t"] == sp.FiniteSet(*(sp.Rational(n, 10) for n in range(-600, 600)))
+    assert sb.analyze(tenths).optimal["a"] == sp.FiniteSet(*(sp.Rational(n, 10) for n in range(-600, 600)))
     assert from_dict(json.loads(json.dumps(tenths.to_dict()))) == tenths
     pairs = sb.Problem({"a": "t*u", "b": -1}, {"t": range(40), "u": range(40, 0, -1)}, sigma=1)
     expected = sp.FiniteSet(*((t, u) for t in range(40) for u in range(1, 41)))
     assert sb.analyze(pairs).optimal["a"] == expected
+
+
+def test_a_long_list_of_decimals_past_the_table():
+    values = (np.arange(MAX_TABULATED // 2 + 1) / 4).tolist()
+    problem = sb.Problem({"up": "t", "down": "100 - t"}, {"t": set(values)}, sigma=1)
+    members = problem.params["t"]
+    assert len(members) == len(values) and 0.75 in members and 0.8 not in members
+    assert "{0, 1/4, 1/2," in repr(problem)
+    assert pickle.loads(pickle.dumps(members)) == members
+    found = sb.confidence_set(problem, sb.Tally({"up": 100}, {"up": 80})).set
+    assert 80.25 in found and 80.1 not in found and 70 not in found
+    assert r"\frac{1}{4}" in sp.latex(found)
+    up = sb.analyze(problem).optimal["up"]
+    assert (50,) in up and (49.75,) not in up
 
 
 def test_a_long_range_saved_value_by_value():

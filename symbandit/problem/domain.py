@@ -12,7 +12,7 @@ import sympy as sp
 from symbandit.calculus.cells import Stretch, stretches, to_set
 from symbandit.calculus.real import Real
 from symbandit.errors import InputError, suggest
-from symbandit.problem.finite import MANY, Numbers, as_float, listed, runs
+from symbandit.problem.finite import MANY, LongSet, Numbers, as_float, listed, runs
 from symbandit.problem.formula import exact_number, written
 
 MAX_VALUES = 1_000_000
@@ -76,7 +76,10 @@ class Values:
     @cached_property
     def set(self) -> sp.Set:
         """The domain as a SymPy set."""
-        return self.subset(np.ones(len(self.floats), bool))
+        if len(self.floats) <= MANY or self.labels:
+            return sp.FiniteSet(*self.shown)
+        found = runs(self.starts) if self.numbers.is_whole else None
+        return LongSet(self.numbers) if found is None else found
 
     def subset(self, marked: np.ndarray) -> sp.Set:
         """The marked values as a SymPy set."""
@@ -185,9 +188,9 @@ def describe(members: sp.Set) -> str:
     """A set in the notation of a paper: [0, 1) ∪ {2}."""
     if isinstance(members, sp.Union):
         parts = [p for a in members.args for p in (map(sp.FiniteSet, a) if a.is_FiniteSet else [a])]
-        shown = [*map(describe, sorted(parts, key=lambda part: float(part.inf)))]
-        is_cut = len(shown) > 8 and members.has(sp.Range)
-        return " ∪ ".join([*shown[:8], f"… ({len(shown):,} runs in all)"] if is_cut else shown)
+        texts = [*map(describe, sorted(parts, key=lambda part: float(part.inf)))]
+        is_cut = len(texts) > 8 and members.has(sp.Range)
+        return " ∪ ".join([*texts[:8], f"… ({len(texts):,} runs in all)"] if is_cut else texts)
     if isinstance(members, sp.Interval):
         low, high = brief(members.start), brief(members.end)
         return f"{'[('[bool(members.left_open)]}{low}, {high}{'])'[bool(members.right_open)]}"

@@ -1,10 +1,11 @@
 """Finite sets of up to a million numbers, on each of which SymPy would spend too long."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -102,3 +103,37 @@ def listed(members: Sequence[sp.Basic]) -> sp.FiniteSet:
     found = sp.Basic.__new__(sp.FiniteSet, *members)
     found._args_set = set(members)
     return found
+
+
+class LongSet(sp.Set):
+    """Many scattered numbers. On a FiniteSet, a ConditionSet would test its members one by one."""
+
+    is_finite_set, is_empty, is_iterable = True, False, True
+
+    def __new__(cls, numbers: Numbers) -> "LongSet":
+        found = super().__new__(cls)
+        found.numbers, found.order = numbers, np.argsort(numbers.floats)
+        return found
+
+    def __getnewargs__(self) -> tuple[Numbers]:
+        return (self.numbers,)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __iter__(self) -> Iterator[sp.Expr]:
+        return (self.numbers[i] for i in self.order)
+
+    def _hashable_content(self) -> tuple[bytes]:
+        return (self.numbers.floats[self.order].tobytes(),)
+
+    def _contains(self, other: sp.Basic) -> sp.Basic | None:
+        if not other.is_number:
+            return None
+        return sp.S(bool(other.is_real and as_float(other) in self.numbers.floats))
+
+    def _sympystr(self, _: object) -> str:
+        return f"{{{', '.join(map(str, islice(self, 8)))}, … ({len(self):,} in all)}}"
+
+    def _latex(self, printer: Any) -> str:
+        return rf"\left\{{{', '.join(map(printer._print, islice(self, 8)))}, \ldots\right\}}"

@@ -131,7 +131,7 @@ class Table(Part):
     def shown(self, row: int) -> tuple[sp.Basic, ...]:
         """A row's point as the user knows it."""
         positions = np.unravel_index(row, self._shape)
-        return tuple(axis.shown[i] for axis, i in zip(self.axes, positions, strict=True))
+        return tuple(axis.shown[int(i)] for axis, i in zip(self.axes, positions, strict=True))
 
     def to_set(self, rows: np.ndarray) -> sp.Set:
         """The marked rows as a SymPy set."""
