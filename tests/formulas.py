@@ -216,6 +216,13 @@ def _near_ends(ends):
     return np.r_[ends - step, ends + step, ends[:-1] + 0.4871 * np.diff(ends)]
 
 
+def _rounded_ends(real_set):
+    """The ends that floats round. An end such as 3 - 1e-37 says nothing about the point 3.0."""
+    parts = real_set.args if real_set.is_Union else [real_set]
+    ends = [end for part in parts if part.is_Interval for end in (part.start, part.end)]
+    return [float(end) for end in ends if not end.is_Rational]
+
+
 def check(case, with_engine):
     """Assert that symbandit agrees with the scan, and return its notes.
 
@@ -239,13 +246,14 @@ def check(case, with_engine):
     means, payoffs = scan.floats(x)
     with np.errstate(all="ignore"):
         truth = np.array([*(payoffs >= payoffs.max(0)), oracles.inside_bands(means, low, high)])
+    rounded = [*map(_rounded_ends, sets)]
     disputed = rng.permutation(np.flatnonzero((claims != truth).any(0)))
     for i in [*range(scan.holds(halves).sum()), *disputed[:12]]:
         own, leads = scan.precise(x[i])
         fits = all(a < mean < b for a, mean, b in zip(low, own, high, strict=True))
         assert claims[-1, i] == fits or (notes and not fits), f"the set is wrong at {x[i]}"
         for k, lead in enumerate(leads):
-            if abs(lead) > TIE or (abs(x[i]) <= 3 and x[i] in halves):
+            if (abs(lead) > TIE or x[i] in halves) and x[i] not in rounded[k]:
                 wins = lead > -TIE
                 assert claims[k, i] == wins or (notes and not wins), f"arm {k} is wrong at {x[i]}"
     with np.errstate(all="ignore"):

@@ -151,6 +151,9 @@ def test_the_power_model_of_dose_finding_has_one_competitive_dose(utility, x64):
         (["erf(x)", "tanh(x)"], (-100, 100)),
         (["x^2/3 - 1", "3*acosh(2 + x^2)"], "(0, inf)"),
         (["logit(x/(1 + x))", "asinh(x - 3)"], "(0, inf)"),
+        (["(1 - exp(-x))/x + asinh(log(2 + (x - 1)^2)) + (x + pi/4)^2", "3"], "(0, 1)"),
+        (["x*exp(-x)*2^x", "erf(x)/(1 + (x*log(x))^2)"], "(0, 4]"),
+        (["x^1.5*log(1 + expit(x)^2)", "1"], "(0, inf)"),
         (["cosh(x)^2 - sinh(x)^2", "x"], "(-inf, inf)"),
     ],
 )
@@ -193,6 +196,8 @@ def test_a_tower_of_powers_is_refused(formula, domain, cause):
     ],
 )
 def test_a_tower_of_powers_with_tame_values_is_solved(formula, level):
-    optimal = sb.analyze(sb.Problem([formula, level], {"x": (-3, 3)}, 1)).optimal["arm1"]
+    analysis = sb.analyze(sb.Problem([formula, level], {"x": (-3, 3)}, 1))
+    assert analysis.at(2.5).best == ("arm1" if "atan" in formula else "arm2",)
+    optimal = analysis.optimal["arm1"]
     edge = np.log(np.log(np.log(np.log(100))))
     assert ends(optimal) == pytest.approx([edge, 3] if "atan" in formula else [-3, edge])

@@ -129,13 +129,17 @@ class Growth:
         return level, term
 
     def _by_taylor(self, expr: sp.Expr) -> Bound | None:
-        """The first term of Taylor's series that does not vanish, as Lagrange's remainder."""
-        at_end, over = (taylor(expr, x, 8) for x in (self._end.ball, arb.union(*self._sliver)))
-        n = next((n for n in range(1, 8) if sign(at_end[n]) is not Sign.ZERO), 7)
-        if not (at_end[0].is_finite() and over[n].is_finite()):
+        """A sum by Taylor's series with Lagrange's remainder, if its poles at 0 cancel."""
+        poles = [-term.as_powers_dict()[X] for term in expr.args] if self._end.ball == 0 else []
+        m = max([0, *(int(order) for order in poles if order in (1, 2, 3))])
+        cleared = sp.Add(*(term * X**m for term in expr.args))
+        at_end, over = (taylor(cleared, x, 9) for x in (self._end.ball, arb.union(*self._sliver)))
+        present = [n for n in range(8) if n != m and sign(at_end[n]) is not Sign.ZERO]
+        n = min(present, default=8)
+        if n < m or not all(c.is_finite() for c in (*at_end, *over)):
             return None
         step = self._known[X][1]
-        return at_end[0], Term(mul(span(over[n]), *[step.scale] * n), n * step.rate)
+        return at_end[m], Term(mul(span(over[n]), *[step.scale] * (n - m)), (n - m) * step.rate)
 
     def _times(self, first: Bound, second: Bound) -> Bound:
         (a, u), (b, v) = first, second

@@ -106,7 +106,8 @@ def _apply(node: sp.Basic, args: Sequence[sp.Expr], cell: Cell) -> list[Piece]:
         node.is_Pow and not (args[1].is_Integer and args[1] > 0)
     )
     if is_singular and u.is_Add and len(u.args) == 2 and any(denominator(t) != 1 for t in u.args):
-        u = sp.together(u)  # 1 - x/(1 + x) cancels far out, and 1/(1 + x) does not
+        joined = sp.together(u)  # 1 - x/(1 + x) cancels far out, and 1/(1 + x) does not
+        u = u if sp.numer(joined).has(sp.Add) else joined
         args = (u, *args[1:])
     plain = node if tuple(args) == node.args else to_core(node.func(*args))
     if plain is not node and plain.has(*ROUGH):  # SymPy writes sqrt(x²) as |x|

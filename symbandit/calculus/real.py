@@ -44,7 +44,11 @@ class Real:
             return balls.BALLS(to_core(expr), {s: balls.value(x) for s, x in point.items()})
 
         with precise():
-            return cls(balls.sharpen(compute), lambda: _written(expr, point))
+            ball = balls.sharpen(compute)
+            if not balls.is_sharp(ball) and len(expr.free_symbols) == 1:
+                (symbol,) = expr.free_symbols
+                ball = cls.of(point[symbol]).value(to_core(expr.xreplace({symbol: X})))
+            return cls(ball, lambda: _written(expr, point))
 
     @cached_property
     def closed_form(self) -> sp.Expr | None:

@@ -110,7 +110,8 @@ def _trim(expr: sp.Expr, cell: Cell, end: Real, found: Zeros) -> tuple[arb, arb]
 
     Both are the end itself, unless it is singular or infinite.
     """
-    if end.is_finite and all(c.is_finite() for c in taylor(expr, end.ball, 2)):
+    around = end.ball + arb(0, 1 / _FARTHEST)  # at an exact 0, Arb takes x² times NaN for 0
+    if end.is_finite and all(c.is_finite() for c in taylor(expr, around, 2)):
         return end.ball, end.ball
     middle = cell.inside()
     if end.is_finite:
