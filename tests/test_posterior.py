@@ -231,3 +231,43 @@ def test_bad_priors(domain, prior, message):
 def test_the_dose_example_runs_without_a_file():
     chances = choose_a_dose.main()
     assert chances.sum() == pytest.approx(1) and chances["0"] < 0.2
+
+
+@pytest.mark.parametrize("options", [{"sigma": "HalfNormal(2)"}, {"family": "bernoulli"}])
+def test_the_model_has_a_reward_for_each_row(options):
+    problem = sb.Problem(["theta", "theta/2"], {"theta": (0, 1)}, **options)
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"arm": ["arm1", "arm2"] * 40, "reward": rng.binomial(1, [0.6, 0.3] * 40)})
+    model = sb.numpyro_model(problem, data)
+    mcmc = infer.MCMC(infer.NUTS(model), num_warmup=300, num_samples=1000, progress_bar=False)
+    mcmc.run(jax.random.key(0))
+    own, ours = az.from_numpyro(mcmc, log_likelihood=True), sb.posterior(problem, data)
+    scores = [
+        loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo for loo in map(az.loo, (own, ours))
+    ]
+    assert scores[0] == pytest.approx(scores[1], abs=0.5)
+    rewards = infer.Predictive(model, mcmc.get_samples())(jax.random.key(1))["reward"]
+    assert rewards.shape == (1000, 80) and rewards.std(0).min() > 0.3
+    assert rewards[:, ::2].mean() == pytest.approx(
+        float(ours["posterior"]["theta"].mean()), abs=0.03
+    )
+
+
+@pytest.mark.parametrize(
+    "formula", ["sqrt(reward) if reward > 0 else reward", "reward + sqrt(Max(reward, 0))"]
+)
+def test_nuts_crosses_a_branch_that_has_no_slope(formula):
+    problem = sb.Problem({"a": formula}, {"reward": (-3, 3)}, 1)
+    draws = sb.posterior(problem, sb.Tally({"a": 100}, {"a": -1}), method="nuts")["posterior"]
+    assert follows(draws["reward"][:, ::8], stats.norm(-1, 0.1))
+
+
+@pytest.mark.parametrize(("method", "top"), [("smc", 1), ("smc", 0.95), ("nuts", 0.95)])
+def test_a_dirichlet_prior_gives_its_conjugate_posterior(method, top):
+    params = dict.fromkeys("abc", (0, top))
+    problem = sb.Problem(["a", "b", "c"], params, family="bernoulli", prior="Dirichlet([2, 3, 4])")
+    draws = sb.posterior(problem, sb.Tally({"arm1": 40}, {"arm1": 0.25}), method=method)[
+        "posterior"
+    ]
+    assert draws.attrs["ess"] > 1000 and follows(draws["a"][:, ::8], stats.beta(12, 37))
+    assert follows((draws["b"] / (draws["b"] + draws["c"]))[:, ::8], stats.beta(3, 4))

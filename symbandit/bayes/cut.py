@@ -167,7 +167,11 @@ class CutJoint(dist.Distribution):
             )
         self._log_total = np.log(share)
         box = _bounds(*np.array([(d.starts[0], d.ends[-1]) for d in domains]).T)
-        self._support = base.support if share == 1 else constraints.independent(box, 1)
+        self._support = (
+            base.support
+            if share == 1 or base.support is constraints.simplex
+            else constraints.independent(box, 1)
+        )
 
     @property
     def support(self) -> constraints.Constraint:

@@ -12,11 +12,9 @@ from scipy import special, stats
 
 from symbandit.data.records import Records
 from symbandit.engine.engine import Engine
-from symbandit.errors import InputError
 from symbandit.problem.domain import Values
 
 MAX_POINTWISE = 20_000_000
-_RESERVED = ("chain", "draw", "arm", "row")
 _values = jax.jit(Engine.values, static_argnums=0)
 
 
@@ -31,11 +29,6 @@ def inference_data(
 ) -> Any:
     """An InferenceData for ArviZ 0.x, and a DataTree for 1.x."""
     problem, rng = engine.problem, np.random.default_rng(seed)
-    for name in problem.params.keys() & {
-        *_RESERVED,
-        *["sigma"] * (problem.sigma_prior is not None),
-    }:
-        raise InputError(f'The draws use the name "{name}" themselves. Rename that parameter.')
     arms, counts, sums = _rows(records, points[..., 0].size)
     groups: dict[str, Any] = {}
     for name, draws in (("prior", from_prior), ("posterior", points)):

@@ -14,6 +14,7 @@ from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.tally import TallyArrays
 from symbandit.errors import InputError, number
+from symbandit.problem.domain import Values
 from symbandit.problem.problem import Problem
 
 
@@ -48,8 +49,8 @@ def joint_log_likelihood(engine: Engine, point: Array, tally: TallyArrays, beta:
             means, tally, None if problem.is_bernoulli else engine.sigma[:, None], beta
         )[0]
     sigma, spare = point[-1], jnp.maximum(tally.counts - 1, 0).sum()
-    scatter = -spare * jnp.log(sigma) - tally.squares.sum() / (2 * beta * sigma**2)
-    return log_likelihood(means, tally, sigma, beta)[0] + scatter
+    scatter = -spare * jnp.log(sigma) - tally.squares.sum() / (2 * sigma**2)
+    return (log_likelihood(means, tally, sigma, 1)[0] + scatter) / beta
 
 
 def arrays_of(problem: Problem, data: Any) -> TallyArrays:
@@ -64,23 +65,60 @@ def arrays_of(problem: Problem, data: Any) -> TallyArrays:
     return tally
 
 
+def check_names(problem: Problem) -> None:
+    """Refuse a parameter whose name the draws need for something else."""
+    taken = {"chain", "draw", "arm", "row", *["sigma"] * (problem.sigma_prior is not None)}
+    pairs = zip(problem.symbols, problem.domains, strict=True)
+    taken |= {f"{symbol}_index" for symbol, domain in pairs if isinstance(domain, Values)}
+    for name in taken & {symbol.name for symbol in problem.symbols}:
+        raise InputError(f'The draws use the name "{name}" themselves. Rename that parameter.')
+
+
 def numpyro_model(problem: Problem, data: Any = None, *, beta: float = 1) -> Callable[..., None]:
     """An ordinary NumPyro model of the problem, for your own MCMC or SVI.
 
     The model takes the data (a Tally, a data frame or a log's path) as its one argument; they
-    default to the `data` given here. It has a site for each parameter, and `mean` by arm.
+    default to the `data` given here. It has a site for each parameter, `mean` by arm, and the
+    observed site `reward` by row. Under `Predictive` the rewards are drawn anew: one for each
+    row of the data, or for each arm if there are none.
     """
     shared, beta = engine_of(problem), number("beta", beta)
+    check_names(problem)
     stated = prior_of(problem, None, problem.sigma_prior is not None)
     # JAX remembers the width that it gave a NumPy array, so a 32-bit caller gets arrays of its own.
     by_mode = {True: (shared, stated), False: (Engine(problem), copy.deepcopy(stated))}
+    site = "reward_" if any(symbol.name == "reward" for symbol in problem.symbols) else "reward"
 
     def model(data: Any = data) -> None:
         engine, prior = by_mode[jnp.result_type(float) == jnp.float64]
         point = prior.site()
-        numpyro.deterministic("mean", engine.values(point[: len(problem.symbols)])[0])
-        numpyro.factor(
-            "reward", joint_log_likelihood(engine, point, arrays_of(problem, data), beta)
+        means = numpyro.deterministic("mean", engine.values(point[: len(problem.symbols)])[0])
+        if isinstance(data, TallyArrays):
+            numpyro.factor(site, joint_log_likelihood(engine, point, data, beta))
+            return
+        is_predicting, rows = numpyro.get_mask() is False, problem.records(data)
+        arms, counts, sums, squares = (
+            x[(rows.counts > 0) & ~np.isnan(rows.sums)]
+            for x in (rows.arms, rows.counts, rows.sums, rows.squares)
         )
+        if is_predicting and not len(arms):
+            arms, counts = np.arange(engine.n_arms), np.ones(engine.n_arms)
+        if not len(arms):
+            return
+        sigma = engine.sigma[arms] if problem.sigma_prior is None else point[-1]
+        if problem.is_bernoulli:
+            limits = jnp.finfo(means.dtype)
+            law = dist.Binomial(
+                counts.astype(int), jnp.clip(means, limits.tiny, 1 - limits.epsneg)[arms]
+            )
+        else:
+            law = dist.Normal(counts * means[arms], sigma * np.sqrt(counts))
+        with numpyro.handlers.scale(scale=1 / beta):
+            with numpyro.plate("row", len(arms)):
+                numpyro.sample(site, law, obs=None if is_predicting else sums)
+            if problem.sigma_prior is not None and (counts > 1).any() and not is_predicting:
+                arrays_of(problem, data)
+                spread = (counts - 1).sum() * jnp.log(sigma) + squares.sum() / (2 * sigma**2)
+                numpyro.factor("scatter of totals", -spread)
 
     return model

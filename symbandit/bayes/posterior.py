@@ -8,7 +8,7 @@ from numpyro import diagnostics
 
 from symbandit.bayes import samplers
 from symbandit.bayes.inference_data import inference_data
-from symbandit.bayes.model import arrays_of
+from symbandit.bayes.model import arrays_of, check_names
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import MAX_SEED
@@ -57,6 +57,7 @@ def posterior(
     problem, seed = engine.problem, whole_number("seed", seed, 0, MAX_SEED)
     shape = whole_number("chains", chains, 1, 64), whole_number("draws", draws, 4, 10**6)
     method, beta = _method(problem, str(method).lower()), number("beta", beta)
+    check_names(problem)
     tally, diverging = arrays_of(problem, data), None
     if method == "nuts":
         points, diverging = samplers.by_nuts(engine, beta, shape, tally, seed)

@@ -16,15 +16,16 @@ LogDensity = Callable[[Array], Array]
 def move(rng: Array, state: Any, log_density: LogDensity, crowd: Array) -> Any:
     """A Metropolis step along the difference of two members of a crowd (ter Braak, 2006).
 
-    Such steps follow ridges. A whole difference leaps between modes; a short one stays in one.
+    Such steps follow ridges, and stay on a simplex. A whole difference leaps between modes; a
+    short one stays in one.
     """
     from blackjax.mcmc.random_walk import build_additive_step
 
     def step(rng: Array, position: Array) -> Array:
-        u = jax.random.uniform(rng, (4 + len(position),), jnp.float32).astype(float)
+        u = jax.random.uniform(rng, (5,), jnp.float32).astype(float)
         a, b = (crowd[(x * len(crowd)).astype(int)] for x in u[:2])
         scale = jnp.where(u[2] < 0.1, 1.0, 2.0 ** (1 - 6 * u[3] ** 3) / len(position) ** 0.5)
-        return scale * (a - b) * (0.9 + 0.2 * u[4:])
+        return scale * (a - b) * (0.9 + 0.2 * u[4])
 
     return build_additive_step()(rng, state, log_density, step)
 
