@@ -43,7 +43,10 @@ def test_an_agent_on_a_long_range(tmp_path):
 
 
 def test_long_sets_are_exact():
-    assert sb.analyze(lines(10_000)).optimal == {"up": sp.Range(5000, 10_000), "down": sp.Range(5001)}
+    assert sb.analyze(lines(10_000)).optimal == {
+        "up": sp.Range(5000, 10_000),
+        "down": sp.Range(5001),
+    }
     arms = {"a": "Mod(t^2, 7)", "b": "log(t) - log(t/2) if t > 0 else 0.5"}
     found = sb.analyze(sb.Problem(arms, {"t": range(-10, 9000)}, sigma=1)).optimal["a"]
     assert set(found) == {n for n in range(-10, 9000) if n % 7}
@@ -51,7 +54,9 @@ def test_long_sets_are_exact():
 
 def test_long_sets_of_decimals_and_pairs_equal_sympys_own():
     tenths = sb.Problem({"a": "t"}, {"t": {n / 10 for n in range(-600, 600)}}, sigma=1)
-    assert sb.analyze(tenths).optimal["a"] == sp.FiniteSet(*(sp.Rational(n, 10) for n in range(-600, 600)))
+    assert sb.analyze(tenths).optimal["a"] == sp.FiniteSet(
+        *(sp.Rational(n, 10) for n in range(-600, 600))
+    )
     assert from_dict(json.loads(json.dumps(tenths.to_dict()))) == tenths
     pairs = sb.Problem({"a": "t*u", "b": -1}, {"t": range(40), "u": range(40, 0, -1)}, sigma=1)
     expected = sp.FiniteSet(*((t, u) for t in range(40) for u in range(1, 41)))
@@ -87,7 +92,7 @@ def test_a_table_of_many_blocks_agrees_with_numpy():
 
 
 def test_mistakes_in_a_long_range():
-    with pytest.raises(sb.InputError, match="at t = 70001.*by zero"):
+    with pytest.raises(sb.InputError, match=r"at t = 70001.*by zero"):
         sb.Problem({"a": "1/(t - 70001)"}, {"t": range(10**5)}, sigma=1)
     with pytest.raises(sb.InputError, match="limit of 1,000,000 values"):
         lines(10**30)

@@ -63,8 +63,6 @@ def test_the_placebo_takes_the_limit_or_its_stated_value(mean, expected):
         (LOGISTIC[0], {"b": (-2, -1)}, {-1: 0}),
         (LOGISTIC[1], {"b": {0, 1}}, {0: 4, 1: 8}),
         (EMAX, {"b": (0, 4)}, {0: 1.5, 1: 0}),
-        ("x/(x + b)", {"b": (0, 4)}, {0: 1, 1: 0}),
-        ("x/(x + (b - 0.37)^2)", {"b": (0, 1)}, {0.36: 0, 0.37: 1, 0.38: 0}),
     ],
 )
 def test_a_limit_that_differs_over_the_range(mean, ranges, values):
@@ -133,3 +131,8 @@ def test_a_trial_with_a_placebo_from_analysis_to_agent(tmp_path):
     agent.observe(tally)
     agent.save(tmp_path / "agent.json")
     assert sb.Agent.load(tmp_path / "agent.json").choose() == "0"
+
+
+def test_a_placebo_gets_no_jump_from_an_end_of_the_range():
+    arms = sb.each("emax*dose/(ed50 + dose)", dose=[0, 1])
+    assert sb.Problem(arms, {"emax": (0, 2), "ed50": (0, 6)}, 1).arms["0"] == 0

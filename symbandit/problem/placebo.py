@@ -1,6 +1,7 @@
 """A formula at settings of 0: its value where it has one, and else its limit at each θ."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import sympy as sp
@@ -63,6 +64,13 @@ class Placebo:
             return expr
         self._cases = 0
         expr = self._stated_cases(expr)
+        # d/(ed50 + d) is 0 at d = 0, and the end ed50 = 0 should not give it a jump.
+        with suppress(InputError):
+            plain = checked(rebuilt(expr, self._zero))
+            if not any(self._where(test) is not None for test, _ in screening.faults(plain)):
+                powers = (power for power in plain.atoms(sp.Pow) if power.base == 0)
+                if next(powers, None) is None:
+                    return plain
         try:
             return checked(self._at_zero(expr))
         except NoLimit as error:
