@@ -10,6 +10,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from exp3 import EXP3
+from scipy import stats
 
 import symbandit as sb
 from symbandit.engine import keys
@@ -213,3 +214,30 @@ def test_each_user_gets_an_arm_from_their_own_rows(three_arm):
     forward, backward = (sb.next_arms(three_arm, x, policy="ts") for x in (rows, rows[::-1]))
     assert forward.to_dict() == backward.to_dict() and set(forward) == {"arm2", "arm3"}
     assert set(sb.next_arms(three_arm, rows[:5], policy=EXP3(), among="arm3")) == {"arm3"}
+
+
+@pytest.mark.parametrize("policy", ["ts-c", sb.Competitive(EXP3())])
+def test_a_minimum_share_is_its_arms_chance(three_arm, policy):
+    shares, chosen = {"arm1": 0.2, "arm3": 0.35}, []
+    rows = pd.DataFrame({"arm": "arm2", "reward": [3.9] * 1000})
+    for seed in range(200 if policy == "ts-c" else 1):
+        agent = sb.Agent(three_arm, policy, seed, min_share=shares)
+        agent.observe(rows)
+        if seed < 3:
+            assert agent.probabilities() == pytest.approx(shares | {"arm2": 0.45})
+        chosen.append(agent.choose())
+    assert stats.binomtest(chosen.count("arm1"), len(chosen), 0.2).pvalue > 1e-6
+    plan = [agent.choose() for _ in range(400)]
+    assert abs(plan.count("arm1") - 80) <= 2 and abs(plan.count("arm3") - 140) <= 3
+
+
+def test_probabilities_serve_as_propensities(three_arm):
+    agent = sb.Agent(three_arm, "ts-c", min_share={"arm1": 0.2, "arm3": 0.1})
+    reward, rows = reward_of(three_arm, 0.5, 0), []
+    for t in range(500):
+        chances, arm = agent.probabilities(), agent.choose()
+        rows.append((arm, reward(arm, t), chances[arm]))
+        agent.observe(*rows[-1][:2])
+    log = pd.DataFrame(rows, columns=["arm", "reward", "propensity"])
+    found = sb.replay(three_arm, log, "uniform").loc["uniform"]
+    assert abs(found["value"] - (2 + 3.5 + 3) / 3) < 5 * found["se"]

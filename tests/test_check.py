@@ -18,7 +18,8 @@ def test_the_willingness_to_pay_data_reject_a_logit_in_the_bid():
     )
     found = sb.check(problem, pd.DataFrame({"arm": bids, "count": asked, "sum": yes}))
     assert (found.ok, found.dof) == (False, 8) and found.deviance == pytest.approx(30.86, abs=0.005)
-    assert found.p_value == pytest.approx(stats.chi2.sf(found.deviance, 8)) and "100" in found.arms
+    assert found.p_value == pytest.approx(stats.chi2.sf(found.deviance, 8), abs=2e-4)
+    assert "100" in found.arms
     assert [*found.theta.values()] == pytest.approx([0.5206817, -0.0003656902], rel=1e-4)
 
 
@@ -87,3 +88,45 @@ def test_the_agent_says_when_it_drops_the_formulas(three_arm):
 
 def test_the_price_example_runs_without_a_file():
     assert choose_a_price.main().idxmax() in ("5000", "7000")
+
+
+@pytest.mark.parametrize(
+    ("arms", "count", "rate"), [(50, 100, 0.02), (50, 1000, 0.002), (7, 1, 0.4)]
+)
+def test_the_level_holds_for_rare_events_and_tiny_counts(arms, count, rate):
+    x, rng, trials = np.linspace(0.5, 1.5, arms).round(4), np.random.default_rng(0), 120
+    problem = sb.Problem(sb.each("theta*x", x=x), {"theta": (0, 0.6)}, family="bernoulli")
+
+    def p_value(means):
+        by_arm = np.full(arms, count), rng.binomial(count, means) / count
+        return sb.check(problem, sb.Tally(*map(problem.by_name, by_arm)), level=1e-300).p_value
+
+    assert sum(p_value(rate * x) < 0.05 for _ in range(trials)) <= stats.binom.isf(
+        1e-6, trials, 0.05
+    )
+    assert count == 1 or p_value(rate * x * np.resize([0.1, 3], arms)) < 1e-3
+
+
+def test_the_p_value_of_few_events_matches_enumeration():
+    problem = sb.Problem([0.02, 0.05, "theta"], {"theta": (0, 1)}, family="bernoulli")
+    found = sb.check(
+        problem, sb.Tally(problem.by_name([100, 60, 1000]), problem.by_name([0, 0.1, 0.5]))
+    )
+    laws = [(stats.binom(n, p), np.arange(n + 1), n) for n, p in ((100, 0.02), (60, 0.05))]
+    terms = [2 * (stats.binom.logpmf(k, n, k / n) - law.logpmf(k)) for law, k, n in laws]
+    chances = np.outer(*(law.pmf(k) for law, k, _ in laws))
+    deviances = np.add.outer(*terms)
+    assert found.deviance == pytest.approx(deviances[0, 6])
+    assert chances[deviances >= found.deviance - 1e-6].sum() <= found.p_value
+    assert found.p_value <= chances[deviances >= found.deviance - 0.7].sum()
+
+
+def test_flat_data_leave_no_more_degrees_of_freedom_than_a_constant():
+    arms = sb.each("e0 + emax*expit((dose - ed50)/h)", dose=[0, 1, 2, 4, 8, 16])
+    problem = sb.Problem(
+        arms, {"e0": (-2, 2), "emax": (-2, 2), "ed50": (0.1, 20), "h": (0.5, 8)}, 1
+    )
+    for seed in range(20):
+        means = np.random.default_rng(seed).normal(0.5, 50**-0.5, 6)
+        found = sb.check(problem, sb.Tally(problem.by_name([50] * 6), problem.by_name(means)))
+        assert 2 <= found.dof <= 4 and found.deviance <= 300 * means.var() + 1e-9

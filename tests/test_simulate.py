@@ -161,3 +161,14 @@ def test_the_command(cli, tmp_path):
     assert (tmp_path / "r.png").stat().st_size > 0
     assert "outside its range" in cli("simulate", "three-arm", "--truth", 9, status=2)
     assert 'Did you mean "three-arm"' in cli("simulate", "threearm", "--truth", 1, status=2)
+
+
+def test_no_two_pairs_of_seed_and_run_share_a_stream(three_arm, x64):
+    draws = [
+        jax.random.uniform(keys.stream(seed, np.uint32(run), keys.Purpose.REWARD)).item()
+        for seed in range(10)
+        for run in range(10)
+    ]
+    assert len(set(draws)) == 100 and stats.kstest(draws, "uniform").pvalue > 1e-6
+    pulls = [sb.simulate(three_arm, 1, "uniform", 200, 10, seed)["pulls"][0] for seed in range(10)]
+    assert len(np.unique(np.reshape(pulls, (100, -1)), axis=0)) == 100

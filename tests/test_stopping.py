@@ -115,3 +115,14 @@ def test_the_three_answers(three_arm, counts, means, margin, answer, arm):
     assert (verdict.answer, verdict.arm) == (answer, arm)
     assert ("whether or not" in repr(verdict)) == (answer == "stop")
     assert verdict.unchecked == (("arm1", "arm3") if answer == "stop-if-model-holds" else ())
+
+
+def test_the_simulator_and_the_agent_withhold_a_stop_alike(three_arm):
+    """Twice the stated σ: a rule that trusts σ would stop, and often wrongly."""
+    truth = sb.Means([2, 3.5, 3], sigma=4)
+    result = sb.simulate(three_arm, truth, "uniform", 3000, 20, batch=100, delta=0.05)
+    assert result["stop_round"].isnull().all()
+    agent = sb.Agent(three_arm, "uniform")
+    by_arm = [1000] * 3, [2, 3.5, 3], [16_000] * 3
+    agent.observe(sb.Tally(*map(three_arm.by_name, by_arm)))
+    assert agent.verdict().answer == "go-on"

@@ -7,6 +7,7 @@ from typer import Option
 
 import symbandit as sb
 from symbandit.cli import options, output
+from symbandit.data.files import replacing
 
 
 def fit(
@@ -16,9 +17,9 @@ def fit(
     draws: Annotated[int, Option(help="Draws in each of four chains.")] = 1_000,
     seed: options.Seed = 0,
     arm: options.ArmColumn = "arm",
-    reward: options.RewardColumn = "reward",
-    count: options.CountColumn = "count",
-    sum: options.SumColumn = "sum",
+    reward: options.RewardColumn = None,
+    count: options.CountColumn = None,
+    sum: options.SumColumn = None,
     save: Annotated[
         Path | None, Option(help="Write the draws to this netCDF file, for ArviZ.")
     ] = None,
@@ -74,8 +75,8 @@ def fit(
             check,
         )
     if save:
-        with output.writing(save):
-            idata.to_netcdf(str(save))
+        with replacing(save) as draft:
+            idata.to_netcdf(str(draft))
     output.picture(plot, lambda p: p.fit(idata))
 
 

@@ -33,9 +33,9 @@ def next_arm(
     margin: options.Margin = 0,
     seed: options.Seed = 0,
     arm: options.ArmColumn = "arm",
-    reward: options.RewardColumn = "reward",
-    count: options.CountColumn = "count",
-    sum: options.SumColumn = "sum",
+    reward: options.RewardColumn = None,
+    count: options.CountColumn = None,
+    sum: options.SumColumn = None,
     plot: options.Plot = None,
     json: options.Json = False,
 ) -> None:
@@ -57,8 +57,8 @@ def next_arm(
     agent = sb.Agent(problem, policy, seed, min_share=dict(map(_share, min_share or [])))
     agent.observe(data)
     status, verdict, chances = (
-        agent.status(),
-        agent.verdict(delta, margin),
+        agent.status(among),
+        agent.verdict(delta, margin, among),
         agent.probabilities(among),
     )
     plan = Counter(agent.choose(1 if batch is None else batch, among))

@@ -17,9 +17,9 @@ Policies = Annotated[
 ]
 Margin = Annotated[float, Option(help="An arm within this of the best counts as best.")]
 ArmColumn = Annotated[str, Option("--arm", help="The log's column of arms.")]
-RewardColumn = Annotated[str, Option("--reward", help="The log's column of rewards.")]
-CountColumn = Annotated[str, Option("--count", help="The column of counts, for totals.")]
-SumColumn = Annotated[str, Option("--sum", help="The column of summed rewards, for totals.")]
+RewardColumn = Annotated[str | None, Option("--reward", help="The log's column of rewards.")]
+CountColumn = Annotated[str | None, Option("--count", help="The column of counts, for totals.")]
+SumColumn = Annotated[str | None, Option("--sum", help="The column of summed rewards, for totals.")]
 
 
 def split(values: list[str] | None, default: str = "") -> list[str]:

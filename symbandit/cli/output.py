@@ -2,22 +2,25 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from unicodedata import category
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from symbandit.data.files import replacing
 from symbandit.errors import InputError
 
 
 def printable(text: object) -> str:
     """Text without the control characters that a terminal would obey."""
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in str(text))
+    return "".join(
+        c if c.isprintable() or c == "\n" or category(c) == "Zs" else " " for c in str(text)
+    )
 
 
 def say(*lines: object) -> None:
@@ -78,15 +81,6 @@ def check_targets(outputs: Iterable[Path | None], inputs: Iterable[object] = ())
         sources.add(path.resolve())
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Report a failure to write as the user's to mend."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error}") from None
-
-
 def picture(path: Path | None, draw: Callable[[Any], Any]) -> None:
     """If there is a path, write to it the figure that `draw(symbandit.plot)` makes."""
     if path is None:
@@ -100,5 +94,5 @@ def picture(path: Path | None, draw: Callable[[Any], Any]) -> None:
     figure = np.ravel(draw(plot))[0].figure
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise InputError(f"{path} is not a picture's name. End it in .png, .svg or .pdf.")
-    with writing(path):
-        figure.savefig(path, dpi=150)
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=150)

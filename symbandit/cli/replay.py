@@ -17,7 +17,7 @@ def replay(
     ] = None,
     seed: options.Seed = 0,
     arm: options.ArmColumn = "arm",
-    reward: options.RewardColumn = "reward",
+    reward: options.RewardColumn = None,
     propensity: Annotated[
         str | None, Option(help="The column of each row's chance of its arm.")
     ] = None,

@@ -9,6 +9,7 @@ from typer import Option
 
 import symbandit as sb
 from symbandit.cli import options, output
+from symbandit.data.files import replacing
 from symbandit.errors import InputError, whole_number
 
 
@@ -60,8 +61,8 @@ def simulate(
             rows[share] = rows[share].map("{:.1%}".format)
         output.table([name.replace("_", " ") for name in rows], rows.itertuples(index=False))
     if save:
-        with output.writing(save):
-            result.to_netcdf(save)
+        with replacing(save) as draft:
+            result.to_netcdf(draft)
     output.picture(
         plot, lambda p: p.regret(result) if len(truth) <= 6 else p.regret_by_truth(result)
     )

@@ -3,11 +3,14 @@
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from symbandit.errors import InputError
 
 MAX_BYTES = 2**31
+_LOCK_SECONDS = 60
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -26,19 +29,43 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> None:
-    """Replace a file in one step, so that a crash leaves the old text or the new, whole."""
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A draft to write to, which then takes the file's place in one step.
+
+    A crash or an error leaves the old file whole, and a program that has it open is no hindrance.
+    """
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("x", encoding="utf-8", newline="") as file:
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp{Path(path).suffix}")
+    with _writing(path):
+        draft.touch(exist_ok=False)
+        try:
             if target.exists():
                 shutil.copymode(target, draft)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Keep out other processes that ask for the same file."""
+    from filelock import FileLock
+
+    target = Path(path).resolve()
+    with _writing(path):
+        target.parent.stat()  # the lock would create a missing folder
+        with FileLock(target.with_name(f".{target.name}.lock"), timeout=_LOCK_SECONDS):
+            yield
+
+
+@contextmanager
+def _writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Check the path.") from None
-    finally:
-        draft.unlink(missing_ok=True)
+        cause = error.strerror or error
+        raise InputError(f"{path} cannot be written: {cause}. Check the path.") from None

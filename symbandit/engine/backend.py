@@ -1,6 +1,7 @@
 """How symbandit uses JAX: 64 bits locally, compiled methods, and work done only when stale."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any, Literal, ParamSpec, TypeVar
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import jax.scipy.special
 
 from symbandit.calculus.arrays import Backend
+from symbandit.errors import InputError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,11 +21,25 @@ Array = Any
 JAX: Backend = (jnp, jax.scipy.special)
 
 
+_first_process: dict[str, int] = {}
+
+
+def refuse_if_forked() -> None:
+    """JAX's threads do not survive a fork, so work in the child would hang."""
+    if _first_process.setdefault("id", os.getpid()) != os.getpid():
+        raise InputError(
+            "This process was forked after symbandit had started JAX, which hangs in a fork. "
+            'Start workers with multiprocessing.get_context("spawn"), or fork first and then '
+            "make or load the agent."
+        )
+
+
 def in_float64(function: Callable[P, T]) -> Callable[P, T]:
     """Run with 64-bit JAX types, for this thread and this call only."""
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        refuse_if_forked()
         with jax.enable_x64(True):
             return function(*args, **kwargs)
 
@@ -100,3 +116,8 @@ def refresh(is_stale: Array, renew: Callable[..., T], old: T, *args: Any) -> T:
 
     result: T = call(is_stale, old, args)
     return result
+
+
+def unless_all(mask: Array) -> Array | None:
+    """None for a mask that is known to mark everything, so that no code is compiled for it."""
+    return None if not isinstance(mask, jax.core.Tracer) and mask.all() else mask

@@ -13,7 +13,9 @@ from symbandit.exact.enclosure import Enclosure
 class Divisible(Protocol):
     """A part whose cells can be halved. A cell is its `low` and `high` corners and a `tag`."""
 
-    def enclose(self, low: Array, high: Array, tag: Array, weights: Array) -> Enclosure:
+    def enclose(
+        self, low: Array, high: Array, tag: Array, weights: Array, available: Array | None = None
+    ) -> Enclosure:
         """The bounds on some cells. `weights` says by arm how much a change of mean matters."""
 
     def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:

@@ -79,21 +79,25 @@ class Engine:
         means, payoffs = zip(*found, strict=True)
         return self.by_arm(means), self.by_arm(payoffs)
 
-    def _reach(self, low: Array, high: Array) -> list[Reach]:
-        pairs = zip(self.parts, self.arms, strict=True)
-        return [part.reach(take(low, arms), take(high, arms)) for part, arms in pairs]
+    def _reach(self, low: Array, high: Array, available: Array | None = None) -> list[Reach]:
+        return [
+            part.reach(*(x if x is None else take(x, arms) for x in (low, high, available)))
+            for part, arms in zip(self.parts, self.arms, strict=True)
+        ]
 
-    def possible(self, low: Array, high: Array) -> Array:
-        """The arms that are best at some θ whose means all lie between `low` and `high`."""
-        found = self._reach(low, high)
+    def possible(self, low: Array, high: Array, available: Array | None = None) -> Array:
+        """The arms that are best at some θ whose means all lie between `low` and `high`.
+
+        With a mask of `available` arms, best means best among those.
+        """
+        found = self._reach(low, high, available)
         if len(found) == 1:
             return found[0].possible
         possible, peak = (
             self.by_arm(field) for field in zip(*((r.possible, r.peak) for r in found), strict=True)
         )
         floor = jnp.stack([reach.floor for reach in found]).max()
-        is_alive = jnp.stack([reach.possible.any() for reach in found]).all()
-        return possible & is_alive & (peak >= floor - 1e-14 * abs(floor))
+        return possible & (floor < jnp.inf) & (peak >= floor - 1e-14 * abs(floor))
 
     def highest(self, low: Array, high: Array) -> Array:
         """Each arm's highest utility over those θ; all -inf if there is none."""

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import sympy as sp
 
 from symbandit.calculus.boxes import Axes
+from symbandit.calculus.core import to_core
 from symbandit.engine.backend import Array
 from symbandit.engine.cover import refine
 from symbandit.engine.deviance import Deviance
@@ -15,8 +17,10 @@ from symbandit.engine.engine import Engine
 from symbandit.engine.table import LoweredTable
 from symbandit.engine.tally import TallyArrays
 from symbandit.exact.enclosure import Enclosure
+from symbandit.problem.parts import Part
 
-_POLISH_STEPS = 40
+_POLISH_STEPS = 60, 400
+_NOT_SMOOTH = sp.Abs, sp.Max, sp.Min, sp.floor, sp.Piecewise
 
 
 class Fit(NamedTuple):
@@ -68,12 +72,19 @@ def _of_part(engine: Engine, g: int, tally: TallyArrays, fine: bool) -> Fit:
         )
     i = deviance(cells.means).argmin()
     start = Fit(jnp.asarray(cells.centre)[:, i], jnp.asarray(cells.means)[:, i], 0)
-    axes = Axes([(d.starts, d.ends) for d in engine.problem.parts[g].domains])
-    return start if isinstance(part, LoweredTable) else _polished(part, axes, deviance, start)
+    if isinstance(part, LoweredTable):
+        return start
+    return _polished(part, engine.problem.parts[g], deviance, start, _POLISH_STEPS[fine])
 
 
-def _polished(part: Any, axes: Axes, deviance: Deviance, start: Fit) -> Fit:
+def _polished(part: Any, stated: Part, deviance: Deviance, start: Fit, steps: int) -> Fit:
     """Levenberg and Marquardt's method, with the parameters that press on an edge held there."""
+    axes = Axes([(d.starts, d.ends) for d in stated.domains])
+    kinks = [x for mean in stated.means for x in to_core(mean).atoms(*_NOT_SMOOTH)]
+    is_smooth = np.array([not any(x.has(s) for x in kinks) for s in stated.symbols])
+
+    def is_free(theta: Array, pull: Array) -> Array:
+        return ~(((theta <= axes.low) & (pull < 0)) | ((theta >= axes.high) & (pull > 0)))
 
     def linearised(theta: Array, means: Array) -> tuple[Array, Array, Array]:
         """The weighted Jacobian with unit columns, their lengths, and the gradient."""
@@ -87,25 +98,23 @@ def _polished(part: Any, axes: Axes, deviance: Deviance, start: Fit) -> Fit:
     def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         count, damping, theta, means = carry
         slopes, lengths, pull = linearised(theta, means)
-        is_free = ~(((theta <= axes.low) & (pull < 0)) | ((theta >= axes.high) & (pull > 0)))
-        slopes, pull = slopes * is_free, pull * is_free
+        slopes, pull = (x * is_free(theta, pull) for x in (slopes, pull))
         change = _solve(slopes.T @ slopes + damping * jnp.eye(len(theta)), pull) / lengths
         moved = axes.below(jnp, theta + change)
         new = part.values(moved)[0]
         is_better = deviance(new[:, None])[0] < deviance(means[:, None])[0]
         is_done = (abs(pull).max() < 1e-5) | (damping > 1e6)
         return (
-            jnp.where(is_done, _POLISH_STEPS, count + 1),
-            jnp.maximum(damping * jnp.where(is_better, 0.1, 30), 1e-12),
+            jnp.where(is_done, steps, count + 1),
+            jnp.maximum(damping * jnp.where(is_better, 0.2, 8), 1e-12),
             jnp.where(is_better, moved, theta),
             jnp.where(is_better, new, means),
         )
 
-    _, _, theta, means = jax.lax.while_loop(
-        lambda c: c[0] < _POLISH_STEPS, step, (0, 1e-3, *start[:2])
-    )
+    _, _, theta, means = jax.lax.while_loop(lambda c: c[0] < steps, step, (0, 1e-3, *start[:2]))
     slopes, _, pull = linearised(theta, means)
-    slopes = slopes * (abs(pull) < 1e-2)
+    # A pull that is left over shows a kink, unless the formulas have none.
+    slopes = slopes * (is_free(theta, pull) & (is_smooth | (abs(pull) < 1e-2)))
     gram = slopes.T @ slopes
     return Fit(
         theta,

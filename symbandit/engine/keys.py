@@ -28,7 +28,7 @@ class Purpose(IntEnum):
     CHOOSE = 1
     UPDATE = 2
     TRUTH = 3
-    LOOK = 4
+    SHARE = 4
 
 
 def _mix(z: Array) -> Array:
@@ -52,7 +52,8 @@ def _sequence(state: Array, shape: tuple[int, ...]) -> Array:
 
 _SPLITMIX = define_prng_impl(
     key_shape=(2,),
-    seed=lambda seed: _pack(_mix(jnp.uint64(seed) + _GOLDEN)),
+    # Folding mixes its number once. Were a seed mixed only once too, the two could be swapped.
+    seed=lambda seed: _pack(_mix(_mix(jnp.uint64(seed) + _GOLDEN) + _GOLDEN)),
     split=lambda key, shape: _pack(_sequence(~_state(key), shape)),
     random_bits=lambda key, bits, shape: (_sequence(_state(key), shape) >> _U(64 - bits)).astype(
         f"uint{bits}"
@@ -70,6 +71,12 @@ def key(seed: Array | int) -> Array:
 def stream(seed: Array | int, run: Array | int, purpose: Purpose | Array) -> Array:
     """One run's key for one purpose. Fold the round into it."""
     return jax.random.fold_in(jax.random.fold_in(key(seed), run), purpose + 0)
+
+
+def trial(rng: Array, number: Array) -> Array:
+    """The key itself for trial 0, and an independent one for each other trial."""
+    moved = _state(jax.random.key_data(rng)) ^ _mix(jnp.uint64(number))
+    return jax.random.wrap_key_data(_pack(moved), impl=_SPLITMIX)
 
 
 def as_key(rng: Any) -> Array:

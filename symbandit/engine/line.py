@@ -15,10 +15,13 @@ from symbandit.calculus.stack import Stack, take
 from symbandit.engine.backend import JAX, Array, constant
 from symbandit.engine.inverse import Inverse
 from symbandit.engine.reach import Reach, most, over_cells, rows_inside, work
+from symbandit.engine.search import searched
 from symbandit.engine.values import Values
 from symbandit.exact.atlas import Chart, atlas
 from symbandit.exact.enclosure import Enclosure
 from symbandit.problem.parts import Line
+
+_SEARCH_STEPS = 96
 
 
 def _stands_out(charts: Sequence[Chart], i: int) -> bool:
@@ -96,7 +99,9 @@ class LoweredLine:
         lows, highs, tags = map(np.array, zip(*cells, strict=True))
         return constant(lambda: self.enclose(lows[None], highs[None], tags, None))
 
-    def enclose(self, low: Array, high: Array, tag: Array, weights: Array) -> Enclosure:
+    def enclose(
+        self, low: Array, high: Array, tag: Array, weights: Array, available: Array | None = None
+    ) -> Enclosure:
         """Exact bounds: a cell lies in the chart `tag`, where every arm is monotone."""
         centre = middle(jnp, low, high)
         inner = jnp.stack(self.values(jnp.stack([low, high, centre], axis=1)))
@@ -109,14 +114,15 @@ class LoweredLine:
         least, most = jnp.fmin(first, last), jnp.fmax(first, last)
         values = jnp.where((low == high) | jnp.isnan(inner[:, :, 2]), first, inner[:, :, 2])
         means, payoffs = ((values[i], least[i], most[i]) for i in (0, 1))
-        return Enclosure(low, high, centre, *means, *payoffs, jnp.asarray(self.best)[:, tag], tag)
+        best = jnp.asarray(self.best)[:, tag]
+        return Enclosure(low, high, centre, *means, *payoffs, best, tag).among(jnp, available)
 
     def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:
         """Twice as many cells."""
         cut = middle(jnp, low, high)
         return jnp.hstack([low, cut]), jnp.hstack([cut, high]), jnp.tile(tag, 2)
 
-    def reach(self, low: Array, high: Array) -> Reach:
+    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
         """The bounds, for open bands from `low` to `high`."""
         is_level = (take(low, self._flat_arms) < self._levels) & (
             self._levels < take(high, self._flat_arms)
@@ -129,12 +135,27 @@ class LoweredLine:
             stops = jnp.concatenate([jnp.maximum(a, b), stops])
         left = jnp.maximum(self.ends[0], self._most(starts))
         right = jnp.minimum(self.ends[1], -self._most(-stops))
+        if available is not None:
+            return self._among(left, right, (low, high), available)
         at = [self._payoffs(jnp.tile(x, len(low))).reshape(len(low), -1) for x in (left, right)]
         is_met, lowest, highest = left < right, jnp.minimum(*at), jnp.maximum(*at)
         if self.points:
             is_met = jnp.concatenate([is_met, rows_inside(self.point_means, low, high)])
             lowest, highest = (jnp.hstack([x, self.point_payoffs]) for x in (lowest, highest))
         return over_cells(is_met, self.best, lowest, highest)
+
+    def _among(
+        self, left: Array, right: Array, bands: tuple[Array, Array], available: Array
+    ) -> Reach:
+        """The atlas knows only the best arm of all, so the intervals are searched for the rest."""
+        points = np.array([float(chart.cell.low) for chart in self.points])
+        is_met = jnp.r_[left < right, np.ones(len(points), bool)]
+        low, high = (
+            jnp.r_[jnp.where(left < right, x, end), points][None]
+            for x, end in zip((left, right), self.ends, strict=True)
+        )
+        first = self.enclose(low, high, np.arange(len(is_met)), None, available)
+        return searched(self, (first, is_met), bands, available, _SEARCH_STEPS)
 
 
 class _MostByChart:

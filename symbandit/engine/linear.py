@@ -26,16 +26,18 @@ class LoweredLinear(LoweredBoxes):
         self._slopes = form.slopes / form.scales
         self._box = np.concatenate([form.high * form.scales, -form.low * form.scales])
 
-    def reach(self, low: Array, high: Array) -> Reach:
+    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
         """The bounds, for open bands from `low` to `high`."""
         slopes, offsets, link = self._slopes, self._form.offsets, self._form.link
         bottom, top = (jax.vmap(self._inverse)(edge[:, None])[:, 0] for edge in (low, high))
         rows = np.vstack([slopes, -slopes])
         limits = jnp.concatenate([top - offsets, offsets - bottom])
         is_alive = (bottom < top).all()
+        is_in = np.ones(len(slopes), bool) if available is None else available
 
         def where_best(slope: Array, offset: Array) -> Array:
-            ahead = jnp.vstack([rows, slopes - slope]), jnp.concatenate([limits, offset - offsets])
+            leads = jnp.where(is_in, offset - offsets, jnp.inf)
+            ahead = jnp.vstack([rows, slopes - slope]), jnp.concatenate([limits, leads])
             return self._largest(slope, *ahead) + offset
 
         def mean(index: Array) -> Array:
@@ -46,14 +48,15 @@ class LoweredLinear(LoweredBoxes):
 
         peak = jax.vmap(where_best)(slopes, offsets)
         most, least = jnp.split(jax.vmap(lambda row: self._largest(row, rows, limits))(rows), 2)
-        possible = is_alive & (peak > -jnp.inf)
+        possible = is_alive & is_in & (peak > -jnp.inf)
+        floor = jnp.where(is_in, jnp.maximum(mean(offsets - least), low), -jnp.inf).max()
         return Reach(
             possible,
             jnp.where(
                 is_alive & (most > -jnp.inf), jnp.minimum(mean(most + offsets), high), -jnp.inf
             ),
             jnp.where(possible, mean(peak), -jnp.inf),
-            jnp.maximum(mean(offsets - least), low).max(),
+            jnp.where(is_alive & (most > -jnp.inf).all(), floor, jnp.inf),
         )
 
     def _largest(self, goal: Array, rows: Array, limits: Array) -> Array:

@@ -20,7 +20,7 @@ class Reach(NamedTuple):
         possible: The arms that are best in the part somewhere.
         highest: Each arm's highest utility.
         peak: Each arm's highest utility where it is best.
-        floor: The lowest utility of the part's best arm.
+        floor: The lowest utility of the part's best arm; inf if no θ is left.
     """
 
     possible: Array
@@ -35,8 +35,8 @@ class Lowered(Protocol):
     is_exact: bool
     cost: float
 
-    def reach(self, low: Array, high: Array) -> Reach:
-        """The bounds, for open bands from `low` to `high`."""
+    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
+        """The bounds, for open bands from `low` to `high`. Only available arms can be best."""
 
     def cover(self, knots: np.ndarray) -> Enclosure:
         """A coarse cover of the domain. One parameter is cut at the knots."""
@@ -62,11 +62,12 @@ def most(values: Array, mask: np.ndarray, none: float) -> Array:
     return found if mask.any(1).all() else jnp.where(mask.any(1), found, none)
 
 
-def over_cells(is_met: Array, best: np.ndarray, lowest: Array, highest: Array) -> Reach:
+def over_cells(is_met: Array, best: Array, lowest: Array, highest: Array) -> Reach:
     """The Reach from cells with fixed best arms. The arrays are arms by cells."""
     top = jnp.where(best, lowest, -jnp.inf).max(0)
+    is_sparse = isinstance(best, np.ndarray) and 8 * work(best) + 2_000 < best.size
     return Reach(
-        most(is_met, best, False) if 8 * work(best) + 2_000 < best.size else (is_met & best).any(1),
+        most(is_met, best, False) if is_sparse else (is_met & best).any(1),
         jnp.where(is_met, highest, -jnp.inf).max(1),
         jnp.where(is_met & best, highest, -jnp.inf).max(1),
         jnp.where(is_met, top, jnp.inf).min(),

@@ -32,11 +32,12 @@ class LoweredTable:
         thrice = (x for x in (self._points, self.means, self.payoffs) for _ in range(3))
         return Enclosure(*thrice, self.best, np.zeros(self.best.shape[1], int))  # type: ignore[call-arg]
 
-    def reach(self, low: Array, high: Array) -> Reach:
+    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
         """The bounds, for open bands from `low` to `high`."""
         is_large = self.means.shape[1] >= _MANY_ROWS
         is_met = self._inside_by_rank(low, high) if is_large else rows_inside(self.means, low, high)
-        return over_cells(is_met, self.best, self.payoffs, self.payoffs)
+        cells = self.cover(np.zeros(0)).among(jnp, available)
+        return over_cells(is_met, cells.possible, cells.payoffs, cells.payoffs)
 
     def _inside_by_rank(self, low: Array, high: Array) -> Array:
         """A band is a range of ranks, and small integers compare faster than floats."""

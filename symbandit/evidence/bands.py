@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 import jax.numpy as jnp
+import numpy as np
 import sympy as sp
 
 from symbandit.calculus.cells import Stretch
 from symbandit.calculus.real import Real
 from symbandit.data.tally import Tally
 from symbandit.engine import memo
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, refresh
 from symbandit.engine.engine import Engine
 from symbandit.engine.memo import Memo
 from symbandit.engine.tally import TallyArrays
@@ -52,9 +53,16 @@ class Bands(Sets):
         return memo.blank(engine)
 
     def possible(
-        self, engine: Engine, state: Memo | None, tally: TallyArrays
+        self, engine: Engine, state: Memo | None, tally: TallyArrays, available: Array | None = None
     ) -> tuple[Array, Memo | None]:
-        return memo.possible(engine, state, *self.edges(engine, tally))
+        edges = self.edges(engine, tally)
+        possible, state = memo.possible(engine, state, *edges)
+        if available is not None:
+            is_open = (possible & ~available).any() & (available.sum() > 1)
+            possible = refresh(
+                is_open, lambda _, *args: engine.possible(*args), possible, *edges, available
+            )
+        return possible, state
 
     def exact_bands(self, problem: Problem, tally: Tally) -> dict[int, Stretch]:
         """The band of each arm that has data."""
@@ -67,16 +75,19 @@ class Bands(Sets):
                 bands[k] = Stretch(Real.of(mean - width), Real.of(mean + width), False, False)
         return bands
 
-    def solve(self, problem: Problem, tally: Tally) -> ConfidenceSet:
-        allowed = Product(problem, self.exact_bands(problem, tally))
-        winning = [] if allowed.is_empty else [*map(allowed.winning, range(len(problem.names)))]
-        candidates = [problem.names[k] for k, region in enumerate(winning) if not region.is_empty()]
+    def solve(self, problem: Problem, tally: Tally, available: np.ndarray) -> ConfidenceSet:
+        allowed = Product(problem, self.exact_bands(problem, tally), available)
+        arms = np.flatnonzero(available).tolist()
+        winning = {} if allowed.is_empty else {k: allowed.winning(k) for k in arms}
+        candidates = [k for k, region in winning.items() if not region.is_empty()]
         notes = [RESOLUTION for region in allowed.regions if isinstance(region, BoxRegion)]
-        notes += [note for region in (*allowed.regions, *winning) for note in region.notes()]
+        notes += [
+            note for region in (*allowed.regions, *winning.values()) for note in region.notes()
+        ]
         return ConfidenceSet(
             problem,
             tally,
-            tuple(candidates) or problem.names,
+            tuple(problem.names[k] for k in candidates or arms),
             not candidates,
             tuple(dict.fromkeys(notes)),
             lambda: (allowed.to_set(), all(region.is_exact() for region in allowed.regions)),

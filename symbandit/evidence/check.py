@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammaincc
 from scipy import stats
 
 from symbandit.engine.backend import Array, in_float64, jit
@@ -15,10 +14,10 @@ from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.fit import Fit, best_fit, coarse_cover
 from symbandit.engine.tally import TallyArrays
 from symbandit.errors import listing, number
+from symbandit.evidence.null_law import binomial_tail, chi2_tail
 from symbandit.problem.problem import Problem
 
 LEVEL = 0.01
-_FEW = 30
 
 
 class Tests(NamedTuple):
@@ -33,7 +32,7 @@ class Tests(NamedTuple):
 
 
 def _tail(statistic: Array, dof: Array) -> Array:
-    return jnp.where(dof > 0, gammaincc(jnp.maximum(dof, 1) / 2, statistic / 2), 1.0)
+    return jnp.where(dof > 0, chi2_tail(statistic, dof), 1.0)
 
 
 def scatter(engine: Engine, tally: TallyArrays) -> tuple[Array, Array]:
@@ -44,18 +43,23 @@ def scatter(engine: Engine, tally: TallyArrays) -> tuple[Array, Array]:
     )
 
 
+def p_scatter(engine: Engine, tally: TallyArrays) -> Array:
+    """The chance of rewards that scatter so much, if σ is right."""
+    return _tail(*(x.sum() for x in scatter(engine, tally)))
+
+
 def tests(engine: Engine, tally: TallyArrays, means: Array, rank: Array) -> Tests:
     """Compare fitted means with a free mean for each arm, and the rewards' scatter with σ."""
     terms = Deviance(engine, tally, np.arange(engine.n_arms)).terms(means[:, None])[:, 0]
-    # With few Bernoulli trials the deviance runs above its χ² law; Williams's factor undoes that.
-    is_few = engine.problem.is_bernoulli & (tally.counts < _FEW)
-    statistic = (terms / (1 + is_few * 0.5 / jnp.maximum(tally.counts, 1))).sum()
     dof = (tally.counts > 0).sum() - rank
     squares, spare = (x.sum() for x in scatter(engine, tally))
-    p_means, p_scatter = _tail(jnp.stack([statistic, squares]), jnp.stack([dof, spare]))
+    p_means = _tail(terms.sum(), dof)
+    if engine.problem.is_bernoulli:
+        p_means = jnp.where(dof > 0, binomial_tail(terms, tally.counts, means, rank), 1.0)
+    p_sigma = _tail(squares, spare)
     count = jnp.where((dof > 0) & (spare > 0), 2, 1)
-    p_value = jnp.minimum(count * jnp.minimum(p_means, p_scatter), 1)
-    return Tests(p_value, p_means, p_scatter, terms, dof, jnp.where(spare > 0, squares / spare, 1))
+    p_value = jnp.minimum(count * jnp.minimum(p_means, p_sigma), 1)
+    return Tests(p_value, p_means, p_sigma, terms, dof, jnp.where(spare > 0, squares / spare, 1))
 
 
 def passes(engine: Engine, tally: TallyArrays, level: float) -> Array:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from symbandit.data.names import Names
 from symbandit.errors import InputError
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.sets import ConfidenceSet, Sets
@@ -15,12 +16,18 @@ def checked_sets(sets: Any) -> Sets:
     return sets
 
 
-def confidence_set(problem: Problem, data: Any, sets: Sets = Bands()) -> ConfidenceSet:
+def confidence_set(
+    problem: Problem, data: Any, sets: Sets = Bands(), *, among: Any = None
+) -> ConfidenceSet:
     """The values of θ that the data allow, and the arms that are best somewhere among them.
 
     Args:
         problem: The problem.
         data: A Tally, a data frame, or the path of a log file.
         sets: The kind of set: `Bands(alpha=3)` or `Likelihood(delta=...)`.
+        among: The arms that are available, if not all are. Every arm's data still count.
     """
-    return checked_sets(sets).solve(problem, checked(problem).records(data).tally)
+    tally, names = checked(problem).records(data).tally, problem.names
+    return checked_sets(sets).solve(
+        problem, tally, Names(names).mask(names if among is None else among)
+    )

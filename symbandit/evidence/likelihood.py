@@ -11,7 +11,7 @@ import sympy as sp
 from symbandit.calculus import cells
 from symbandit.calculus.cells import Cell, Stretch
 from symbandit.data.tally import Tally
-from symbandit.engine.backend import Array, in_float64, jit
+from symbandit.engine.backend import Array, in_float64, jit, unless_all
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.tally import TallyArrays
 from symbandit.errors import number
@@ -48,15 +48,19 @@ class Likelihood(Sets):
     def init(self, engine: Engine) -> Surveys:
         return survey.blank(engine)
 
-    def possible(self, engine: Engine, state: Surveys, tally: TallyArrays) -> tuple[Array, Surveys]:
+    def possible(
+        self, engine: Engine, state: Surveys, tally: TallyArrays, available: Array | None = None
+    ) -> tuple[Array, Surveys]:
         views, state = survey.current(engine, state, tally)
-        profile = Profile(engine, views, self._delta(tally))
+        profile = Profile(engine, views, self._delta(tally), available)
         return profile.wins() <= profile.budget, state
 
     @jit("soon", static_argnums=(0, 1))
-    def _look(self, engine: Engine, tally: TallyArrays) -> tuple[Array, Array, Enclosure, Array]:
-        views = survey.thorough(engine, tally)
-        profile = Profile(engine, views, self._delta(tally))
+    def _look(
+        self, engine: Engine, tally: TallyArrays, available: Array | None
+    ) -> tuple[Array, Array, Enclosure, Array]:
+        views = survey.thorough(engine, tally, available)
+        profile = Profile(engine, views, self._delta(tally), available)
         return (
             profile.wins() <= profile.budget,
             profile.threshold,
@@ -65,9 +69,11 @@ class Likelihood(Sets):
         )
 
     @in_float64
-    def solve(self, problem: Problem, tally: Tally) -> ConfidenceSet:
+    def solve(self, problem: Problem, tally: Tally, available: np.ndarray) -> ConfidenceSet:
         arrays = TallyArrays(*problem.records(tally).totals()[:3, 0])
-        possible, threshold, cover, is_in = jax.device_get(self._look(engine_of(problem), arrays))
+        possible, threshold, cover, is_in = jax.device_get(
+            self._look(engine_of(problem), arrays, unless_all(available))
+        )
         part = problem.parts[0] if len(problem.parts) == 1 else None
 
         def write() -> tuple[sp.Set, bool]:

@@ -26,13 +26,16 @@ def _mixture(engine: Engine, tally: TallyArrays) -> tuple[Array, Array]:
     return n, fitted - betaln(tally.sums + 0.5, n - tally.sums + 0.5) + np.log(np.pi)
 
 
-def winner(engine: Engine, tally: TallyArrays, delta: Array, margin: Array) -> Array:
-    """The arm that no other beats by more than the margin, with error at most δ; or -1."""
+def winner(
+    engine: Engine, tally: TallyArrays, delta: Array, margin: Array, available: Array
+) -> Array:
+    """The available arm that no other beats by more than the margin, with error δ; or -1."""
     if engine.n_arms == 1 or engine.problem.utility_needs_theta:
-        return jnp.array(0 if engine.n_arms == 1 else -1)
+        return jnp.where(available.sum() == 1, available.argmax(), -1)
     slope, cost = _mixture(engine, tally)
-    leader = jnp.where(tally.counts > 0, engine.utility(tally.means), -jnp.inf).argmax()
-    is_leader = np.arange(engine.n_arms) == leader
+    looks = jnp.where(tally.counts > 0, jnp.maximum(engine.utility(tally.means), -1e300), -2e300)
+    leader = jnp.where(available, looks, -jnp.inf).argmax()
+    is_rival = available & (np.arange(engine.n_arms) != leader)
     # A pair's budget is shared between its two arms in every way; a step of slack covers the rest.
     budgets = jnp.log((engine.n_arms - 1) / delta) + cost + cost[leader]
 
@@ -43,9 +46,9 @@ def winner(engine: Engine, tally: TallyArrays, delta: Array, margin: Array) -> A
             )
         )
 
-    most = jnp.where(is_leader, 0, budgets).max()
+    most = jnp.where(is_rival, budgets, 0).max()
     lowest = jax.vmap(extremes)(most * _SHARES[1:, None] * np.ones(engine.n_arms))[:, 0, leader]
     left = budgets - most * _SHARES[:-1, None]
     highest = jax.vmap(extremes)(jnp.maximum(left, 0))[:, 1]
     is_clear = ((highest < lowest[:, None] + margin) | (left < 0)).all(0) & (tally.counts > 0)
-    return jnp.where((is_clear | is_leader).all(), leader, -1)
+    return jnp.where((is_clear | ~is_rival).all(), leader, -1)

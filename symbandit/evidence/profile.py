@@ -15,8 +15,16 @@ _LEVELS = 48
 class Profile:
     """Deviances count from the least one. The likelihood set holds those up to `budget`."""
 
-    def __init__(self, engine: Engine, views: Sequence[View], delta: Array) -> None:
-        self._engine, self._views = engine, views
+    def __init__(
+        self, engine: Engine, views: Sequence[View], delta: Array, available: Array | None = None
+    ) -> None:
+        self._engine, self._available = engine, available
+        self._views = [
+            view._replace(
+                cells=view.cells.among(jnp, None if available is None else available[arms])
+            )
+            for view, arms in zip(views, engine.arms, strict=True)
+        ]
         self.threshold = -2 * jnp.log(delta) - 2 * sum(view.log_evidence for view in views)
         self.budget = (
             jnp.maximum(self.threshold - sum(view.least.min() for view in views), 0) + 1e-9
@@ -67,8 +75,9 @@ class Profile:
         for g, (cells, *_) in enumerate(self._views):
             # On a line or a table, an arm that may be best in a cell is best in all of it.
             has_rival = ~cells.possible
-            if not self._engine.parts[g].is_exact:
-                has_rival = cells.possible.sum(0) > cells.possible
+            if not self._engine.parts[g].is_exact or self._available is not None:
+                is_tie = (cells.low == cells.high).all(0) & cells.possible
+                has_rival = (cells.possible.sum(0) > cells.possible) & ~is_tie
             is_far = (margin == 0) | (cells.payoff_high.max(0) > cells.payoff_low + margin)
             found.append(self._least(g, has_rival & is_far))
         if len(self._views) > 1:
@@ -82,4 +91,5 @@ class Profile:
                 found[g] = jnp.minimum(
                     found[g], (sinks + jnp.stack(over[:g] + over[g + 1 :]).min(0)).min(1)
                 )
-        return self._engine.by_arm(found)
+        beaten = self._engine.by_arm(found)
+        return beaten if self._available is None else jnp.where(self._available, beaten, 0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
 import sympy as sp
 
 from symbandit.data.tally import Tally
@@ -21,7 +22,8 @@ class ConfidenceSet:
     """The values of θ that a tally allows.
 
     Attributes:
-        candidates: The arms that are best somewhere in the set; all, if it is empty.
+        candidates: The available arms that are best among them somewhere in the set; all the
+            available arms, if it is empty.
         is_empty: Whether no θ is left.
         notes: What is undecided or approximate, and at what resolution.
     """
@@ -70,9 +72,14 @@ class Sets(ABC):
         """One run's state."""
 
     @abstractmethod
-    def possible(self, engine: Engine, state: Any, tally: TallyArrays) -> tuple[Array, Any]:
-        """The arms that are best somewhere in the set, none if it is empty; and the new state."""
+    def possible(
+        self, engine: Engine, state: Any, tally: TallyArrays, available: Array | None = None
+    ) -> tuple[Array, Any]:
+        """The arms that are best somewhere in the set, none if it is empty; and the new state.
+
+        With a mask of `available` arms, best means best among those.
+        """
 
     @abstractmethod
-    def solve(self, problem: Problem, tally: Tally) -> ConfidenceSet:
+    def solve(self, problem: Problem, tally: Tally, available: np.ndarray) -> ConfidenceSet:
         """The set itself, for a tally that names every arm."""

@@ -69,13 +69,16 @@ class Surveyor:
             else jnp.zeros(len(cells.axis))
         )
 
-    def lay(self, tally: TallyArrays, fine: bool = False) -> Survey:
+    def lay(self, tally: TallyArrays, fine: bool = False, available: Array | None = None) -> Survey:
         """A cover that is finest where the evidence lies and where each arm nearly wins."""
         if self._is_fixed:
             return self._start
         deviance = Deviance(self._engine, tally, self._arms)
 
+        own = None if available is None else available[self._arms]
+
         def measure(cells: Enclosure) -> Array:
+            cells = cells.among(jnp, own)
             return jnp.vstack(
                 [cells.possible, deviance.least(cells), deviance.most(cells), self._mass(cells)]
             )
@@ -153,8 +156,8 @@ def current(
     return views, state
 
 
-def thorough(engine: Engine, tally: TallyArrays) -> tuple[View, ...]:
+def thorough(engine: Engine, tally: TallyArrays, available: Array | None) -> tuple[View, ...]:
     """The view of every part from a fine cover, for a single look."""
     return tuple(
-        surveyor.view(surveyor.lay(tally, fine=True), tally) for surveyor in surveyors(engine)
+        surveyor.view(surveyor.lay(tally, True, available), tally) for surveyor in surveyors(engine)
     )

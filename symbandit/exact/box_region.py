@@ -60,6 +60,8 @@ class BoxRegion(Constrained):
         found, point, settled = np.inf, None, np.inf
         waiting = np.zeros((2 * len(self.part.params) + 2, 0))
         with np.errstate(all="ignore"):
+            if not self.available.all():
+                boxes = enclose(NUMPY, boxes.low, boxes.high, 1.0, self.available)
             for _ in range(_STEPS):
                 (may, does), (bound, value) = self._status(boxes), score(boxes)
                 value = np.where(does, value, np.inf)
@@ -76,7 +78,7 @@ class BoxRegion(Constrained):
                 chosen, waiting = waiting[:, :_AT_ONCE], waiting[:, _AT_ONCE:]
                 low, high = np.split(chosen[2:], 2)
                 halves = enclose.axes.split(np, low, high, chosen[1])
-                boxes = enclose(NUMPY, *halves, weights / weights.max())
+                boxes = enclose(NUMPY, *halves, weights / weights.max(), self.available)
                 unseen = chosen[0].min()
             else:
                 settled = min(settled, unseen)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -31,6 +32,7 @@ class Constrained(Region):
     """The θ with means in `bands`, with `best` as a best arm, and with the top in `top`."""
 
     part: Boxes
+    available: np.ndarray
     bands: Mapping[int, Stretch] = field(default_factory=dict)
     best: int | None = None
     top: Stretch = Stretch(MINUS_INFINITY, INFINITY, False, False)
@@ -59,7 +61,7 @@ class Constrained(Region):
         tests = [sp.Lt(band.low.expr, means[k], evaluate=False) for k, band in self.bands.items()]
         tests += [sp.Lt(means[k], band.high.expr, evaluate=False) for k, band in self.bands.items()]
         if self.best is not None:
-            tests += [sp.Ge(payoffs[self.best] - other, 0) for other in payoffs]
+            tests += [sp.Ge(payoffs[self.best] - x, 0) for x in compress(payoffs, self.available)]
         whole = sp.ProductSet(*(domain.set for domain in self.part.domains))
         if len(self.part.symbols) == 1:
             return sp.ConditionSet(self.part.symbols[0], sp.And(*tests), whole.args[0])

@@ -33,6 +33,18 @@ class Enclosure(NamedTuple):
     possible: Any
     axis: Any
 
+    def among(self, xp: Any, available: Any) -> "Enclosure":
+        """With only the marked arms in the running, or all if None. The rest have utility -inf."""
+        if available is None:
+            return self
+        is_in = available[:, None]
+        at, least, most = (xp.where(is_in, x, -xp.inf) for x in self[6:9])
+        floor = least.max(0)
+        may = is_in & (most >= floor - _ROUNDING * abs(xp.clip(floor, -1e300, 1e300)))
+        # Where every arm that may be best is available, it is best among the available too.
+        possible = xp.where((self.possible & ~is_in).any(0), may, self.possible)
+        return self._replace(payoffs=at, payoff_low=least, payoff_high=most, possible=possible)
+
 
 class Encloser:
     """Intersects plain interval bounds with the mean-value form, tighter on small boxes."""
@@ -52,7 +64,9 @@ class Encloser:
         ]
         self.slopes = Stack(slopes, part.symbols)
 
-    def __call__(self, backend: Backend, low: Any, high: Any, weights: Any = 1.0) -> Enclosure:
+    def __call__(
+        self, backend: Backend, low: Any, high: Any, weights: Any = 1.0, available: Any = None
+    ) -> Enclosure:
         """Enclose the boxes. `weights` says by arm how much a change of mean matters."""
         xp = backend[0]
         centre = self.axes.centre(xp, low, high)
@@ -77,12 +91,16 @@ class Encloser:
         )
 
         own, paid = slice(self.arms), slice(-self.arms, None)
-        leader = values[paid].argmax(0)[None]
+        payoffs, payoff_low, payoff_high = (
+            x[paid] if available is None else xp.where(available[:, None], x[paid], -xp.inf)
+            for x in (values, least, most)
+        )
+        leader, top = payoffs.argmax(0)[None], payoffs.max(0)
         lead_down, lead_up = (xp.take_along_axis(end[paid], leader[None], 0) for end in (down, up))
-        top = values[paid].max(0)
         gain = change(xp.maximum(up[paid] - lead_down, lead_up - down[paid])).sum(1)
-        is_behind = values[paid] + gain + _ROUNDING * abs(top) < top
-        possible = (most[paid] >= least[paid].max(0)) & ~is_behind
+        is_behind = payoffs + gain + _ROUNDING * abs(top) < top
+        possible = (payoff_high >= payoff_low.max(0)) & ~is_behind
+        possible = possible if available is None else possible & available[:, None]
 
         effect = (swing[own] * xp.reshape(weights, (-1, 1, 1))).sum(0)
         effect = effect / (effect.sum(0) + 1e-300)
@@ -91,8 +109,10 @@ class Encloser:
         axis = (
             xp.where(xp.isnan(effect).any(0), 0.0, effect) + 0.2 * self._size(xp, low, high)
         ).argmax(0)
-        means, payoffs = ((values[s], least[s], most[s]) for s in (own, paid))
-        return Enclosure(low, high, centre, *means, *payoffs, possible, axis)
+        means = values[own], least[own], most[own]
+        return Enclosure(
+            low, high, centre, *means, payoffs, payoff_low, payoff_high, possible, axis
+        )
 
     def _size(self, xp: Any, low: Any, high: Any) -> Any:
         """Each side's share of its whole range, relative to the largest share."""

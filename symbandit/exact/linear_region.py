@@ -61,12 +61,11 @@ class LinearRegion(Constrained):
             row = side * self.part.form.scales * (np.arange(slopes.shape[1]) == i)
             rows.append((row, row[i] * end, True))
         ceiling = self._index(self.top.high, 1)
-        rows += [(a, ceiling - b, False) for a, b in zip(slopes, offsets, strict=True)]
+        rivals = list(zip(slopes[self.available], offsets[self.available], strict=True))
+        rows += [(a, ceiling - b, False) for a, b in rivals]
         if self.best is not None:
             k = self.best
-            rows += [
-                (a - slopes[k], offsets[k] - b, False) for a, b in zip(slopes, offsets, strict=True)
-            ]
+            rows += [(a - slopes[k], offsets[k] - b, False) for a, b in rivals]
             rows.append((-slopes[k], offsets[k] - self._index(self.top.low, -1), False))
         a, b, strict = map(np.array, zip(*(row for row in rows if row[1] < np.inf), strict=True))
         return a, b, strict
@@ -123,9 +122,10 @@ class LinearRegion(Constrained):
 
     def tops(self) -> Stretch:
         slopes, offsets = self.part.form[:2]
-        arms = range(len(slopes)) if self.best is None else [self.best]
+        arms = np.flatnonzero(self.available).tolist() if self.best is None else [self.best]
         high = max(-self._least(-slopes[[k]], -offsets[[k]])[0] for k in arms)
-        return Stretch(self._mean(self._least(slopes, offsets)[0]), self._mean(high), True, True)
+        low = self._least(slopes[self.available], offsets[self.available])[0]
+        return Stretch(self._mean(low), self._mean(high), True, True)
 
     def nearest(self, arm: int, level: Real) -> Distance:
         slope, offset = self.part.form.slopes[arm], self.part.form.offsets[arm]

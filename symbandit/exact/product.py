@@ -1,6 +1,6 @@
 """A subset of Θ that is a product of regions, one for each independent part."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -17,27 +17,34 @@ from symbandit.problem.parts import Boxes, Line, Linear, Part, Table
 from symbandit.problem.problem import Problem
 
 
-def whole(part: Part) -> Region:
-    """The region that is the part's whole domain."""
+def whole(part: Part, available: np.ndarray) -> Region:
+    """The region that is the part's whole domain, with the marked arms in the running."""
     if isinstance(part, Line):
-        return LineRegion(atlas(part), part.cells)
+        return LineRegion(atlas(part, np.flatnonzero(available).tolist()), part.cells)
     if isinstance(part, Table):
-        return TableRegion(part, np.ones(len(part.points), bool))
+        return TableRegion(part, available, np.ones(len(part.points), bool))
     assert isinstance(part, Boxes)
-    return LinearRegion(part) if isinstance(part, Linear) else BoxRegion(part)
+    return LinearRegion(part, available) if isinstance(part, Linear) else BoxRegion(part, available)
 
 
 class Product:
-    """The θ at which the arms' means lie in their bands."""
+    """The θ at which the arms' means lie in their bands. Only `available` arms can be best."""
 
-    def __init__(self, problem: Problem, bands: Mapping[int, Stretch] | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        bands: Mapping[int, Stretch] | None = None,
+        available: np.ndarray | None = None,
+    ) -> None:
         self.problem = problem
-        self.regions: Sequence[Region] = [
-            whole(part).within({i: bands[k] for i, k in enumerate(part.arms) if k in bands})
-            if bands
-            else whole(part)
-            for part in problem.parts
-        ]
+        marks = np.ones(len(problem.names), bool) if available is None else available
+        masks = [marks[list(part.arms)] for part in problem.parts]
+        self._running = [g for g, mask in enumerate(masks) if mask.any()]
+        self.regions: list[Region] = []
+        for part, mask in zip(problem.parts, masks, strict=True):
+            region = whole(part, mask | ~mask.any())
+            own = {i: bands[k] for i, k in enumerate(part.arms) if k in bands} if bands else None
+            self.regions.append(region.within(own) if own else region)
         self.homes = {
             k: (g, i) for g, part in enumerate(problem.parts) for i, k in enumerate(part.arms)
         }
@@ -48,19 +55,19 @@ class Product:
         return any(region.is_empty() for region in self.regions)
 
     @cached_property
-    def _tops(self) -> list[Stretch]:
-        return [region.tops() for region in self.regions]
+    def _tops(self) -> dict[int, Stretch]:
+        return {g: self.regions[g].tops() for g in self._running}
 
     def winning(self, arm: int) -> Region:
-        """Where in its own part the arm is best overall, for some choice in the other parts.
+        """Where in its own part an available arm is best overall, for some choice in the others.
 
         It must reach the lowest top of each of them.
         """
         home, own = self.homes[arm]
         region = self.regions[home].where_best(own)
-        if len(self.regions) == 1:
+        if len(self._running) == 1:
             return region
-        others = sorted((t for g, t in enumerate(self._tops) if g != home), key=lambda t: t.has_low)
+        others = sorted((t for g, t in self._tops.items() if g != home), key=lambda t: t.has_low)
         floor = max(others, key=lambda top: top.low)
         return region.with_top(Stretch(floor.low, INFINITY, floor.has_low, False))
 

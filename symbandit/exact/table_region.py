@@ -24,27 +24,34 @@ class TableRegion(Region):
     """The rows that are marked."""
 
     part: Table
+    available: np.ndarray
     rows: np.ndarray
+
+    def _tops(self) -> np.ndarray:
+        return np.asarray(self.part.payoff_table.max(axis=1, where=self.available, initial=-np.inf))
 
     def within(self, bands: Mapping[int, Stretch]) -> Self:
         inside = [_inside(self.part.mean_table[:, arm], band) for arm, band in bands.items()]
         return replace(self, rows=np.all([self.rows, *inside], axis=0))
 
     def where_best(self, arm: int) -> Self:
-        return replace(self, rows=self.rows & self.part.best[:, arm])
+        if self.available.all():
+            return replace(self, rows=self.rows & self.part.best[:, arm])
+        return replace(self, rows=self.rows & (self.part.payoff_table[:, arm] == self._tops()))
 
     def with_top(self, values: Stretch) -> Self:
-        return replace(self, rows=self.rows & _inside(self.part.payoff_table.max(axis=1), values))
+        return replace(self, rows=self.rows & _inside(self._tops(), values))
 
     def is_empty(self) -> bool:
         return not self.rows.any()
 
     def tops(self) -> Stretch:
         rows = np.flatnonzero(self.rows)
-        tops = self.part.payoff_table[rows].max(axis=1)
+        payoffs = np.where(self.available, self.part.payoff_table[rows], -np.inf)
+        tops = payoffs.max(axis=1)
         low, high = (
-            Real.of(self.part.exact(row, int(self.part.best[row].argmax()))[1])
-            for row in rows[[tops.argmin(), tops.argmax()]]
+            Real.of(self.part.exact(int(rows[i]), int(payoffs[i].argmax()))[1])
+            for i in (tops.argmin(), tops.argmax())
         )
         return Stretch(low, high, True, True)
 

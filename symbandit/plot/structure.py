@@ -8,6 +8,7 @@ from matplotlib.colors import to_hex
 from matplotlib.patches import Patch
 
 from symbandit.evidence.bands import Bands
+from symbandit.evidence.confidence import confidence_set
 from symbandit.exact.analysis import Analysis, analyze
 from symbandit.exact.product import Product
 from symbandit.plot import style
@@ -60,7 +61,10 @@ def bands(problem: Problem, data: Any, sets: Bands = Bands(), ax: Axes | None = 
     ax = style.axes(ax)
     axis = Abscissa(problem, ax)
     tally = problem.records(data).tally
-    exact, candidates = sets.exact_bands(problem, tally), sets.solve(problem, tally).candidates
+    exact, candidates = (
+        sets.exact_bands(problem, tally),
+        confidence_set(problem, tally, sets).candidates,
+    )
     lines: dict[str, Any] = {}
     for name, line in axis.draw().items():
         line.set_linewidth(2.2 if name in candidates else 0.9)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, unless_all
 from symbandit.engine.engine import Engine
 from symbandit.engine.tally import TallyArrays
 from symbandit.evidence.bands import Bands
@@ -28,18 +28,19 @@ class CompetitiveState(NamedTuple):
 
 @partial(jax.jit, static_argnums=(0, 1), inline=True)
 def _narrow(
-    sets: Sets, engine: Engine, state: CompetitiveState, tally: TallyArrays, allowed: Array
+    sets: Sets, engine: Engine, state: CompetitiveState, tally: TallyArrays, available: Array | None
 ) -> tuple[Array, CompetitiveState]:
-    possible, memory = sets.possible(engine, state.sets, tally)
+    possible, memory = sets.possible(engine, state.sets, tally, available)
+    allowed = np.ones(engine.n_arms, bool) if available is None else available
     narrowed = allowed & (possible | ~(allowed & possible).any())
     return narrowed, state._replace(sets=memory, pruned=state.pruned + (narrowed != allowed).any())
 
 
 @dataclass(frozen=True)
 class Competitive(Wrapper):
-    """Lets a policy choose only among the arms that are best somewhere in the confidence set.
+    """Lets a policy choose only the arms that can be best of those allowed, by the confidence set.
 
-    If no allowed arm is, the policy chooses as it would alone.
+    If the set is empty, the policy chooses as it would alone.
 
     Args:
         policy: A policy, its short form, or an object of your own with a `choose` method.
@@ -63,13 +64,14 @@ class Competitive(Wrapper):
     def choose(
         self, engine: Engine, state: CompetitiveState, tally: TallyArrays, allowed: Array, rng: Any
     ) -> tuple[Array, CompetitiveState]:
-        allowed, narrowed = _narrow(self.sets, engine, state._replace(inner=None), tally, allowed)
+        allowed, narrowed = _narrow(
+            self.sets, engine, state._replace(inner=None), tally, unless_all(allowed)
+        )
         arm, inner = self.policy.choose(engine, state.inner, tally, allowed, rng)
         return arm, narrowed._replace(inner=inner)
 
     def recommend(self, engine: Engine, state: CompetitiveState, tally: TallyArrays) -> Array:
-        everyone = np.ones(engine.n_arms, bool)
-        candidates, _ = _narrow(self.sets, engine, state._replace(inner=None), tally, everyone)
+        candidates, _ = _narrow(self.sets, engine, state._replace(inner=None), tally, None)
         arm = self.policy.recommend(engine, state.inner, tally)
         return jnp.where(candidates[arm], arm, looks_best(engine, tally, candidates))
 

@@ -14,7 +14,7 @@ from symbandit.engine.tally import TallyArrays
 from symbandit.errors import number
 from symbandit.evidence import check
 from symbandit.policies.index import highest
-from symbandit.policies.policy import State, compiled, looks_best
+from symbandit.policies.policy import State, compiled, looks_best, overruled
 from symbandit.policies.thompson import arm_draws
 from symbandit.policies.wrapper import Wrapper
 
@@ -67,9 +67,10 @@ class _Guard:
         return tally.pulls + 1 <= quota
 
     @compiled
-    def narrow(
+    def forced(
         self, engine: Engine, watch: Watch, tally: TallyArrays, allowed: Array, rng: Array
     ) -> tuple[Array, Watch]:
+        """The arm that the guard insists on, or -1."""
         watch, rng = self._checked(engine, watch, tally), jax.random.fold_in(rng, 2**31)
         index = -tally.pulls
         if not engine.problem.utility_needs_theta:
@@ -85,7 +86,7 @@ class _Guard:
         arm = highest(
             jnp.where(due.any(), -tally.pulls, index), jnp.where(due.any(), due, allowed), rng
         )
-        return jnp.where(due.any() | ~watch.fits, np.arange(engine.n_arms) == arm, allowed), watch
+        return jnp.where(due.any() | ~watch.fits, arm, -1), watch
 
 
 @dataclass(frozen=True)
@@ -137,8 +138,8 @@ class Guarded(Wrapper):
     def choose(
         self, engine: Engine, state: GuardedState, tally: TallyArrays, allowed: Array, rng: Any
     ) -> tuple[Array, GuardedState]:
-        allowed, watch = self._guard.narrow(engine, state.watch, tally, allowed, rng)
-        arm, inner = self.policy.choose(engine, state.inner, tally, allowed, rng)
+        forced, watch = self._guard.forced(engine, state.watch, tally, allowed, rng)
+        arm, inner = overruled(self.policy, forced, engine, state.inner, tally, allowed, rng)
         return arm, GuardedState(inner, watch)
 
     def recommend(self, engine: Engine, state: GuardedState, tally: TallyArrays) -> Array:

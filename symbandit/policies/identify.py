@@ -50,9 +50,9 @@ class Identify(Policy):
         if state:
             (view,), state = survey.current(engine, state, tally, uses_prior=False)
             # Squaring leaves the balance point where it is, and reaches it sooner.
-            weights = tally.pulls * nearest_rival(engine, view).divergences ** 2
+            weights = tally.pulls * nearest_rival(engine, view, allowed).divergences ** 2
         else:
-            weights = _top_two(engine, tally.anticipated())
+            weights = _top_two(engine, tally.anticipated(), allowed)
         race = jnp.log(weights + 1e-300) + jax.random.gumbel(
             jax.random.fold_in(rng, 0), weights.shape
         )
@@ -62,11 +62,12 @@ class Identify(Policy):
         return highest(jnp.where(is_owed, jnp.inf, race), allowed, rng), state
 
 
-def _top_two(engine: Engine, tally: TallyArrays) -> Array:
+def _top_two(engine: Engine, tally: TallyArrays, allowed: Array) -> Array:
     """The variances of the leader's utility and of its closest challenger's; 0 for the rest."""
     counts, arms = jnp.maximum(tally.counts, 1), np.arange(engine.n_arms)
     low, high = engine.utility.extremes(*engine.family.interval(tally.means, 0.5 / counts))
-    variances, looks = (high - low) ** 2 / 4 + 1e-300, engine.utility(tally.means)
+    variances = (high - low) ** 2 / 4 + 1e-300
+    looks = jnp.where(allowed, engine.utility(tally.means), -jnp.inf)
     leader = looks.argmax()
     costs = (looks[leader] - looks) ** 2 / (2 * (variances + variances[leader])) + jnp.log(counts)
     challenger = jnp.where(arms == leader, jnp.inf, costs).argmin()

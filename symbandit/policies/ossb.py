@@ -83,7 +83,7 @@ class OSSB(Policy):
         self, engine: Engine, state: Surveys, tally: TallyArrays, allowed: Array, rng: Array
     ) -> tuple[Array, Surveys]:
         (view,), state = survey.current(engine, state, tally, uses_prior=False)
-        rival, level = nearest_rival(engine, view), jnp.log(jnp.maximum(tally.t, 2))
+        rival, level = nearest_rival(engine, view, allowed), jnp.log(jnp.maximum(tally.t, 2))
         starts, table = tabulated(engine.problem)
         row = (
             rival.cell if starts is None else (starts[1:] <= view.cells.centre[0, rival.cell]).sum()

@@ -91,6 +91,27 @@ def looks_best(engine: Engine, tally: TallyArrays, among: Array) -> Array:
     return jnp.where(among & is_tried, jnp.maximum(score, -1e300), -jnp.inf).argmax()
 
 
+def overruled(
+    policy: Policy,
+    forced: Array,
+    engine: Engine,
+    state: State,
+    tally: TallyArrays,
+    allowed: Array,
+    rng: Any,
+) -> tuple[Array, State]:
+    """The policy's choice, or the `forced` arm unless that is -1.
+
+    A user's policy may keep a record of its choices, so it is made to take that arm itself.
+    """
+    if not policy.is_built_in:
+        xp = jnp if policy.traceable else np
+        only = xp.where(forced < 0, allowed, np.arange(engine.n_arms) == forced)
+        return policy.choose(engine, state, tally, only, rng)
+    arm, state = policy.choose(engine, state, tally, allowed, rng)
+    return jnp.where(forced < 0, arm, forced), state
+
+
 class Own(Policy):
     """A user's object, with defaults for the methods that it lacks."""
 

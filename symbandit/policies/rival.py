@@ -29,9 +29,9 @@ class Rival(NamedTuple):
     divergences: Array
 
 
-def nearest_rival(engine: Engine, view: View) -> Rival:
-    """From the centres of a survey's cells."""
-    cells, deviances = view.cells, view.deviance(view.cells.means)
+def nearest_rival(engine: Engine, view: View, allowed: Array) -> Rival:
+    """Among the allowed arms, from the centres of a survey's cells."""
+    cells, deviances = view.cells.among(jnp, allowed), view.deviance(view.cells.means)
     cell = deviances.argmin()
     own = cells.payoffs[:, cell]
     losses = cells.payoffs.max(0) - cells.payoffs[own.argmax()]

@@ -34,7 +34,7 @@ def _rewards(
 
 def generator(seed: int, run: int) -> np.random.Generator:
     """The randomness of one run's policy."""
-    return np.random.default_rng([seed, run])
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[run]))
 
 
 def _play(job: Job, lane: int, report: Report) -> Outcome:

@@ -13,7 +13,8 @@ from symbandit.engine.backend import Array, jit
 from symbandit.engine.engine import Engine
 from symbandit.engine.keys import Purpose
 from symbandit.engine.tally import TallyArrays
-from symbandit.policies.policy import Policy, State
+from symbandit.policies.policy import Policy, State, overruled
+from symbandit.policies.shares import reserved
 
 _AT_ONCE = 128
 
@@ -21,7 +22,6 @@ _AT_ONCE = 128
 class Desk(NamedTuple):
     """All that a choice depends on besides the policy's state: rows by arm, packed in one array.
 
-    Each choice adds `shares` to what an allowed arm is `owed`; an arm owed a whole pull gets it.
     `allowed` is the last row.
     """
 
@@ -29,8 +29,6 @@ class Desk(NamedTuple):
     sums: Array
     squares: Array
     pending: Array
-    owed: Array
-    shares: Array
     allowed: Array
 
     @property
@@ -38,17 +36,9 @@ class Desk(NamedTuple):
         """The rewards seen and pending."""
         return TallyArrays(*self[:4])
 
-    def narrowed(self, xp: Any) -> Array:
-        """The arms that the policy may take."""
-        owed = (self.owed + self.shares) * self.allowed
-        is_first = np.arange(len(owed)) == owed.argmax()
-        return xp.where(owed.max() >= 1, is_first, self.allowed > 0)
-
-    def after(self, xp: Any, arm: Array) -> "Desk":
+    def after(self, arm: Array) -> "Desk":
         """With one more pull pending."""
-        is_chosen = np.arange(len(self.owed)) == arm
-        owed = xp.maximum(self.owed + self.shares * self.allowed - is_chosen, 0)
-        return self._replace(pending=self.pending + is_chosen, owed=owed)
+        return self._replace(pending=self.pending + (np.arange(len(self.pending)) == arm))
 
 
 class Plan(NamedTuple):
@@ -62,11 +52,20 @@ class Plan(NamedTuple):
 class Planner:
     """For a traceable policy. Round t's key is that of the simulator's run 0."""
 
-    def __init__(self, engine: Engine, policy: Policy) -> None:
-        self.engine, self.policy = engine, policy
-        self._choose, self._learn = jit("soon")(self._choices), jit("soon")(self._update)
+    def __init__(self, engine: Engine, policy: Policy, shares: tuple[float, ...]) -> None:
+        self.engine, self.policy, self.shares = engine, policy, np.array(shares)
+        self._choose = jit("soon", static_argnums=0)(self._choices)
+        self._learn, self._reserved = jit("soon")(self._update), jit("soon")(self._reserve)
 
-    def _choices(self, order: Array, state: State, seed: Array) -> tuple[Array, State]:
+    def _reserve(self, desk: Desk, seed: Array) -> Array:
+        arm = reserved(
+            self.shares, keys.stream(seed, 0, Purpose.SHARE), desk.tally.pulls.sum().astype(int)
+        )
+        return jnp.where(desk.allowed[arm] > 0, arm, -1)
+
+    def _choices(
+        self, is_everyone: bool, order: Array, state: State, seed: Array
+    ) -> tuple[Array, State]:
         """Choices in a row, or trials of the next one from number `trial` on: one program.
 
         Each array that enters or leaves costs time. So `order` is the packed desk followed by
@@ -77,16 +76,20 @@ class Planner:
 
         def step(i: Array, carry: tuple[Array, State, Array]) -> tuple[Array, State, Array]:
             desk, before = Desk(*carry[0]), carry[1]
-            stream = keys.stream(seed, 0, jnp.where(is_trial, Purpose.LOOK, Purpose.CHOOSE))
-            rng = jax.random.fold_in(
-                stream, jnp.where(is_trial, trial + i, desk.tally.pulls.sum().astype(int))
-            )
-            arm, state = self.policy.choose(
-                self.engine, before, desk.tally, desk.narrowed(jnp), rng
-            )
+            # The first trial is the real choice, so the arm that is chosen never has no chance.
+            stream = keys.stream(seed, 0, Purpose.CHOOSE)
+            rng = jax.random.fold_in(stream, desk.tally.pulls.sum().astype(int))
+            rng = keys.trial(rng, jnp.where(is_trial, trial + i, 0))
+            allowed = np.ones(self.engine.n_arms, bool) if is_everyone else desk.allowed > 0
+            args = self.engine, before, desk.tally, allowed, rng
+            if self.shares.any():
+                forced = jnp.where(is_trial, -1, self._reserve(desk, seed))
+                arm, state = overruled(self.policy, forced, *args)
+            else:
+                arm, state = self.policy.choose(*args)
             if not self.policy.is_built_in:  # a built-in's choice only brings its caches up to date
                 state = jax.tree.map(partial(jnp.where, is_trial & (count > 1)), before, state)
-            after = jnp.where(is_trial, carry[0], jnp.stack(desk.after(jnp, arm)))
+            after = jnp.where(is_trial, carry[0], jnp.stack(desk.after(arm)))
             return after, state, carry[2].at[i].set(arm)
 
         packed, state, arms = jax.lax.fori_loop(
@@ -102,7 +105,7 @@ class Planner:
         for done in range(0, count, _AT_ONCE):
             size = min(_AT_ONCE, count - done)
             order = np.concatenate([packed.ravel(), (size, done if is_trial else -1)])
-            found, state = self._choose(order, state, seed)
+            found, state = self._choose(bool(packed[-1].all()), order, state, seed)
             found = np.array(found)
             packed = found[:-_AT_ONCE].reshape(packed.shape)
             arms += found[-_AT_ONCE:][:size].astype(int).tolist()
@@ -120,33 +123,38 @@ class Planner:
 
 
 class PlainPlanner(Planner):
-    """For a policy that is not traceable. Its `seed` is a NumPy Generator."""
+    """For a policy that is not traceable. Its `seed` is the number and a NumPy Generator."""
 
     def plan(
         self, packed: np.ndarray, state: State, seed: Any, count: int, is_trial: bool = False
     ) -> Plan:
         desk, arms = Desk(*packed.copy()), []
-        start, rng = (self.policy, state), copy.deepcopy(seed) if is_trial else seed
+        start, rng = (self.policy, state), copy.deepcopy(seed[1]) if is_trial else seed[1]
         for _ in range(count):
             policy, state = (
                 copy.deepcopy(start, {id(self.engine): self.engine})
                 if is_trial
                 else (self.policy, state)
             )
-            arm, state = policy.choose(self.engine, state, desk.tally, desk.narrowed(np), rng)
+            forced = (
+                int(self._reserved(desk, seed[0])) if self.shares.any() and not is_trial else -1
+            )
+            arm, state = overruled(
+                policy, forced, self.engine, state, desk.tally, desk.allowed > 0, rng
+            )
             arms.append(int(arm))
-            desk = desk if is_trial else desk.after(np, arms[-1])
+            desk = desk if is_trial else desk.after(arms[-1])
         return Plan(np.array(desk), state, arms)
 
     def learn(self, state: State, tally: TallyArrays, arm: int, reward: float, seed: Any) -> State:
-        return self.policy.update(self.engine, state, tally, arm, reward, seed)
+        return self.policy.update(self.engine, state, tally, arm, reward, seed[1])
 
 
 _shared = lru_cache(maxsize=64)(Planner)
 
 
-def planner(engine: Engine, policy: Policy) -> Planner:
+def planner(engine: Engine, policy: Policy, shares: np.ndarray) -> Planner:
     """The planner that suits the policy. Built-in ones share compiled code."""
     if policy.is_built_in:
-        return _shared(engine, policy)
-    return (Planner if policy.traceable else PlainPlanner)(engine, policy)
+        return _shared(engine, policy, tuple(shares))
+    return (Planner if policy.traceable else PlainPlanner)(engine, policy, tuple(shares))

@@ -23,15 +23,23 @@ class Status(Report):
     Attributes:
         tally: What has been observed, and what is pending.
         confidence_set: Θ̂, of the policy's own kind, or else of the paper's bands.
-        candidates: The arms that are best somewhere in it.
+        candidates: The available arms that are best among them somewhere in it.
         reasons: Why each other arm is out.
         check: The model check.
         uses_formulas: False while a guard chooses without them.
         owed: The arms that a guard's trickle owes a pull.
     """
 
-    def __init__(self, engine: Engine, policy: Policy, state: State, arrays: TallyArrays) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        policy: Policy,
+        state: State,
+        arrays: TallyArrays,
+        available: np.ndarray,
+    ) -> None:
         self._problem = problem = engine.problem
+        self._available = available
         self.tally = to_tally(problem.names, np.array(arrays[:4]))
         self._sets, self.uses_formulas = Competitive.sets, True
         self.owed: tuple[str, ...] = ()
@@ -41,10 +49,10 @@ class Status(Report):
             if isinstance(policy, Guarded):
                 self.uses_formulas = bool(state.watch.fits)
                 self.owed = tuple(
-                    problem.names[k] for k in np.flatnonzero(policy.due(engine, arrays))
+                    problem.names[k] for k in np.flatnonzero(policy.due(engine, arrays) & available)
                 )
             policy, state = policy.policy, state.inner
-        self.confidence_set = self._sets.solve(problem, self.tally)
+        self.confidence_set = self._sets.solve(problem, self.tally, available)
         self.candidates = self.confidence_set.candidates
         self.reasons = {
             name: self._reason(k)
@@ -54,15 +62,17 @@ class Status(Report):
         self.check = check(problem, self.tally)
 
     def _reason(self, arm: int) -> str:
-        problem = self._problem
-        if Product(problem).winning(arm).is_empty():
+        problem, available = self._problem, self._available
+        if not available[arm]:
+            return "it is not available"
+        if Product(problem, None, available).winning(arm).is_empty():
             return "it is best at no θ"
         if not isinstance(self._sets, Bands):
             return "where it is best, the data are too unlikely"
         bands = self._sets.exact_bands(problem, self.tally)
         fullest = sorted(bands, key=lambda k: -self.tally.counts[problem.names[k]])[:_SUSPECTS]
         for k in dict.fromkeys([*fullest, *{arm} & bands.keys()]):
-            if Product(problem, {k: bands[k]}).winning(arm).is_empty():
+            if Product(problem, {k: bands[k]}, available).winning(arm).is_empty():
                 low, high = float(bands[k].low), float(bands[k].high)
                 band = f"({low:.4g}, {high:.4g})"
                 return f"where it is best, the mean of {problem.names[k]} is not in {band}"

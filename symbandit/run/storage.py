@@ -1,5 +1,6 @@
 """The file that an agent is saved in."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from symbandit.data.files import read_text, write_text
+from symbandit.data.files import locked, read_text, replacing
 from symbandit.engine.engine import engine_of
 from symbandit.errors import InputError
 from symbandit.policies.catalogue import resolve
@@ -30,16 +31,16 @@ class Saved(NamedTuple):
     policy: Policy
     seed: int
     desk: Desk
+    shares: np.ndarray
     has_chosen: bool
     generator: Mapping[str, Any] | None
     state: State
 
 
-def write(path: str | os.PathLike[str], saved: Saved) -> None:
-    """Write the file in one step."""
-    rows = [
-        [None if np.isnan(x) else x for x in row] for row in np.array(saved.desk[:-1]).T.tolist()
-    ]
+def write(path: str | os.PathLike[str], saved: Saved, expected: bytes | None) -> bytes:
+    """Write the file in one step, unless it is not the `expected` version. Returns the new one."""
+    columns = np.array([*saved.desk[:-1], 0 * saved.shares, saved.shares])
+    rows = [[None if np.isnan(x) else x for x in row] for row in columns.T.tolist()]
     head = {
         "kind": KIND,
         "format": FORMAT,
@@ -56,7 +57,19 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
     _restored(state, saved.problem, saved.policy)  # never write what could not be read
     # The state is long and of little interest to a reader, so it takes one last line.
     text = json.dumps(head, indent=2, ensure_ascii=False, allow_nan=False).removesuffix("\n}")
-    write_text(path, f'{text},\n  "state": {json.dumps(state, allow_nan=False)}\n}}\n')
+    text = f'{text},\n  "state": {json.dumps(state, allow_nan=False)}\n}}\n'
+    with locked(path), replacing(path) as draft:
+        if expected and os.path.exists(path) and _version(read_text(path)) != expected:
+            raise InputError(
+                f"{path} has changed since this agent loaded or saved it, and saving would lose "
+                "those changes. Load it again and repeat your observations, or save elsewhere."
+            )
+        draft.write_text(text, encoding="utf-8", newline="")
+    return _version(text)
+
+
+def _version(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
 
 
 def _restored(saved: Any, problem: Problem, policy: Policy) -> State:
@@ -73,8 +86,8 @@ def _restored(saved: Any, problem: Problem, policy: Policy) -> State:
     return state
 
 
-def read(path: str | os.PathLike[str], policy: Any, prior: Any) -> Saved:
-    """Read the file. `policy` and `prior` supply the user's own objects."""
+def read(path: str | os.PathLike[str], policy: Any, prior: Any) -> tuple[Saved, bytes]:
+    """The file's contents and version. `policy` and `prior` supply the user's own objects."""
     text = read_text(path)
     with about(f"{path}:"):
         try:
@@ -85,7 +98,7 @@ def read(path: str | os.PathLike[str], policy: Any, prior: Any) -> Saved:
                 raise InputError(
                     f"format {file['format']} is from a newer symbandit. Upgrade to read it."
                 )
-            return _contents(file, policy, prior)
+            return _contents(file, policy, prior), _version(text)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -118,8 +131,15 @@ def _contents(file: Mapping[str, Any], policy: Any, prior: Any) -> Saved:
     )
     if not np.isfinite(np.delete(rows, 2, axis=0)).all() or (np.delete(rows, 1, axis=0) < 0).any():
         raise ValueError("a count or a sum is out of range")
-    random, desk = file["random"], Desk._make([*rows, np.ones(len(problem.names))])
+    random, desk = file["random"], Desk._make([*rows[:4], np.ones(len(problem.names))])
     state = _restored(file["state"], problem, found)
     return Saved(
-        problem, found, random["seed"], desk, random["has_chosen"], random["generator"], state
+        problem,
+        found,
+        random["seed"],
+        desk,
+        rows[5],
+        random["has_chosen"],
+        random["generator"],
+        state,
     )

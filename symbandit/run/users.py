@@ -1,6 +1,6 @@
 """Many users, each with a hidden θ of their own."""
 
-import zlib
+import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -51,34 +51,33 @@ def next_arms(
         raise InputError(
             f"Users times arms pass the limit of {MAX_CELLS:,}. Split the log by user."
         )
-    ids = np.array([zlib.crc32(str(user).encode()) for user in users], np.uint32)
+    totals = records.totals(codes, len(users))
+    rounds = (totals[0] + totals[3]).sum(1).astype(int).tolist()
+    ids = np.array([_seed(agent.seed, *own) for own in zip(users, rounds, strict=True)], np.int64)
     if agent.policy.learns or not agent.policy.traceable:
         names = []
         for code, rows in log.groupby(codes):
-            own = Agent(
-                problem,
-                agent.policy,
-                (agent.seed + int(ids[code]) * 2**24 + len(rows)) % keys.MAX_SEED,
-            )
+            own = Agent(problem, agent.policy, int(ids[code]))
             own.observe(rows.dropna(subset=rows.columns.intersection(["reward", "sum"])))
             names.append(own.choose(among=among))
     else:
-        arms = (
-            _compiled(agent, records.totals(codes, len(users)), ids, allowed) if len(users) else ids
-        )
+        arms = _compiled(agent, totals, ids, allowed) if len(users) else ids
         names = np.array(problem.names)[arms].tolist()
     return pd.Series(names, pd.Index(users, name=by), name="arm", dtype=str)
+
+
+def _seed(seed: int, user: object, rounds: int) -> int:
+    """A seed of its own for each choice of each user."""
+    digest = hashlib.blake2b(f"{seed} {rounds} {user}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest) & keys.MAX_SEED
 
 
 def _compiled(agent: Agent, totals: np.ndarray, ids: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     engine, policy = agent.engine, agent.policy
     state = policy.init(engine)
 
-    def choose(tally: TallyArrays, user: Array) -> Array:
-        stream = keys.stream(agent.seed, user, keys.Purpose.CHOOSE)
-        return policy.choose(
-            engine, state, tally, allowed, jax.random.fold_in(stream, tally.pulls.sum().astype(int))
-        )[0]
+    def choose(tally: TallyArrays, seed: Array) -> Array:
+        return policy.choose(engine, state, tally, allowed, keys.key(seed))[0]
 
     choose_all = jax.jit(jax.vmap(choose))
 
