@@ -157,7 +157,10 @@ def _functions(lib, special, snap):
 DIGITS = 400
 TIE = mp.mpf(10) ** -380
 _FLOATS = _functions(np, scipy.special, lambda u: u)
-_PRECISE = _functions(mp, mp, lambda u: u * (abs(u) > TIE))
+_PRECISE = _functions(mp, mp, lambda u: u)
+_ON_JUMPS = _functions(mp, mp, lambda u: u * (abs(u) > TIE))
+HALVES = np.arange(-6, 7) / 2
+"""Ties and jumps lie at these points, and floats hold them exactly."""
 
 
 class _Where(ast.NodeTransformer):
@@ -200,8 +203,8 @@ class Scan:
 
     def precise(self, x):
         """The means at one point, and each arm's utility less the best of the others."""
-        with mp.workdps(DIGITS):
-            means, payoffs = self._values(_PRECISE, mp.mpf(x))
+        with mp.workdps(DIGITS + 2 * int(abs(x))):  # enough to see exp(-3x) beside 1
+            means, payoffs = self._values(_ON_JUMPS if x in HALVES else _PRECISE, mp.mpf(x))
             others = [payoffs[:k] + payoffs[k + 1 :] for k in range(len(payoffs))]
             scale = 1 + max(map(abs, means))
             return means, [
@@ -240,28 +243,27 @@ def check(case, with_engine):
     ends = np.concatenate([oracles.members(s, x[:1])[1] for s in sets])
     x = np.r_[x, _near_ends(ends)]
     x = x[scan.holds(x) & oracles.away_from(x, ends)]
-    halves = np.arange(-6, 7) / 2  # ties and jumps lie at these, and floats hold them exactly
-    x = np.r_[halves[scan.holds(halves)], x]
+    x = np.r_[HALVES[scan.holds(HALVES)], x]
     claims = np.array([oracles.members(s, x)[0] for s in sets])
     means, payoffs = scan.floats(x)
     with np.errstate(all="ignore"):
         truth = np.array([*(payoffs >= payoffs.max(0)), oracles.inside_bands(means, low, high)])
     rounded = [*map(_rounded_ends, sets)]
     disputed = rng.permutation(np.flatnonzero((claims != truth).any(0)))
-    for i in [*range(scan.holds(halves).sum()), *disputed[:12]]:
+    for i in [*range(scan.holds(HALVES).sum()), *disputed[:12]]:
         own, leads = scan.precise(x[i])
         fits = all(a < mean < b for a, mean, b in zip(low, own, high, strict=True))
         assert claims[-1, i] == fits or (notes and not fits), f"the set is wrong at {x[i]}"
         for k, lead in enumerate(leads):
-            if (abs(lead) > TIE or x[i] in halves) and x[i] not in rounded[k]:
+            if (abs(lead) > TIE or x[i] in HALVES) and x[i] not in rounded[k]:
                 wins = lead > -TIE
                 assert claims[k, i] == wins or (notes and not wins), f"arm {k} is wrong at {x[i]}"
     with np.errstate(all="ignore"):
         runner_up = np.sort(payoffs, axis=0)[-2]
         is_clear = (payoffs - runner_up > 1e-6 * (1 + abs(payoffs))) & (abs(means) < 1e6).all(0)
-    is_clear &= ~np.isin(x, halves)
+    is_clear &= ~np.isin(x, HALVES)
     assert claims[:-1][is_clear].all(), "an arm is missing where it is clearly best"
-    is_deep = oracles.inside_bands(means, low + 1e-6, high - 1e-6) & ~np.isin(x, halves)
+    is_deep = oracles.inside_bands(means, low + 1e-6, high - 1e-6) & ~np.isin(x, HALVES)
     assert claims[-1][is_deep].all(), "a θ that clearly fits is missing"
 
     candidates = np.isin(problem.names, found.candidates) & (not found.is_empty)
