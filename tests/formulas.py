@@ -1,7 +1,8 @@
 """Random one-parameter problems, and their check against a scan that uses no SymPy.
 
 A formula is text that both symbandit and Python can read. The scan runs in floats, and mpmath
-judges every point at which floats disagree with symbandit.
+judges the points at which they disagree with symbandit: all where it seems clearly to have dropped
+an arm or a θ, and a sample of the rest.
 """
 
 import ast
@@ -248,9 +249,14 @@ def check(case, with_engine):
     means, payoffs = scan.floats(x)
     with np.errstate(all="ignore"):
         truth = np.array([*(payoffs >= payoffs.max(0)), oracles.inside_bands(means, low, high)])
+        runner_up = np.sort(payoffs, axis=0)[-2]
+        is_clear = (payoffs - runner_up > 1e-6 * (1 + abs(payoffs))) & (abs(means) < 1e6).all(0)
+    is_clear &= ~np.isin(x, HALVES)
+    is_deep = oracles.inside_bands(means, low + 1e-6, high - 1e-6) & ~np.isin(x, HALVES)
+    missing = np.flatnonzero((np.vstack([is_clear, is_deep]) > claims).any(0))
     rounded = [*map(_rounded_ends, sets)]
     disputed = rng.permutation(np.flatnonzero((claims != truth).any(0)))
-    for i in [*range(scan.holds(HALVES).sum()), *disputed[:12]]:
+    for i in [*range(scan.holds(HALVES).sum()), *missing, *disputed[:12]]:
         own, leads = scan.precise(x[i])
         fits = all(a < mean < b for a, mean, b in zip(low, own, high, strict=True))
         assert claims[-1, i] == fits or (notes and not fits), f"the set is wrong at {x[i]}"
@@ -258,13 +264,7 @@ def check(case, with_engine):
             if (abs(lead) > TIE or x[i] in HALVES) and x[i] not in rounded[k]:
                 wins = lead > -TIE
                 assert claims[k, i] == wins or (notes and not wins), f"arm {k} is wrong at {x[i]}"
-    with np.errstate(all="ignore"):
-        runner_up = np.sort(payoffs, axis=0)[-2]
-        is_clear = (payoffs - runner_up > 1e-6 * (1 + abs(payoffs))) & (abs(means) < 1e6).all(0)
-    is_clear &= ~np.isin(x, HALVES)
-    assert claims[:-1][is_clear].all(), "an arm is missing where it is clearly best"
-    is_deep = oracles.inside_bands(means, low + 1e-6, high - 1e-6) & ~np.isin(x, HALVES)
-    assert claims[-1][is_deep].all(), "a θ that clearly fits is missing"
+    is_clear, is_deep = is_clear & claims[:-1], is_deep & claims[-1]
 
     candidates = np.isin(problem.names, found.candidates) & (not found.is_empty)
     witnessed = (claims[:-1] & claims[-1]).any(1)
