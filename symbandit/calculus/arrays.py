@@ -80,6 +80,7 @@ def values(backend: Backend) -> Arithmetic:
             "Piecewise": piecewise,
             "Abs": xp.abs,
             **{name: getattr(xp, name) for name in ("exp", "log", "sin", "cos", "asin", "atan")},
+            "asinh": xp.asinh,
             "floor": xp.floor,
             **{name: getattr(special, name) for name in ("erf", "erfinv", "expit")},
         },

@@ -70,7 +70,7 @@ class LoweredLine:
         self._moving_arms, self._flat_arms = (
             np.array([owners[arc] for arc in arcs], int) for arcs in (self._moving, flat)
         )
-        self._levels = np.array([float(arc.limits[0]) for arc in flat])
+        self._levels = np.array([[*map(float, arc.image())] for arc in flat]).reshape(-1, 2).T
         self._inverse = Inverse(self._moving) if self._moving else None
         iterates = self._inverse is not None and self._inverse.iterates
         self.cost = len(self._moving) * (200.0 if iterates else 1.0)
@@ -124,8 +124,8 @@ class LoweredLine:
 
     def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
         """The bounds, for open bands from `low` to `high`."""
-        is_level = (take(low, self._flat_arms) < self._levels) & (
-            self._levels < take(high, self._flat_arms)
+        is_level = (take(low, self._flat_arms) < self._levels[1]) & (
+            self._levels[0] < take(high, self._flat_arms)
         )
         starts = jnp.where(is_level, -jnp.inf, jnp.inf)
         stops = -starts

@@ -44,7 +44,8 @@ def about(owner: str, variable: str = "") -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{owner} {error}") from None
     except Undefined as error:
-        place = f" for {variable} {error.place}".replace("  ", " ") if error.place else ""
+        place = f" for {variable} {error.place}" if variable else f" {error.place}"
+        place = place if error.place else ""
         raise InputError(
             f"{owner} is undefined{place}: {error}. Narrow the range or change the formula."
         ) from None

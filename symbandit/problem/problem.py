@@ -292,7 +292,8 @@ class Problem:
         else:
             means, payoffs = self.means, self.payoffs
         at = dict(zip(self.symbols, point, strict=True))
-        return [Real.at(f, at) for f in means], [Real.at(f, at) for f in payoffs]
+        with about("A formula"):
+            return [Real.at(f, at) for f in means], [Real.at(f, at) for f in payoffs]
 
     def to_dict(self) -> dict[str, Any]:
         """The problem with the keys of a model file, fit for JSON."""
