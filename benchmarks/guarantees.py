@@ -78,7 +78,7 @@ def false_alarms():
             size = len(means), 40
             rewards = (
                 rng.binomial(1, means, size)
-                if problem.is_bernoulli
+                if problem.family == "bernoulli"
                 else rng.normal(means, problem.sigma[0], size)
             )
             by_arm = np.full(len(means), 40), rewards.mean(1), 40 * rewards.var(1)

@@ -19,7 +19,7 @@ def truths(problem):
     """Means at values of θ from the prior; the same moved at random; and with double noise."""
     means = np.asarray(sb.posterior(problem, sb.Tally(), draws=TRUTHS)["prior"]["mean"][0])
     errors = np.random.default_rng(0).normal(0, 0.25, means.shape)
-    if problem.is_bernoulli:
+    if problem.family == "bernoulli":
         return [
             *map(sb.Means, means),
             *map(sb.Means, (means + errors * np.sqrt(means * (1 - means))).clip(0, 1)),

@@ -18,7 +18,7 @@ from report import row, seconds, table
 import symbandit as sb
 from symbandit.engine import keys
 from symbandit.engine.backend import in_float64, jit
-from symbandit.run.workers import cores
+from symbandit.study.workers import cores
 
 HERE = Path(__file__).parent
 PEERS = "SMPyBandits==0.9.7", "mabwiser==2.7.4", "bayesianbandits==1.4.0", "scipy==1.14.1"

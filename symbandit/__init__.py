@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from symbandit.evidence.confidence import confidence_set
     from symbandit.evidence.likelihood import Likelihood
     from symbandit.exact.analysis import analyze
+    from symbandit.live.agent import Agent
+    from symbandit.live.users import next_arms
     from symbandit.policies.competitive import Competitive
     from symbandit.policies.guarded import Guarded
     from symbandit.policies.identify import Identify
@@ -32,12 +34,10 @@ if TYPE_CHECKING:
     from symbandit.problem.arms import each
     from symbandit.problem.model_file import load
     from symbandit.problem.problem import Problem
-    from symbandit.run.agent import Agent
-    from symbandit.run.replay import replay
-    from symbandit.run.simulate import simulate
-    from symbandit.run.summary import summary
-    from symbandit.run.truth import Means, Resample
-    from symbandit.run.users import next_arms
+    from symbandit.study.replay import replay
+    from symbandit.study.simulate import simulate
+    from symbandit.study.summary import summary
+    from symbandit.study.truth import Means, Resample
 
 _MODULES = {
     "numpyro_model": "bayes.model",
@@ -64,13 +64,13 @@ _MODULES = {
     "each": "problem.arms",
     "load": "problem.model_file",
     "Problem": "problem.problem",
-    "Agent": "run.agent",
-    "replay": "run.replay",
-    "simulate": "run.simulate",
-    "summary": "run.summary",
-    "Means": "run.truth",
-    "Resample": "run.truth",
-    "next_arms": "run.users",
+    "Agent": "live.agent",
+    "replay": "study.replay",
+    "simulate": "study.simulate",
+    "summary": "study.summary",
+    "Means": "study.truth",
+    "Resample": "study.truth",
+    "next_arms": "live.users",
 }
 __all__ = [
     "KLUCB",

@@ -8,7 +8,15 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """A mistake in what the user gave. The message names the cause and the remedy."""
+    """A mistake in what the user gave. The message names the cause and the remedy.
+
+    Example:
+        >>> try:
+        ...     sb.Problem({"low": "tehta"}, {"theta": (0, 1)})
+        ... except sb.InputError as error:
+        ...     print(error)
+        arm "low" uses "tehta", which is not a parameter. Did you mean "theta"?
+    """
 
 
 def suggest(word: object, known: Iterable[object]) -> str:

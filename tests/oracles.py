@@ -5,9 +5,9 @@ import numpy as np
 import sympy as sp
 
 import symbandit as sb
-from symbandit.engine import memo
+from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import engine_of
-from symbandit.evidence import survey
+from symbandit.evidence import partition
 from symbandit.evidence.profile import Profile
 
 theta = sp.Symbol("theta", real=True)
@@ -123,7 +123,7 @@ def outer_set_errors(seed, size, tallies):
     points = rng.uniform(-1, 1, (size, 100_000))
     values = np.array(function(*points))
     best, engine = best_mask(values), engine_of(problem)
-    search = jax.jit(lambda *edges: memo.possible(engine, memo.blank(engine), *edges)[0])
+    search = jax.jit(lambda tally: sb.Bands().possible(engine, sb.Bands().init(engine), tally)[0])
 
     def wins_somewhere(k, low, high):
         """Zoom in on the points that come nearest to fitting with arm k best."""
@@ -143,7 +143,10 @@ def outer_set_errors(seed, size, tallies):
         low, high = band_edges(tally, problem.names, 0.3)
         found = sb.confidence_set(problem, tally)
         claims = np.array(
-            [np.isin(problem.names, found.candidates) & (not found.is_empty), search(low, high)]
+            [
+                np.isin(problem.names, found.candidates) & (not found.is_empty),
+                search(problem.records(tally).arrays),
+            ]
         )
         truth = (best & inside_bands(values, low, high)).any(1)
         for k in np.flatnonzero(claims.any(0) & ~truth):
@@ -162,13 +165,14 @@ class Watcher:
         self.truth, self.delta = truth, delta
 
     def init(self, engine):
-        return survey.blank(engine), False
+        return partition.blank(engine), False
 
     def choose(self, engine, state, tally, allowed, rng):
-        (view,), surveys = survey.current(engine, state[0], tally)
+        whole = Deviance.of(engine.family, tally, engine.problem.noise.known)
+        (view,), partitions = partition.current(engine, state[0], tally, whole)
         deviance = view.deviance(engine.values(self.truth)[0][:, None])[0]
         is_lost = deviance > Profile(engine, [view], self.delta).threshold + 1e-9
-        return jax.random.randint(rng, (), 0, engine.n_arms), (surveys, state[1] | is_lost)
+        return jax.random.randint(rng, (), 0, engine.n_arms), (partitions, state[1] | is_lost)
 
     def recommend(self, engine, state, tally):
         return state[1].astype(int)

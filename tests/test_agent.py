@@ -24,7 +24,7 @@ def reward_of(problem, truth, seed):
         rngs = jax.vmap(jax.random.fold_in, (None, 0))(stream, np.arange(500))
         normal = np.array(jax.vmap(lambda rng: jax.random.normal(rng, (), "float32"))(rngs), float)
         uniform = np.array(jax.vmap(jax.random.uniform)(rngs))
-    if problem.is_bernoulli:
+    if problem.family == "bernoulli":
         return lambda arm, t: int(uniform[t] < means[arm])
     return lambda arm, t: means[arm] + problem.sigma[0] * normal[t]
 
@@ -144,7 +144,7 @@ def test_bad_state_files(three_arm, tmp_path):
         (text, "Pass it again as policy="),
         (text[: len(text) // 2], "truncated or damaged"),
         ("", "truncated or damaged"),
-        (json.dumps(json.loads(text) | {"format": 2}), "newer symbandit"),
+        (json.dumps(json.loads(text) | {"format": 3}), "newer symbandit"),
         ("[]", "not a saved agent"),
     ]:
         path.write_text(content)
@@ -241,3 +241,22 @@ def test_probabilities_serve_as_propensities(three_arm):
     log = pd.DataFrame(rows, columns=["arm", "reward", "propensity"])
     found = sb.replay(three_arm, log, "uniform").loc["uniform"]
     assert abs(found["value"] - (2 + 3.5 + 3) / 3) < 5 * found["se"]
+
+
+@pytest.mark.parametrize("policy", ["ts", EXP3()])
+def test_users_get_minimum_shares_and_their_pending_rows_count(three_arm, policy):
+    rows = pd.DataFrame({"user": np.arange(60), "arm": "arm1", "reward": np.nan})
+    arms = sb.next_arms(three_arm, rows, policy=policy, min_share={"arm3": 0.9})
+    assert (arms == "arm3").sum() >= stats.binom.ppf(1e-6, 60, 0.9)
+    assert policy != "ts" or "arm1" not in set(sb.next_arms(three_arm, rows, policy=policy))
+
+
+def test_status_gives_the_next_choice_and_its_reason(three_arm):
+    agent = sb.Agent(three_arm, min_share={"arm3": 0.5})
+    agent.observe(sb.Tally({"arm2": 900, "arm3": 900}, {"arm2": 3.9, "arm3": 3}))
+    found = set()
+    for _ in range(40):
+        status = agent.status()
+        assert status.next == agent.choose() and status.why in repr(status)
+        found.add((status.next, status.why.split()[-1]))
+    assert found == {("arm3", "share."), ("arm1", "pull."), ("arm2", "it.")}

@@ -189,8 +189,9 @@ TRUTHS = {
 }
 
 
-@pytest.mark.parametrize("name", built_ins())
+@pytest.mark.parametrize("name", sorted(built_ins().keys() - {"clicks", "revenue"}))
 def test_simulation_agrees_with_analysis(name):
+    """On the models that have the σ which the paper's bounds need."""
     problem = sb.load(name)
     point = sb.analyze(problem).at(TRUTHS[name])
     pulls = sb.simulate(problem, TRUTHS[name], "ucb-c", 60_000, 8, checkpoints=2)["pulls"][0]

@@ -39,7 +39,7 @@ def test_the_false_alarm_rate(model, truth, count):
     alarms = 0
     for _ in range(trials):
         rewards = (
-            rng.binomial(1, means) if problem.is_bernoulli else rng.normal(means, 2)
+            rng.binomial(1, means) if problem.family == "bernoulli" else rng.normal(means, 2)
         ).reshape(-1, count)
         by_arm = np.full(len(rewards), count), rewards.mean(1), count * rewards.var(1)
         alarms += (

@@ -1,9 +1,11 @@
+import doctest
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import symbandit as sb
@@ -66,3 +68,13 @@ def test_a_printed_built_in_is_a_model_file(cli, tmp_path):
     (tmp_path / "mine.toml").write_text(cli("models", "logistic"))
     assert sb.load(tmp_path / "mine.toml") == sb.load("logistic")
     assert "three-arm" in cli("models")
+
+
+@pytest.mark.docs
+@pytest.mark.parametrize("module", [sb, sb.plot], ids=["symbandit", "plot"])
+def test_every_public_name_has_an_example_that_runs(module):
+    runner, finder = doctest.DocTestRunner(), doctest.DocTestFinder()
+    for name in set(module.__all__) - {"plot"}:
+        tests = finder.find(getattr(module, name), name, globs={"sb": sb, "pd": pd})
+        assert tests[0].examples, name
+        assert not sum(runner.run(test).failed for test in tests), name

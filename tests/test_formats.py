@@ -1,9 +1,11 @@
 """Files that a release wrote. They must open in every later one, so never write them anew."""
 
+import json
 from pathlib import Path
 
 import pytest
 import xarray as xr
+from exp3 import EXP3
 
 import symbandit as sb
 
@@ -29,4 +31,41 @@ def test_results_of_format_1():
 
 def test_a_model_of_format_1():
     problem = sb.load(FILES / "model-1.toml")
-    assert problem.names == ("6", "12", "24", "48", "96") and problem.is_bernoulli
+    assert problem.names == ("6", "12", "24", "48", "96") and problem.family == "bernoulli"
+
+
+@pytest.mark.parametrize(
+    ("name", "policy"),
+    [("totals", "ucb-c"), ("partition", "identify"), ("own", sb.Guarded(sb.Competitive(EXP3())))],
+)
+def test_format_1_is_migrated_whole(name, policy, tmp_path):
+    path, own = FILES / f"agent-1-{name}.json", EXP3() if name == "own" else None
+    old, agent = json.loads(path.read_text()), sb.Agent.load(path, policy=own)
+    agent.save(tmp_path / "a.json")
+    new = json.loads((tmp_path / "a.json").read_text())
+    assert new["format"] == 2 and new["random"] == old["random"]
+    assert (
+        new["problem"] == old["problem"]
+        and agent.policy.name == sb.Agent(agent.problem, policy).policy.name
+    )
+    for arm, row in old["arms"].items():
+        assert all(
+            new["arms"][arm][key] == row[key] for key in ("count", "sum", "pending", "min_share")
+        )
+        assert agent.tally.squares.get(arm) == row["squares"] or not row["count"]
+    if own:
+        inner = [file["state"]["fields"]["inner"]["fields"]["inner"] for file in (old, new)]
+        assert inner[0] == inner[1] and "losses" in str(inner[0])
+    assert agent.choose(20) == sb.Agent.load(tmp_path / "a.json", policy=own).choose(20)
+
+
+def test_format_2_holds_no_cache_and_opens(tmp_path):
+    agent = sb.Agent.load(FILES / "agent-2.json")
+    assert (agent.tally.counts["0.1"], agent.tally.dof, agent.tally.pending) == (
+        900,
+        {"0.1": 1},
+        {"0.2": 1},
+    )
+    agent.choose(3)
+    agent.save(tmp_path / "a.json")
+    assert len(json.dumps(json.loads((tmp_path / "a.json").read_text())["state"])) < 1500

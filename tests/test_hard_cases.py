@@ -120,7 +120,7 @@ def test_a_parabola_against_an_irrational_constant():
 
 def test_a_number_to_a_varying_power_on_the_whole_line():
     problem = sb.Problem(["0.05**exp(b)", 0.5], {"b": "(-inf, inf)"}, family="bernoulli")
-    found = sb.confidence_set(problem, sb.Tally({"arm1": 48}, {"arm1": 2 / 3}))
+    found = sb.confidence_set(problem, sb.Tally({"arm1": 48}, {"arm1": 2 / 3}), sb.Bands(sigma=0.5))
     lowest = 2 / 3 - np.sqrt(1.5 * np.log(48) / 48)
     assert ends(found.set) == pytest.approx([-np.inf, np.log(np.log(lowest) / np.log(0.05))])
     assert found.exact and found.candidates == problem.names

@@ -17,6 +17,7 @@ import symbandit as sb
 from symbandit.data import files
 from symbandit.data.records import records
 from symbandit.data.tables import read_means
+from symbandit.families.gaussian import Gaussian
 
 MIXED = "arm,resp,count,sum\nA,0.5,3,7\n"
 
@@ -35,7 +36,7 @@ def read(tmp_path):
 
 
 def rows(data, arms="AB"):
-    found = records(data, list(arms), False)
+    found = records(data, list(arms), Gaussian())
     sums = [None if np.isnan(x) else x for x in found.sums]
     return [(arms[k], n, x) for k, n, x in zip(found.arms, found.counts, sums, strict=True)]
 

@@ -12,8 +12,9 @@ from scipy import stats
 
 import symbandit as sb
 from symbandit.bayes import samplers
+from symbandit.bayes.model import Observed
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.engine import engine_of
-from symbandit.engine.tally import TallyArrays
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)
@@ -134,7 +135,9 @@ def test_simulation_based_calibration(arms, trials, x64):
         tally = TallyArrays(
             counts, rng.normal(counts * means(*truth), 0.5 * counts**0.5), np.zeros(2)
         )
-        draws = samplers.by_parts(engine_of(problem), 1.0, (1, 99), False, tally, seed)[0]
+        draws = samplers.by_parts(
+            engine_of(problem), 1.0, (1, 99), False, Observed(tally, problem.noise.known), seed
+        )[0]
         ranks.append(((np.asarray(draws) < truth).sum(0) + rng.random()) / 100)
     assert all(follows(column, stats.uniform()) for column in np.transpose(ranks))
 
@@ -167,7 +170,7 @@ def test_sigma_can_have_a_prior():
     draws = sb.posterior(problem, pd.DataFrame({"arm": "a", "reward": rewards}))["posterior"]
     assert follows(draws["theta"][:, ::4], stats.t(39, rewards.mean(), stats.sem(rewards)))
     assert follows(40 * rewards.var() / draws["sigma"][:, ::4] ** 2, stats.chi2(39))
-    with pytest.raises(sb.InputError, match="known sigma"):
+    with pytest.raises(sb.InputError, match="stated sigma"):
         sb.simulate(problem, 1)
 
 

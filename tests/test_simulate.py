@@ -5,12 +5,10 @@ import numpy as np
 import pytest
 import xarray as xr
 from exp3 import EXP3
-from scipy import optimize, special, stats
+from scipy import special, stats
 
 import symbandit as sb
 from symbandit.engine import keys
-from symbandit.engine.family import Bernoulli
-from symbandit.engine.tally import TallyArrays
 
 # Median regret and quartiles after 5,000 rounds at θ* = 0.5, 1.5 and 2.6, from 1,000 runs of a
 # separate plain-loop program on the reconstructed three-arm model (α = 3, β = 1).
@@ -128,27 +126,26 @@ def test_bernoulli_policies_find_the_best_price():
     assert (result["pulls"][:, :, -1].mean("run").idxmax("arm") == "8").all()
 
 
-def test_the_bernoulli_kl_bound_matches_scipy(x64):
-    p, budget = (
-        x.ravel() for x in np.meshgrid([0, 1e-4, 0.02, 0.5, 0.97], [1e-6, 1e-3, 0.05, 0.3])
+@pytest.mark.parametrize("policy", ["ucb-c", "ts-c", "ts-theta", "guarded", sb.Competitive(EXP3())])
+def test_the_simulator_and_the_agent_plan_a_batch_alike(three_arm, policy):
+    options = {"among": ["arm1", "arm3"], "min_share": {"arm1": 0.25, "arm2": 0.1}}
+    result = sb.simulate(
+        three_arm, 0.5, policy, 300, 1, 5, batch=300, checkpoints=[1, 77], **options
     )
-
-    def excess(q, p, budget):
-        return special.rel_entr(p, q) + special.rel_entr(1 - p, 1 - q) - budget
-
-    expected = [
-        optimize.brentq(excess, a, 1 - 1e-15, (a, b), 1e-15) for a, b in zip(p, budget, strict=True)
-    ]
-    np.testing.assert_allclose(Bernoulli().interval(p, budget)[1], expected, rtol=1e-6)
+    plan = sb.Agent(three_arm, policy, 5, min_share=options["min_share"]).choose(
+        300, options["among"]
+    )
+    expected = [[plan[:t].count(name) for name in three_arm.names] for t in (1, 77, 300)]
+    assert result["pulls"][0, 0].values.tolist() == expected
+    assert result["gap"][0].values.tolist() == [1, -0.5, 0] and result["recommended"] != "arm2"
 
 
-def test_beta_draws_and_keys_have_the_right_laws(x64):
-    tally = TallyArrays(np.array([0.0, 5, 4000]), np.array([0.0, 1, 80]), np.zeros(3))
-    rngs = jax.vmap(lambda run: keys.stream(0, run, keys.Purpose.CHOOSE))(np.arange(20_000))
-    draws = jax.vmap(lambda rng: Bernoulli().draw(tally, 1, rng))(rngs)
-    for column, shape in zip(draws.T, [(1, 1), (2, 5), (81, 3921)], strict=True):
-        assert stats.kstest(column, stats.beta(*shape).cdf).pvalue > 1e-6
-    assert abs(np.corrcoef(draws[1:, 0], draws[:-1, 0])[0, 1]) < 5 / np.sqrt(20_000)
+def test_checkpoints_inside_a_batch_change_nothing(three_arm):
+    few, many = (
+        sb.simulate(three_arm, 1.5, ["ts-theta", "ucb"], 950, 4, batch=100, checkpoints=marks)
+        for marks in (1, 37)
+    )
+    np.testing.assert_array_equal(few["pulls"][:, :, -1], many["pulls"][:, :, -1])
 
 
 def test_the_command(cli, tmp_path):

@@ -5,8 +5,8 @@ import pytest
 from scipy import special, stats
 
 import symbandit as sb
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.engine import engine_of
-from symbandit.engine.tally import TallyArrays
 
 
 @pytest.mark.parametrize("model", ["periodic", "jumps", "logistic", "classic"])
@@ -26,7 +26,7 @@ def test_likelihood_sets_agree_with_a_scan(model, x64):
     compiled = jax.jit(lambda tally: sets.possible(engine, sets.init(engine), tally)[0])
     for _ in range(8):
         counts, truth = rng.integers(1, 60, len(means)), means[:, rng.integers(means.shape[1])]
-        if problem.is_bernoulli:
+        if problem.family == "bernoulli":
             sums = rng.binomial(counts, truth)
             fit = sums @ np.log(means) + (counts - sums) @ np.log1p(-means)
         else:
@@ -117,12 +117,14 @@ def test_the_three_answers(three_arm, counts, means, margin, answer, arm):
     assert verdict.unchecked == (("arm1", "arm3") if answer == "stop-if-model-holds" else ())
 
 
-def test_the_simulator_and_the_agent_withhold_a_stop_alike(three_arm):
-    """Twice the stated σ: a rule that trusts σ would stop, and often wrongly."""
-    truth = sb.Means([2, 3.5, 3], sigma=4)
-    result = sb.simulate(three_arm, truth, "uniform", 3000, 20, batch=100, delta=0.05)
-    assert result["stop_round"].isnull().all()
-    agent = sb.Agent(three_arm, "uniform")
-    by_arm = [1000] * 3, [2, 3.5, 3], [16_000] * 3
-    agent.observe(sb.Tally(*map(three_arm.by_name, by_arm)))
-    assert agent.verdict().answer == "go-on"
+def test_the_simulator_and_the_agent_stop_by_the_scatter_that_they_see(three_arm):
+    """The true σ is four times the stated one, so a stop takes about 16 times the samples."""
+    truths = [sb.Means([2, 3.5, 3], sigma=sigma) for sigma in (2, 8)]
+    result = sb.simulate(three_arm, truths, "uniform", 100_000, 20, batch=100, delta=0.05)
+    right, noisy = result["stop_round"].sel(verdict="stop")[0].fillna(np.inf).median("run")
+    assert 8 < noisy / right < 40 and not result["stop_wrong"].sel(verdict="stop").any()
+    for count, answer in ((1000, "go-on"), (30_000, "stop")):
+        agent = sb.Agent(three_arm, "uniform")
+        by_arm = [count] * 3, [2, 3.5, 3], [64 * count] * 3
+        agent.observe(sb.Tally(*map(three_arm.by_name, by_arm)))
+        assert agent.verdict().answer == answer

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import symbandit as sb
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
 from symbandit.engine.engine import engine_of
-from symbandit.engine.tally import TallyArrays
 
 
 def test_drawing_theta_beats_ts_c(three_arm):

@@ -8,8 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 import xarray as xr
-from scipy import special, stats
 
+from symbandit.bayes.model import Observed, log_density, sampled_names
+from symbandit.calculus.arrays import NUMPY
 from symbandit.data.records import Records
 from symbandit.engine.engine import Engine
 from symbandit.problem.domain import Values
@@ -21,6 +22,7 @@ _values = jax.jit(Engine.values, static_argnums=0)
 def inference_data(
     engine: Engine,
     records: Records,
+    observed: Observed,
     points: np.ndarray,
     from_prior: np.ndarray,
     diverging: np.ndarray | None,
@@ -37,28 +39,26 @@ def inference_data(
             np.moveaxis(x, 0, -1)
             for x in jax.device_get(_values(engine, columns[: len(problem.symbols)]))
         )
-        variables = dict(zip([*problem.params, "sigma"], columns, strict=False))
+        variables = dict(zip(sampled_names(problem), columns, strict=True))
         groups[name] = _group({key: (("chain", "draw"), x) for key, x in variables.items()})
         groups[name]["mean"] = xr.DataArray(
             means, {"arm": list(problem.names)}, ("chain", "draw", "arm")
         )
         if not len(arms):
             continue
-        expected = means[..., arms]
-        if problem.is_bernoulli:
-            expected = expected.clip(1e-300, 1 - 2**-53)
-            predicted = rng.binomial(counts.astype(int), expected)
-            ways = -np.log1p(counts) - special.betaln(sums + 1, counts - sums + 1)
-            fit = ways + special.xlogy(sums, expected) + special.xlog1py(counts - sums, -expected)
-        else:
-            sigma = problem.sigma[arms] if problem.sigma_prior is None else columns[-1][..., None]
-            predicted = rng.normal(counts * expected, sigma * np.sqrt(counts))
-            fit = stats.norm.logpdf(sums, counts * expected, sigma * np.sqrt(counts))
+        expected, family = means[..., arms], engine.family
+        dispersion = (
+            columns[-1][..., None] ** 2
+            if problem.noise.samples_sigma
+            else observed.dispersion[arms]
+        )
+        predicted = family.total(NUMPY, rng, counts, expected, dispersion)
+        fit = log_density(NUMPY, family, counts, sums, expected, dispersion)
         by_row = ("chain", "draw", "row")
         groups[f"{name}_predictive"] = _group({"reward": (by_row, predicted)})
         groups["log_likelihood"] = _group({"reward": (by_row, fit)})
         groups["observed_data"] = _group(
-            {"reward": ("row", sums.astype(int) if problem.is_bernoulli else sums)}
+            {"reward": ("row", sums.astype(int) if family.is_discrete else sums)}
         )
 
     is_best = payoffs >= payoffs.max(axis=-1, keepdims=True)
@@ -67,6 +67,8 @@ def inference_data(
         {"row_arm": ("row", np.array(problem.names)[arms]), "row_count": ("row", counts)}
     )
     constants["p_best"] = xr.DataArray(chances, {"arm": list(problem.names)})
+    if problem.noise.known is None and not problem.noise.samples_sigma and len(arms):
+        constants["dispersion"] = observed.dispersion[0]
     if isinstance(first := problem.domains[0], Values) and first.labels:
         shares = np.bincount(points[..., 0].astype(int).ravel(), minlength=len(first.labels))
         constants["p_label"] = xr.DataArray(shares / shares.sum(), {"label": first.labels})
@@ -84,16 +86,15 @@ def inference_data(
 
 def _rows(records: Records, draws: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The arm, count and sum of each finished row; or of each arm, if the rows are too many."""
-    arms, counts, sums = records.arms, records.counts, records.sums
-    if len(arms) * draws > MAX_POINTWISE:
+    if len(records.arms) * draws > MAX_POINTWISE:
         warnings.warn(
             f"Rows times draws pass {MAX_POINTWISE:,}, so the pointwise log likelihood and the "
             "predictions are by arm, not by row. Lower draws to keep the rows.",
             stacklevel=5,
         )
-        arms, (counts, sums) = np.arange(len(records.names)), records.totals()[:2, 0]
-    has_data = (counts > 0) & ~np.isnan(sums)
-    return arms[has_data], counts[has_data], sums[has_data]
+        records = Records.of(records.names, records.arrays)
+    rows = records.finished()
+    return rows.arms, rows.counts, rows.sums
 
 
 def _group(variables: Mapping[str, Any]) -> xr.Dataset:

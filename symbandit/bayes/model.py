@@ -2,123 +2,173 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
+from symbandit.bayes.dispersion import UNKNOWN, estimate
 from symbandit.bayes.prior import prior_of
-from symbandit.engine.backend import Array
+from symbandit.calculus.arrays import NUMPY, Backend
+from symbandit.data.arrays import TallyArrays
+from symbandit.data.records import Data, Records
+from symbandit.engine.backend import JAX, Array
+from symbandit.engine.deviance import Deviance
+from symbandit.engine.draws import Draws
 from symbandit.engine.engine import Engine, engine_of
-from symbandit.engine.tally import TallyArrays
 from symbandit.errors import InputError, number
+from symbandit.families.family import Family
 from symbandit.problem.domain import Values
 from symbandit.problem.problem import Problem
 
-
-def log_likelihood(means: Array, tally: TallyArrays, sigma: Array | None, beta: float) -> Array:
-    """Of a tally at columns of means: μ̂_k ~ Normal(μ_k, β σ_k² / n_k), or binomial if σ is None."""
-    counts, sums, observed = (x[:, None] for x in (tally.counts, tally.sums, tally.means))
-    if sigma is None:
-        limits = jnp.finfo(means.dtype)
-        chances = jnp.clip(means, limits.tiny, 1 - limits.epsneg)
-        terms = dist.Binomial(counts, chances, validate_args=False).log_prob(sums) / beta
-    else:
-        scale = sigma * jnp.sqrt(beta / jnp.maximum(counts, 1))
-        terms = dist.Normal(means, scale, validate_args=False).log_prob(observed)
-    return jnp.where(counts > 0, terms, 0).sum(0)
+_Z_95 = 1.96
 
 
-def part_log_likelihood(
-    engine: Engine, g: int, means: Array, tally: TallyArrays, beta: float
-) -> Array:
-    """The same for the arms of one part, with a known σ."""
-    arms = engine.arms[g]
-    sigma = None if engine.problem.is_bernoulli else engine.sigma[arms, None]
-    return log_likelihood(means, tally.of(arms), sigma, beta)
+class Observed(NamedTuple):
+    """The data as the samplers take them.
+
+    `dispersion` is φ by arm. Where σ is sampled it is instead the square of the unit in which
+    σ's prior is stated: 1 for the user's own prior, and else the data's own estimate.
+    """
+
+    tally: TallyArrays
+    dispersion: Array
+
+    @classmethod
+    def of(cls, problem: Problem, records: Records) -> "Observed":
+        """Refuses totals that cannot show a dispersion which nothing else gives."""
+        noise, tally = problem.noise, records.arrays
+        if noise.is_open and not tally.freedom.any() and (tally.counts > 1).any():
+            raise InputError(
+                "One total for each arm does not show how the rewards scatter. Give single "
+                "rewards, several totals for an arm, or an sd column"
+                + ("; or state sigma." if noise.family.takes_sigma else ".")
+            )
+        found = estimate(noise, tally, NUMPY)
+        if not noise.samples_sigma:
+            value = found.upper(_Z_95**2 / 2, NUMPY)
+        else:
+            value = (
+                found.value if noise.sigma_prior is None and found.value < UNKNOWN else np.ones(())
+            )
+        return cls(tally, value * np.ones(len(problem.names)))
+
+    def sigma(self, point: Array) -> Array:
+        """σ at points of the prior, whose last row it is."""
+        return point[-1] * self.dispersion[0] ** 0.5
 
 
-def joint_log_likelihood(engine: Engine, point: Array, tally: TallyArrays, beta: float) -> Array:
-    """The same at one value of all parameters, followed by σ if that has a prior."""
-    problem = engine.problem
+def log_likelihood(engine: Engine, point: Array, data: Observed) -> Array:
+    """Of the tally at one value of all parameters, followed by σ if that is sampled."""
+    problem, tally = engine.problem, data.tally
     means = engine.values(point[: len(problem.symbols)])[0][:, None]
-    if problem.sigma_prior is None:
-        return log_likelihood(
-            means, tally, None if problem.is_bernoulli else engine.sigma[:, None], beta
-        )[0]
-    sigma, spare = point[-1], jnp.maximum(tally.counts - 1, 0).sum()
-    scatter = -spare * jnp.log(sigma) - tally.squares.sum() / (2 * sigma**2)
-    return (log_likelihood(means, tally, sigma, 1)[0] + scatter) / beta
+    if not problem.noise.samples_sigma:
+        return -Deviance.of(engine.family, tally, data.dispersion)(means)[0] / 2
+    sigma = data.sigma(point)
+    fit = -Deviance.of(engine.family, tally, sigma**2)(means)[0] / 2
+    return fit + _scatter(tally.squares, tally.freedom + (tally.counts > 0), sigma)
 
 
-def arrays_of(problem: Problem, data: Any) -> TallyArrays:
-    """The data as the model takes them."""
-    if isinstance(data, TallyArrays):
-        return data
-    tally = TallyArrays(*problem.records(data).totals()[:3, 0])
-    if problem.sigma_prior is not None and np.isnan(tally.squares).any():
-        raise InputError(
-            "Totals alone say too little about sigma. Give single rewards, or a known sigma."
-        )
-    return tally
+def _scatter(squares: Array, dof: Array, sigma: Array) -> Array:
+    return -dof.sum() * jnp.log(sigma) - squares.sum() / (2 * sigma**2)
 
 
-def check_names(problem: Problem) -> None:
-    """Refuse a parameter whose name the draws need for something else."""
-    taken = {"chain", "draw", "arm", "row", *["sigma"] * (problem.sigma_prior is not None)}
-    pairs = zip(problem.symbols, problem.domains, strict=True)
-    taken |= {f"{symbol}_index" for symbol, domain in pairs if isinstance(domain, Values)}
-    for name in taken & {symbol.name for symbol in problem.symbols}:
+def log_density(
+    backend: Backend, family: Family, counts: Array, sums: Array, means: Array, dispersion: Array
+) -> Array:
+    """Of rows of totals: the deviance's term, and a term that is free of the means."""
+    # NumPy works out a term that is fixed once, and in 64 bits.
+    is_fixed = isinstance(sums, np.ndarray) and isinstance(dispersion, np.ndarray)
+    saturated = family.log_saturated(NUMPY if is_fixed else backend, counts, sums, dispersion)
+    return saturated - counts * family.divergence(backend, sums / counts, means) / dispersion
+
+
+class Totals(dist.Distribution):
+    """The sums of so many rewards of a family."""
+
+    support = dist.constraints.real
+    pytree_data_fields = ("counts", "means", "dispersion")
+    pytree_aux_fields = ("family",)
+
+    def __init__(self, family: Family, counts: Array, means: Array, dispersion: Array) -> None:
+        super().__init__(batch_shape=np.shape(counts), validate_args=False)
+        self.family, self.counts, self.means, self.dispersion = family, counts, means, dispersion
+
+    def log_prob(self, value: Array) -> Array:
+        return log_density(JAX, self.family, self.counts, value, self.means, self.dispersion)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        means = jnp.broadcast_to(self.means, self.shape(sample_shape))
+        return self.family.total(JAX, Draws(key), self.counts, means, self.dispersion)
+
+
+def sampled_names(problem: Problem) -> list[str]:
+    """The parameters, then σ if it is sampled. Refuses a name that the draws need themselves."""
+    names, sigma = [s.name for s in problem.symbols], ["sigma"] * problem.noise.samples_sigma
+    pairs = zip(names, problem.domains, strict=True)
+    sites = [f"{name}_index" for name, domain in pairs if isinstance(domain, Values)]
+    for name in {"chain", "draw", "arm", "row", *sigma, *sites} & set(names):
         raise InputError(f'The draws use the name "{name}" themselves. Rename that parameter.')
+    return names + sigma
 
 
-def numpyro_model(problem: Problem, data: Any = None, *, beta: float = 1) -> Callable[..., None]:
+def numpyro_model(problem: Problem, data: Data = None, *, beta: float = 1) -> Callable[..., None]:
     """An ordinary NumPyro model of the problem, for your own MCMC or SVI.
 
     The model takes the data (a Tally, a data frame or a log's path) as its one argument; they
     default to the `data` given here. It has a site for each parameter, `mean` by arm, and the
     observed site `reward` by row. Under `Predictive` the rewards are drawn anew: one for each
     row of the data, or for each arm if there are none.
+
+    Args:
+        problem: The problem, with its prior.
+        data: A Tally, a data frame, or the path of a log file.
+        beta: Above 1 it widens the likelihood.
+
+    Returns:
+        The model, a function.
+
+    Example:
+        >>> problem = sb.load("three-arm")
+        >>> from numpyro import handlers
+        >>> list(handlers.trace(handlers.seed(sb.numpyro_model(problem), 0)).get_trace())
+        ['theta', 'mean']
     """
-    shared, beta = engine_of(problem), number("beta", beta)
-    check_names(problem)
-    stated = prior_of(problem, None, problem.sigma_prior is not None)
+    shared, beta, noise = engine_of(problem), number("beta", beta), problem.noise
+    site = "reward_" if "reward" in sampled_names(problem) else "reward"
+    stated = prior_of(problem)
     # JAX remembers the width that it gave a NumPy array, so a 32-bit caller gets arrays of its own.
     by_mode = {True: (shared, stated), False: (Engine(problem), copy.deepcopy(stated))}
-    site = "reward_" if any(symbol.name == "reward" for symbol in problem.symbols) else "reward"
 
-    def model(data: Any = data) -> None:
+    def model(data: Data | Observed = data) -> None:
         engine, prior = by_mode[jnp.result_type(float) == jnp.float64]
+        rows = None if isinstance(data, Observed) else problem.records(data)
+        observed = data if isinstance(data, Observed) else Observed.of(problem, rows)
         point = prior.site()
         means = numpyro.deterministic("mean", engine.values(point[: len(problem.symbols)])[0])
-        if isinstance(data, TallyArrays):
-            numpyro.factor(site, joint_log_likelihood(engine, point, data, beta))
-            return
-        is_predicting, rows = numpyro.get_mask() is False, problem.records(data)
-        arms, counts, sums, squares = (
-            x[(rows.counts > 0) & ~np.isnan(rows.sums)]
-            for x in (rows.arms, rows.counts, rows.sums, rows.squares)
-        )
+        if noise.samples_sigma and noise.sigma_prior is None:
+            numpyro.deterministic("sigma", observed.sigma(point))
+        with numpyro.handlers.scale(scale=1 / beta):
+            if rows is None:
+                numpyro.factor(site, log_likelihood(engine, point, observed))
+            else:
+                observe(rows.finished(), observed, point, means)
+
+    def observe(rows: Records, observed: Observed, point: Array, means: Array) -> None:
+        arms, counts, is_predicting = rows.arms, rows.counts, numpyro.get_mask() is False
         if is_predicting and not len(arms):
-            arms, counts = np.arange(engine.n_arms), np.ones(engine.n_arms)
+            arms, counts = np.arange(len(means)), np.ones(len(means))
         if not len(arms):
             return
-        sigma = engine.sigma[arms] if problem.sigma_prior is None else point[-1]
-        if problem.is_bernoulli:
-            limits = jnp.finfo(means.dtype)
-            law = dist.Binomial(
-                counts.astype(int), jnp.clip(means, limits.tiny, 1 - limits.epsneg)[arms]
-            )
-        else:
-            law = dist.Normal(counts * means[arms], sigma * np.sqrt(counts))
-        with numpyro.handlers.scale(scale=1 / beta):
-            with numpyro.plate("row", len(arms)):
-                numpyro.sample(site, law, obs=None if is_predicting else sums)
-            if problem.sigma_prior is not None and (counts > 1).any() and not is_predicting:
-                arrays_of(problem, data)
-                spread = (counts - 1).sum() * jnp.log(sigma) + squares.sum() / (2 * sigma**2)
-                numpyro.factor("scatter of totals", -spread)
+        dispersion = (
+            observed.sigma(point) ** 2 if noise.samples_sigma else observed.dispersion[arms]
+        )
+        with numpyro.plate("row", len(arms)):
+            law = Totals(noise.family, counts, means[arms], dispersion)
+            numpyro.sample(site, law, obs=None if is_predicting else rows.sums)
+        if noise.samples_sigma and rows.dof.any() and not is_predicting:
+            numpyro.factor("scatter", _scatter(rows.squares, rows.dof, observed.sigma(point)))
 
     return model

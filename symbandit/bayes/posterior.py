@@ -8,7 +8,7 @@ from numpyro import diagnostics
 
 from symbandit.bayes import samplers
 from symbandit.bayes.inference_data import inference_data
-from symbandit.bayes.model import arrays_of, check_names
+from symbandit.bayes.model import Observed, sampled_names
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import MAX_SEED
@@ -50,6 +50,12 @@ def posterior(
         The groups `posterior` and `prior` (the parameters, and `mean` by arm), the predictive
         groups, `log_likelihood` and `observed_data` (`reward` by row), and `constant_data`,
         whose `p_best` is each arm's probability of being best.
+
+    Example:
+        >>> problem = sb.load("three-arm")
+        >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
+        >>> round(float(sb.posterior(problem, data)["posterior"]["theta"].mean()), 1)
+        0.5
     """
     engine = engine_of(problem)
     if sigma is not None:
@@ -57,21 +63,23 @@ def posterior(
     problem, seed = engine.problem, whole_number("seed", seed, 0, MAX_SEED)
     shape = whole_number("chains", chains, 1, 64), whole_number("draws", draws, 4, 10**6)
     method, beta = _method(problem, str(method).lower()), number("beta", beta)
-    check_names(problem)
-    tally, diverging = arrays_of(problem, data), None
+    sampled_names(problem)
+    records, diverging = problem.records(data), None
+    observed = Observed.of(problem, records)
     if method == "nuts":
-        points, diverging = samplers.by_nuts(engine, beta, shape, tally, seed)
+        points, diverging = samplers.by_nuts(engine, beta, shape, observed, seed)
     else:
-        points = np.asarray(samplers.by_parts(engine, beta, shape, method == "smc", tally, seed))
-    is_integrated = problem.sigma_prior is None and not any(
+        points = np.array(samplers.by_parts(engine, beta, shape, method == "smc", observed, seed))
+    is_integrated = not problem.noise.samples_sigma and not any(
         isinstance(p, Boxes) for p in problem.parts
     )
     method = method if method != "auto" else "integration" if is_integrated else "smc"
     report = {"method": method} | ({} if method == "integration" else _checked(points, diverging))
-    from_prior = np.asarray(samplers.from_prior(engine, shape[1], seed))[None]
-    return inference_data(
-        engine, problem.records(data), points, from_prior, diverging, report, seed
-    )
+    from_prior = np.array(samplers.from_prior(engine, shape[1], seed))[None]
+    if problem.noise.samples_sigma:
+        for own in (from_prior,) if method == "nuts" else (from_prior, points):
+            own[..., -1] = observed.sigma(np.moveaxis(own, -1, 0))
+    return inference_data(engine, records, observed, points, from_prior, diverging, report, seed)
 
 
 def _method(problem: Problem, method: str) -> str:
@@ -83,7 +91,7 @@ def _method(problem: Problem, method: str) -> str:
             'NUTS cannot move a parameter with a finite set of values. Use method="auto".'
         )
     most = max(len(part.params) for part in problem.parts)
-    most = most if problem.sigma_prior is None else len(problem.symbols)
+    most = len(problem.symbols) if problem.noise.samples_sigma else most
     return "nuts" if method == "auto" and most > MANY_PARAMETERS and is_continuous else method
 
 

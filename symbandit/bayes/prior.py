@@ -12,18 +12,20 @@ import numpyro.distributions as dist
 import sympy as sp
 from scipy.special import softmax
 
-from symbandit.bayes.cut import Cut, CutJoint, built, log_density
+from symbandit.bayes.truncated import Truncated, TruncatedJoint, built, log_density
 from symbandit.engine.backend import Array, constant, in_float64
 from symbandit.errors import InputError, listing
 from symbandit.problem.domain import Ranges, Values, domain
 from symbandit.problem.formula import about
+from symbandit.problem.noise import Noise
+from symbandit.problem.prior import Named
 from symbandit.problem.problem import Problem
 
 
 class Continuous:
     """A factor on ranges. Its coordinates, which a sampler moves, are the parameters themselves."""
 
-    def __init__(self, names: Sequence[str], law: Cut | CutJoint) -> None:
+    def __init__(self, names: Sequence[str], law: Truncated | TruncatedJoint) -> None:
         self.names, self.law = names, law
 
     def _event(self, z: Array) -> Array:
@@ -125,7 +127,7 @@ class Prior:
     def knots(self, count: int) -> np.ndarray:
         """Quantiles of the first parameter, to start a cover from."""
         law = getattr(self.factors[0][0], "law", None)
-        if not isinstance(law, Cut):
+        if not isinstance(law, Truncated):
             return np.zeros(0)
         tails = [] if law.base is None else [1e-8, 1e-4, 1 - 1e-4, 1 - 1e-8]
         return law.quantiles(np.r_[np.arange(1, count) / count, tails])
@@ -140,19 +142,25 @@ def is_available(problem: Problem) -> bool:
 
 
 @lru_cache(maxsize=256)
-def prior_of(problem: Problem, params: tuple[int, ...] | None = None, sigma: bool = False) -> Prior:
-    """The prior of some parameters, by default all; with σ as one more, if asked for."""
-    params = tuple(range(len(problem.symbols))) if params is None else params
-    keys = dict.fromkeys(next((key for key in problem.priors if i in key), (i,)) for i in params)
-    factors = [(_factor(problem, key), [params.index(i) for i in key]) for key in keys]
-    if sigma:
-        with about("the prior of sigma"), jax.core.eval_context(), jax.enable_x64(True):
-            positive = domain(sp.Interval.open(0, sp.oo))
-            assert isinstance(positive, Ranges)
-            factors.append(
-                (Continuous(["sigma"], Cut(built(problem.sigma_prior), positive)), [len(params)])
-            )
+def prior_of(problem: Problem, params: tuple[int, ...] | None = None) -> Prior:
+    """The prior of some parameters; by default of all, and then of σ too if that is sampled."""
+    rows = tuple(range(len(problem.symbols))) if params is None else params
+    keys = dict.fromkeys(next((key for key in problem.priors if i in key), (i,)) for i in rows)
+    factors = [(_factor(problem, key), [rows.index(i) for i in key]) for key in keys]
+    if params is None and (noise := problem.noise).samples_sigma:
+        name = "sigma over its estimate" if noise.sigma_prior is None else "sigma"
+        factors.append((Continuous([name], sigma_law(noise)), [len(rows)]))
     return Prior(factors)
+
+
+@lru_cache(maxsize=64)
+def sigma_law(noise: Noise) -> Truncated:
+    """The prior of σ; or, if none is stated, a wide one of σ over the data's own estimate."""
+    with about("the prior of sigma"), jax.core.eval_context(), jax.enable_x64(True):
+        positive = domain(sp.Interval.open(0, sp.oo))
+        assert isinstance(positive, Ranges)
+        stated = Named("LogNormal", (0.0, 2.0)) if noise.sigma_prior is None else noise.sigma_prior
+        return Truncated(built(stated), positive)
 
 
 @lru_cache(maxsize=256)
@@ -166,14 +174,14 @@ def _factor(problem: Problem, key: tuple[int, ...]) -> Factor:
         if len(key) > 1:
             if any(isinstance(d, Values) for d in domains):
                 raise InputError("is joint, which needs continuous ranges. Give weights for each.")
-            return Continuous(names, CutJoint(base, domains))
+            return Continuous(names, TruncatedJoint(base, domains))
         if isinstance(first, Ranges):
             if base is None and not np.isfinite(first.ends[-1] - first.starts[0]):
                 raise InputError(
                     "is missing, and a range without end has no uniform prior. "
                     'Give one, such as "Normal(0, 10)", or bound the range.'
                 )
-            return Continuous(names, Cut(base, first))
+            return Continuous(names, Truncated(base, first))
         if base is None or isinstance(base, tuple):
             return Discrete(
                 names[0], first, np.ones(len(first.floats)) if base is None else np.array(base)

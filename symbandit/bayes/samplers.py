@@ -9,25 +9,25 @@ import numpy as np
 from numpyro import infer
 
 from symbandit.bayes import smc
-from symbandit.bayes.belief import believers
-from symbandit.bayes.model import joint_log_likelihood, numpyro_model
+from symbandit.bayes.approximation import approximations
+from symbandit.bayes.model import Observed, log_likelihood, numpyro_model, sampled_names
 from symbandit.bayes.prior import Prior, prior_of
 from symbandit.engine import keys
 from symbandit.engine.backend import Array, jit
+from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.problem.parts import Boxes
 
 Shape = tuple[int, int]
 
 
-def _tempered(rng: Array, prior: Prior, log_likelihood: smc.LogDensity, shape: Shape) -> Array:
+def _tempered(rng: Array, prior: Prior, fit: smc.LogDensity, shape: Shape) -> Array:
     """Each chain is an SMC run of its own, so that R-hat compares independent runs."""
     size = sum(len(rows) for _, rows in prior.factors)
 
     def chain(rng: Array) -> Array:
         first, second = jax.random.split(rng)
-        z = smc.temper(first, prior, log_likelihood, max(2 * shape[1], 2000), 20 + 10 * size)
+        z = smc.temper(first, prior, fit, max(2 * shape[1], 2000), 20 + 10 * size)
         return prior.theta(jax.random.permutation(second, z)[: shape[1]].T)
 
     return jnp.moveaxis(jax.lax.map(chain, jax.random.split(rng, shape[0])), 1, 0)
@@ -35,24 +35,26 @@ def _tempered(rng: Array, prior: Prior, log_likelihood: smc.LogDensity, shape: S
 
 @jit("soon", static_argnums=(0, 1, 2, 3))
 def by_parts(
-    engine: Engine, beta: float, shape: Shape, only_smc: bool, tally: TallyArrays, seed: Array
+    engine: Engine, beta: float, shape: Shape, only_smc: bool, data: Observed, seed: Array
 ) -> Array:
     """By integration over the atlas for a line or a table, and by tempered SMC for the rest."""
     rng = keys.key(seed)
-    if only_smc or engine.problem.sigma_prior is not None:
-        prior = prior_of(engine.problem, None, engine.problem.sigma_prior is not None)
+    if only_smc or engine.problem.noise.samples_sigma:
+        prior = prior_of(engine.problem)
         found = _tempered(
-            rng, prior, lambda z: joint_log_likelihood(engine, prior.theta(z), tally, beta), shape
+            rng, prior, lambda z: log_likelihood(engine, prior.theta(z), data) / beta, shape
         )
         return jnp.moveaxis(found, 0, -1)
     draws = []
-    for g, believer in enumerate(believers(engine, beta)):
+    for g, part in enumerate(approximations(engine)):
         own = jax.random.fold_in(rng, g)
+        deviance = Deviance.of(engine.family, data.tally, beta * data.dispersion).part(part.arms)
         if isinstance(engine.problem.parts[g], Boxes):
-            draws.append(_tempered(own, believer.prior, believer.fit_of(tally), shape))
+            draws.append(_tempered(own, part.prior, part.fit_of(deviance), shape))
         else:
-            atoms = believer.weighed(believer.lay(tally, own, fine=True), tally)
-            one = partial(believer.draw, atoms, tally)
+            one = partial(
+                part.draw, part.build(deviance, own, fine=True).weighed(deviance), deviance
+            )
             draws.append(
                 jax.vmap(one, out_axes=1)(jax.random.split(own, shape[0] * shape[1])).reshape(
                     -1, *shape
@@ -64,7 +66,7 @@ def by_parts(
 @jit("soon", static_argnums=(0, 1))
 def from_prior(engine: Engine, count: int, seed: Array) -> Array:
     """Draws from the prior, a row each. Row i depends only on the seed and on i."""
-    prior = prior_of(engine.problem, None, engine.problem.sigma_prior is not None)
+    prior = prior_of(engine.problem)
 
     def one(run: Array) -> Array:
         return prior.theta(prior.sample(keys.stream(seed, run, keys.Purpose.TRUTH), 1))[:, 0]
@@ -79,20 +81,20 @@ def _nuts(engine: Engine, beta: float, shape: Shape) -> Any:
         model, dense_mass=True, target_accept_prob=0.9, init_strategy=infer.init_to_sample
     )
 
-    def chain(tally: TallyArrays, rng: Array) -> Any:
+    def chain(data: Observed, rng: Array) -> Any:
         mcmc = infer.MCMC(kernel, num_warmup=1000, num_samples=shape[1], progress_bar=False)
-        mcmc.run(rng, tally, extra_fields=("diverging",))
+        mcmc.run(rng, data, extra_fields=("diverging",))
         return mcmc.get_samples(), mcmc.get_extra_fields()["diverging"]
 
-    return jax.jit(lambda tally, rngs: jax.lax.map(partial(chain, tally), rngs))
+    return jax.jit(lambda data, rngs: jax.lax.map(partial(chain, data), rngs))
 
 
 def by_nuts(
-    engine: Engine, beta: float, shape: Shape, tally: TallyArrays, seed: int
+    engine: Engine, beta: float, shape: Shape, data: Observed, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """By NUTS from starts drawn from the prior. Also returns which transitions diverged."""
-    names = [*engine.problem.params, *["sigma"] * (engine.problem.sigma_prior is not None)]
+    names = sampled_names(engine.problem)
     samples, diverging = _nuts(engine, beta, shape)(
-        tally, jax.random.split(jax.random.key(seed), shape[0])
+        data, jax.random.split(jax.random.key(seed), shape[0])
     )
     return np.stack([samples[name] for name in names], axis=-1), np.asarray(diverging)

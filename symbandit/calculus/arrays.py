@@ -12,6 +12,9 @@ import sympy as sp
 
 from symbandit.calculus.core import Arithmetic, to_core
 
+Array = Any
+"""A JAX array, or a NumPy array outside compiled code."""
+
 Backend = tuple[ModuleType, ModuleType]
 """An array module and its special functions."""
 

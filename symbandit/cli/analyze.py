@@ -20,6 +20,7 @@ def analyze(
         float | None, Option(help="Bound the pulls at θ* after so many rounds.")
     ] = None,
     alpha: Annotated[float, Option(help="The α of UCB-C, for those bounds.")] = 3,
+    dispersion: options.Dispersion = None,
     plot: options.Plot = None,
     json: options.Json = False,
 ) -> None:
@@ -28,12 +29,14 @@ def analyze(
     if horizon is not None and truth is None:
         raise InputError("The bounds at a horizon depend on θ*. Add --truth.")
     analysis = sb.analyze(sb.load(model))
+    has_bound = dispersion is not None or not analysis.problem.noise.is_open
     reports: list[Any] = [analysis] if analysis.has_map or truth is None else []
     found = _overall(analysis) if json else {}
     if truth is not None:
         point = analysis.at(options.theta(truth))
-        reports += [point, point.lower_bound()]
-        found |= {"at": _at(point, reports[-1])} if json else {}
+        lower = point.lower_bound(dispersion) if has_bound else None
+        reports += [point, lower] if lower else [point]
+        found |= {"at": _at(point, lower)} if json else {}
         if horizon is not None:
             bound = point.pull_bound(horizon, alpha)
             reports.append(bound)
@@ -45,7 +48,9 @@ def analyze(
         output.as_json(found)
     else:
         output.say("\n\n".join(map(repr, reports)))
-    output.picture(plot, lambda p: _draw(p, analysis))
+        if truth is not None and not has_bound:
+            output.say("", "The lower bound needs a stated sigma, or --dispersion.")
+    output.picture(plot, lambda p: _draw(p, analysis, has_bound, dispersion))
 
 
 def _overall(analysis: "Analysis") -> dict[str, Any]:
@@ -67,15 +72,18 @@ def _at(point: "Point", bound: Any) -> dict[str, Any]:
     )
     return {key: getattr(point, key) for key in (*fields, "exact", "notes")} | {
         "witnesses": {name: vars(witness) for name, witness in point.witnesses.items()},
-        "lower_bound": {key: getattr(bound, key) for key in ("constant", "rates", "lai_robbins")},
+        "lower_bound": bound
+        and {key: getattr(bound, key) for key in ("constant", "rates", "lai_robbins")},
     }
 
 
-def _draw(plot: Any, analysis: "Analysis") -> Any:
+def _draw(plot: Any, analysis: "Analysis", has_bound: bool, dispersion: float | None) -> Any:
     import matplotlib.pyplot as plt
 
     if len(analysis.problem.symbols) > 1:
         return plot.regions(analysis)
+    if not has_bound:
+        return plot.means(analysis)
     upper, lower = plt.subplots(2, figsize=(9, 7.5), height_ratios=(3, 2), layout="constrained")[1]
-    plot.lower_bound(analysis, lower)
+    plot.lower_bound(analysis, lower, dispersion)
     return plot.means(analysis, upper)

@@ -20,6 +20,7 @@ def fit(
     reward: options.RewardColumn = None,
     count: options.CountColumn = None,
     sum: options.SumColumn = None,
+    sd: options.SdColumn = None,
     save: Annotated[
         Path | None, Option(help="Write the draws to this netCDF file, for ArviZ.")
     ] = None,
@@ -29,7 +30,7 @@ def fit(
     """Draw θ from its posterior, and check the formulas against the log."""
     output.check_targets([save, plot], [model, log])
     problem = sb.load(model)
-    data = sb.read_log(log, arm=arm, reward=reward, count=count, sum=sum)
+    data = sb.read_log(log, arm=arm, reward=reward, count=count, sum=sum, sd=sd)
     idata = sb.posterior(problem, data, seed, draws=draws, method=method)
     posterior, constants, tally = (
         idata["posterior"],
@@ -46,8 +47,6 @@ def fit(
         | {"p_best": float(constants["p_best"].sel(arm=name))}
         for name in problem.names
     }
-    if problem.sigma_prior is not None:
-        problem = problem.with_sigma(float(posterior["sigma"].mean()))
     check = sb.check(problem, data)
     if json:
         sampler = {

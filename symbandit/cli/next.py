@@ -3,16 +3,13 @@
 import csv
 import sys
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 import symbandit as sb
 from symbandit.cli import options, output
 from symbandit.errors import InputError
-
-if TYPE_CHECKING:
-    from symbandit.run.status import Status
 
 
 def next_arm(
@@ -22,10 +19,8 @@ def next_arm(
         int | None, Option(help="Plan so many pulls, as a count for each arm.")
     ] = None,
     policy: Annotated[str | None, Option(help="A short form. The default is guarded.")] = None,
-    among: Annotated[
-        list[str] | None, Option(help="An arm that is available. Repeat for several.")
-    ] = None,
-    min_share: Annotated[list[str] | None, Option(help="A least share: control=0.1.")] = None,
+    among: options.Among = None,
+    min_share: options.MinShare = None,
     by: Annotated[
         str | None, Option(help="A column of users. Prints each one's next arm as CSV.")
     ] = None,
@@ -36,25 +31,26 @@ def next_arm(
     reward: options.RewardColumn = None,
     count: options.CountColumn = None,
     sum: options.SumColumn = None,
+    sd: options.SdColumn = None,
     plot: options.Plot = None,
     json: options.Json = False,
 ) -> None:
     """Read a log, and say what to try next, why, and whether you may stop."""
     output.check_targets([plot], [model, log])
     problem = sb.load(model)
-    data = sb.read_log(log, arm=arm, reward=reward, count=count, sum=sum, user=by)
-    if among and not set(among) <= set(problem.names):
-        among = options.split(among)
+    data = sb.read_log(log, arm=arm, reward=reward, count=count, sum=sum, sd=sd, user=by)
+    among, shares = options.arms(among, problem.names), options.shares(min_share)
     if by is not None:
-        if batch or min_share or plot:
-            raise InputError(
-                "--by gives one arm for each user. Drop --batch, --min-share and --plot."
-            )
+        if batch or plot:
+            raise InputError("--by gives one arm for each user. Drop --batch and --plot.")
         _print_users(
-            sb.next_arms(problem, data, "user", policy, seed, among=among).rename_axis(by), json
+            sb.next_arms(
+                problem, data, "user", policy, seed, among=among, min_share=shares
+            ).rename_axis(by),
+            json,
         )
         return
-    agent = sb.Agent(problem, policy, seed, min_share=dict(map(_share, min_share or [])))
+    agent = sb.Agent(problem, policy, seed, min_share=shares)
     agent.observe(data)
     status, verdict, chances = (
         agent.status(among),
@@ -64,7 +60,9 @@ def next_arm(
     plan = Counter(agent.choose(1 if batch is None else batch, among))
     counts = {name: plan[name] for name in problem.names}
     if json:
-        found: dict[str, Any] = {"next": next(iter(plan))} if batch is None else {"batch": counts}
+        found: dict[str, Any] = (
+            {"next": status.next, "why": status.why} if batch is None else {"batch": counts}
+        )
         fields = ("candidates", "reasons", "uses_formulas")
         found |= {
             "policy": agent.policy.name,
@@ -85,10 +83,10 @@ def next_arm(
             [*header[:-1], title, header[-1]],
             [(*row[:-1], x, row[-1]) for row, x in zip(rows, column, strict=True)],
         )
-        output.say("", *status.remarks(), verdict, "")
+        output.say("", *status.findings(), verdict, "")
         if batch is None:
             (name,) = plan
-            output.say(f"Next: {name}", _why(name, status, agent.policy.name, chances[name]))
+            output.say(f"Next: {name}", f"{status.why} Its chance was {chances[name]:.0%}.")
         else:
             output.say("Next: " + ", ".join(f"{n:,} × {name}" for name, n in counts.items() if n))
             if status.uses_formulas and plan.keys() - set(status.candidates):
@@ -103,28 +101,6 @@ def next_arm(
             else p.fit(sb.posterior(problem, data, seed))
         ),
     )
-
-
-def _why(name: str, status: "Status", policy: str, chance: float) -> str:
-    if name in status.owed:
-        return "It has too little data to check its formula, so the guard gives it a pull."
-    how = (
-        f"The policy {policy}"
-        if status.uses_formulas
-        else "Without the formulas, Thompson sampling"
-    )
-    standing = "is a candidate" if name in status.candidates else "is no candidate by the formulas"
-    return f"It {standing}. {how} picks it with a chance of {chance:.0%}."
-
-
-def _share(text: str) -> tuple[str, float]:
-    name, _, share = text.rpartition("=")
-    try:
-        return name, float(share)
-    except ValueError:
-        raise InputError(
-            f'"{text}" is not a share. Write the arm and a number: control=0.1.'
-        ) from None
 
 
 def _print_users(arms: Any, json: bool) -> None:

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +17,14 @@ Policies = Annotated[
     list[str] | None, Option("--policy", "--policies", help="Short forms; repeat, or use commas.")
 ]
 Margin = Annotated[float, Option(help="An arm within this of the best counts as best.")]
+Among = Annotated[list[str] | None, Option(help="An arm that is available. Repeat for several.")]
+MinShare = Annotated[list[str] | None, Option(help="A share of rounds set aside: control=0.1.")]
+Dispersion = Annotated[
+    float | None, Option(help="The true dispersion, or σ², if the model leaves it open.")
+]
+SdColumn = Annotated[
+    str | None, Option("--sd", help="The column of standard deviations, for totals.")
+]
 ArmColumn = Annotated[str, Option("--arm", help="The log's column of arms.")]
 RewardColumn = Annotated[str | None, Option("--reward", help="The log's column of rewards.")]
 CountColumn = Annotated[str | None, Option("--count", help="The column of counts, for totals.")]
@@ -27,6 +36,25 @@ def split(values: list[str] | None, default: str = "") -> list[str]:
     return [
         item.strip() for value in values or [default] for item in value.split(",") if item.strip()
     ]
+
+
+def arms(values: list[str] | None, names: Sequence[str]) -> list[str] | None:
+    """The arms of --among. Commas part them, unless they belong to a name."""
+    return split(values) if values and not set(values) <= set(names) else values or None
+
+
+def shares(values: list[str] | None) -> dict[str, float]:
+    """The shares of --min-share, by arm."""
+    found = {}
+    for text in values or []:
+        name, _, share = text.rpartition("=")
+        try:
+            found[name] = float(share)
+        except ValueError:
+            raise InputError(
+                f'"{text}" is not a share. Write the arm and a number: control=0.1.'
+            ) from None
+    return found
 
 
 def theta(text: str) -> Any:

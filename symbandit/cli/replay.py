@@ -15,6 +15,9 @@ def replay(
     horizon: Annotated[
         int | None, Option(help="Rounds to play. The default is as many as were logged.")
     ] = None,
+    among: options.Among = None,
+    min_share: options.MinShare = None,
+    batch: Annotated[int, Option(help="Rewards arrive after every so many rounds.")] = 1,
     seed: options.Seed = 0,
     arm: options.ArmColumn = "arm",
     reward: options.RewardColumn = None,
@@ -27,7 +30,16 @@ def replay(
     """Estimate from a log what each policy would have earned."""
     output.check_targets([plot], [model, log])
     problem, data = sb.load(model), sb.read_log(log, arm=arm, reward=reward, propensity=propensity)
-    table = sb.replay(problem, data, options.split(policies, "uniform,ts,ts-c"), horizon, seed)
+    table = sb.replay(
+        problem,
+        data,
+        options.split(policies, "uniform,ts,ts-c"),
+        horizon,
+        seed,
+        among=options.arms(among, problem.names),
+        min_share=options.shares(min_share),
+        batch=batch,
+    )
     if json:
         output.as_json(table.attrs | {"policies": table.to_dict("index")})
     else:

@@ -22,6 +22,9 @@ def simulate(
     seed: options.Seed = 0,
     cohort: Annotated[int, Option(help="One choice serves so many rounds.")] = 1,
     batch: Annotated[int, Option(help="Rewards arrive after every so many rounds.")] = 1,
+    among: options.Among = None,
+    min_share: options.MinShare = None,
+    dispersion: options.Dispersion = None,
     delta: Annotated[
         float | None, Option(help="Also report when a verdict at this δ stops.")
     ] = None,
@@ -48,6 +51,9 @@ def simulate(
             seed,
             cohort=cohort,
             batch=batch,
+            among=options.arms(among, problem.names),
+            min_share=options.shares(min_share),
+            dispersion=dispersion,
             delta=delta,
             margin=margin,
             executor=executor,

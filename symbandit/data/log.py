@@ -13,9 +13,9 @@ from symbandit.errors import InputError, listing
 
 # The roles that a column can have, in the order of the result.
 _LABELS = ("arm", "user")
-_NUMBERS = ("reward", "count", "sum", "propensity")
+_NUMBERS = ("reward", "count", "sum", "sd", "propensity")
 # A column with such a role's own name has that role without being named.
-_DEFAULTS = ("arm", "reward", "count", "sum", "propensity")
+_DEFAULTS = ("arm", "reward", "count", "sum", "sd", "propensity")
 
 
 def read_log(
@@ -25,6 +25,7 @@ def read_log(
     reward: str | None = None,
     count: str | None = None,
     sum: str | None = None,
+    sd: str | None = None,
     user: str | None = None,
     propensity: str | None = None,
 ) -> pd.DataFrame:
@@ -36,22 +37,23 @@ def read_log(
         reward: The column of single rewards; "reward" if none is named.
         count: For totals, the column of their counts; "count" if none is named.
         sum: For totals, the column of their sums; "sum" if none is named.
+        sd: For totals, the standard deviation of a row's rewards; "sd" if there is one.
         user: A column of users.
         propensity: The column with each row's chance of its arm; "propensity" if there is one.
 
     Returns:
         A frame with `arm` and either `reward` (NaN while pending) or `count` and `sum`; also
-        `user` if named, and `propensity` if named or present. A file's rows are indexed by their
-        number in the file. A last row whose arm is "Total" stays until the log meets a model,
-        which may have such an arm.
+        `user` if named, and `sd` and `propensity` if named or present. A file's rows are indexed
+        by their number in the file. A last row whose arm is "Total" stays until the log meets a
+        model, which may have such an arm.
 
     Example:
-        >>> read_log(pd.DataFrame({"dose": [5], "y": ["12.5%"]}), arm="dose", reward="y")
+        >>> sb.read_log(pd.DataFrame({"dose": [5], "y": ["12.5%"]}), arm="dose", reward="y")
            arm  reward
         0    5   0.125
     """
     given = {"arm": arm, "user": user, "reward": reward, "count": count, "sum": sum}
-    given["propensity"] = propensity
+    given |= {"sd": sd, "propensity": propensity}
     named = {role: name for role, name in given.items() if name not in (None, "")}
     taken = set(map(loose, named.values()))
     wanted = {role: role for role in _DEFAULTS if role not in taken} | named
@@ -115,7 +117,7 @@ def _columns(
                 f'{source} has no column "{name}" for the {role}. Name one of: {listing(header)}.'
             )
     arm, reward, count, total = (wanted.get(x, x) for x in ("arm", "reward", "count", "sum"))
-    if "reward" in named and named & {"count", "sum"}:
+    if "reward" in named and named & {"count", "sum", "sd"}:
         raise InputError("Name a reward for single results, or a count and a sum, but not both.")
     if "sum" in named and "count" not in found:
         raise InputError(
@@ -130,12 +132,14 @@ def _columns(
             f"totals), but has: {listing(header)}. "
             "Name yours with arm= and reward= of read_log, or --arm and --reward."
         )
+    if "sd" in named and not has_totals:
+        raise InputError(f"{source} has single rewards, and an sd is for totals. Leave it out.")
     if "reward" in found and "count" in found and not has_totals and loose(reward) != "sum":
         raise InputError(
             f'{source} has both "{reward}" and "{count}", so a row could be one result or many. '
             f'For totals call the rewards "{total}"; else rename the count.'
         )
-    unused = ("reward",) if has_totals and "reward" not in named else ("count", "sum")
+    unused = ("reward",) if has_totals and "reward" not in named else ("count", "sum", "sd")
     return {role: i for role, i in found.items() if role not in unused}
 
 

@@ -143,7 +143,9 @@ class Names:
         return found
 
     def mask(self, names: object) -> np.ndarray:
-        """Marks one arm, or each of several."""
+        """Marks one arm, or each of several; all for None."""
+        if names is None:
+            return np.ones(len(self.names), bool)
         several = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
         found = np.isin(np.arange(len(self.names)), [*map(self.index, several)])
         if not found.any():

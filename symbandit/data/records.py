@@ -1,24 +1,42 @@
 """Data in any of its forms, checked against a model's arms."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from itertools import compress
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from symbandit.data.arrays import TallyArrays
 from symbandit.data.log import read_log
 from symbandit.data.names import Names, is_summary, loose
 from symbandit.data.numerals import CURRENCY
 from symbandit.data.tally import MAX_REWARD, Tally
 from symbandit.errors import InputError
 
+Data: TypeAlias = Tally | pd.DataFrame | str | os.PathLike[str] | None
+"""A tally, a log or its path; or None for no data."""
+
+
+class Rewards(Protocol):
+    """What a reward family says about the values that can occur."""
+
+    @property
+    def rule(self) -> str: ...
+
+    def impossible(self, counts: np.ndarray, sums: np.ndarray) -> np.ndarray: ...
+    def check_mean(self, owner: str, mean: float) -> None: ...
+
 
 @dataclass(frozen=True)
 class Records:
     """Rows of totals; a single reward is a total with a count of 1, a pending one has a NaN sum.
 
-    `squares` is NaN where unknown. `log` is the source, unless that was a Tally.
+    `squares` are a row's squared deviations from its own mean, with `dof` degrees of freedom;
+    both are 0 where unknown. `log` is the source, unless that was a Tally.
     """
 
     names: Sequence[str]
@@ -26,34 +44,50 @@ class Records:
     counts: np.ndarray
     sums: np.ndarray
     squares: np.ndarray
+    dof: np.ndarray
     log: pd.DataFrame | None = None
+
+    @classmethod
+    def of(cls, names: Sequence[str], tally: TallyArrays) -> "Records":
+        """A row for each arm."""
+        return cls(names, np.arange(len(names)), *tally[:3], tally.freedom)
 
     @property
     def has_rows(self) -> bool:
         """Whether every reward stands on its own."""
         return self.log is not None and "reward" in self.log
 
-    def totals(self, groups: np.ndarray | int = 0, size: int = 1) -> np.ndarray:
-        """Counts, sums, squares and pending pulls, each by group and arm."""
+    def finished(self) -> "Records":
+        """The rows that hold rewards."""
+        is_in = (self.counts > 0) & ~np.isnan(self.sums)
+        columns = self.arms, self.counts, self.sums, self.squares, self.dof
+        return Records(self.names, *(column[is_in] for column in columns))
+
+    def by_group(self, groups: np.ndarray | int, size: int) -> TallyArrays:
+        """The tally of each of so many groups of rows, as arrays of groups by arms."""
         cell = groups * len(self.names) + self.arms
 
         def add(values: np.ndarray) -> np.ndarray:
             return np.bincount(cell, values, size * len(self.names)).astype(float)
 
-        is_in = ~np.isnan(self.sums)
+        is_in = (self.counts > 0) & ~np.isnan(self.sums)
         counts, sums = np.where(is_in, self.counts, 0), np.where(is_in, self.sums, 0)
         count, total = add(counts), add(sums)
         offset = sums / np.maximum(counts, 1) - (total / np.maximum(count, 1))[cell]
-        squares = add(np.where(counts > 0, self.squares + counts * offset**2, 0))
-        return np.stack([count, total, squares, add(self.counts - counts)]).reshape(4, size, -1)
+        squares = add(is_in * (self.squares + counts * offset**2))
+        columns = (
+            count,
+            total,
+            squares,
+            add(is_in * (self.dof + 1)) - (count > 0),
+            add(self.counts - counts),
+        )
+        return TallyArrays(*np.reshape(columns, (5, size, len(self.names))))
 
-    def added_to(self, totals: np.ndarray) -> np.ndarray:
-        """The totals of these records together with earlier counts, sums and squares by arm."""
-        earlier = np.arange(len(self.names)), *totals
-        own = self.arms, self.counts, self.sums, self.squares
-        return Records(self.names, *map(np.concatenate, zip(earlier, own, strict=True))).totals()[
-            :, 0
-        ]
+    @cached_property
+    def arrays(self) -> TallyArrays:
+        """The records summed up by arm."""
+        return TallyArrays(*np.array(self.by_group(0, 1)[:5])[:, 0])
 
     def weighted_rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The arm and reward of each finished row, and its weight; those of an arm add up to 1.
@@ -80,25 +114,30 @@ class Records:
 
     @property
     def tally(self) -> Tally:
-        """The records summed up by arm."""
-        return to_tally(self.names, self.totals()[:, 0])
+        """The same as a Tally."""
+        return to_tally(self.names, self.arrays)
 
 
-def to_tally(names: Sequence[str], totals: np.ndarray) -> Tally:
-    """The Tally of an array of counts, sums, squares and pending pulls by arm."""
-    rows = list(zip(names, *totals.tolist(), strict=True))
+def to_tally(names: Sequence[str], arrays: TallyArrays) -> Tally:
+    """The form that users see."""
+
+    def by_name(values: np.ndarray, where: np.ndarray) -> dict[str, Any]:
+        return dict(compress(zip(names, values.tolist(), strict=True), where))
+
+    counts, dof, pending = arrays.counts, arrays.freedom, arrays.pulls - arrays.counts
     return Tally(
-        counts={name: count for name, count, *_ in rows},
-        means={name: total / count for name, count, total, *_ in rows if count},
-        squares={name: squares for name, _, _, squares, _ in rows if not np.isnan(squares)},
-        pending={name: pending for name, *_, pending in rows if pending},
+        counts=by_name(counts, counts >= 0),
+        means=by_name(arrays.means, counts > 0),
+        squares=by_name(arrays.squares, (dof > 0) | (counts <= 1)),
+        pending=by_name(pending, pending > 0),
+        dof=by_name(dof, (dof > 0) & (dof < counts - 1)),
     )
 
 
-def records(data: Any, names: Sequence[str], is_bernoulli: bool) -> Records:
-    """The records of a Tally, a data frame or a log file. None is no data."""
+def records(data: Data, names: Sequence[str], family: Rewards) -> Records:
+    """The records of any form of data, which the family must be able to produce."""
     if data is None or isinstance(data, Tally):
-        return _from_tally(data or Tally(), names, is_bernoulli)
+        return _from_tally(data or Tally(), names, family)
     log = read_log(data)
     if "source" in log.attrs and "user" not in log and len(log) > 1:
         last = log["arm"].iloc[-1]
@@ -133,23 +172,22 @@ def records(data: Any, names: Sequence[str], is_bernoulli: bool) -> Records:
     refuse(
         (counts == 0) & (abs(sums) > 0), "the count is 0 but the sum is {:g}. Correct one.", sums
     )
-    if is_bernoulli:
-        rule = "A Bernoulli reward is 0 or 1" + ("." if is_single else "; a sum counts the 1s.")
-        wrong = (sums < 0) | (sums > counts) | (sums > np.floor(sums))
-        refuse(wrong, f"the {'reward' if is_single else 'sum'} is {{:g}}. {rule}", sums)
-    return Records(names, arms[codes], counts, sums, np.where(counts > 1, np.nan, 0.0), log)
+    wrong = family.impossible(counts, sums)
+    refuse(wrong, f"the {'reward' if is_single else 'sum'} is {{:.15g}}. {family.rule}", sums)
+    sd = log["sd"].to_numpy() if "sd" in log else np.full(len(log), np.nan)
+    refuse((sd < 0) | (sd >= MAX_REWARD), "the sd is {:g}. Give one that is 0 or more.", sd)
+    dof = np.where(np.isnan(sd), 0, np.maximum(counts - 1, 0))
+    return Records(names, arms[codes], counts, sums, dof * np.nan_to_num(sd) ** 2, dof, log)
 
 
-def _from_tally(tally: Tally, names: Sequence[str], is_bernoulli: bool) -> Records:
+def _from_tally(tally: Tally, names: Sequence[str], family: Rewards) -> Records:
     finder, rows = Names(names), []
     for arm, count in tally.counts.items():
-        mean = tally.means.get(arm, 0.0)
-        if is_bernoulli and not 0 <= mean <= 1:
-            raise InputError(
-                f'The mean of arm "{arm}" is {mean:g}. A Bernoulli mean lies in [0, 1].'
-            )
-        squares = tally.squares.get(arm, np.nan if count > 1 else 0.0)
-        rows.append((finder.index(arm), count, count * mean, squares))
-    rows += [(finder.index(arm), count, np.nan, 0.0) for arm, count in tally.pending.items()]
-    arms, counts, sums, squares_ = np.array(rows, dtype=float).reshape(-1, 4).T
-    return Records(names, arms.astype(int), counts, sums, squares_)
+        if count:
+            family.check_mean(f'The mean of arm "{arm}"', tally.means[arm])
+        dof = tally.dof.get(arm, count - 1) if arm in tally.squares else 0
+        total, squares = count * tally.means.get(arm, 0), tally.squares[arm] if dof else 0
+        rows.append((finder.index(arm), count, total, squares, dof))
+    rows += [(finder.index(arm), count, np.nan, 0, 0) for arm, count in tally.pending.items()]
+    arms, *columns = np.array(rows, dtype=float).reshape(-1, 5).T
+    return Records(names, arms.astype(int), *columns)

@@ -170,6 +170,19 @@ def estimate_table(
     `shrink` adds that many imagined records at the arm's overall mean to every cell, which
     steadies thin cells and fills empty ones. `attrs["standard_error"]` is the median
     standard error of a cell, a guide to the `slack` of `Bands`.
+
+    Args:
+        data: A data frame or the path of a log, with a row for each reward.
+        type, arm, reward: The names of those columns.
+        shrink: The imagined records in each cell.
+
+    Returns:
+        A data frame of types by arms.
+
+    Example:
+        >>> log = pd.DataFrame({"type": "young", "arm": ["drama", "drama"], "reward": [2, 3]})
+        >>> float(sb.estimate_table(log).loc["young", "drama"])
+        2.5
     """
     shrink = number("shrink", shrink, closed=True)
     log = read_log(data, user=type, arm=arm, reward=reward)

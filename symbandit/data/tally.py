@@ -13,20 +13,27 @@ MAX_REWARD = 1e100
 class Tally:
     """Counts and mean rewards by arm. An arm that is left out has no data.
 
-    Attributes:
+    Args:
         counts: The number of rewards of each arm.
         means: Their mean, for each arm with data.
         squares: Their sum of squared deviations from that mean, where known.
         pending: Pulls whose reward has not come in yet.
+        dof: The degrees of freedom of the squares, where they are fewer than the count less one.
+            Totals by day show only the scatter between the days.
+
+    Example:
+        >>> sb.Tally(counts={"low": 40, "high": 60}, means={"low": 2.1, "high": 3.4}).t
+        100
     """
 
     counts: Mapping[str, int] = field(default_factory=dict)
     means: Mapping[str, float] = field(default_factory=dict)
     squares: Mapping[str, float] = field(default_factory=dict)
     pending: Mapping[str, int] = field(default_factory=dict)
+    dof: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name in ("counts", "means", "squares", "pending"):
+        for name in ("counts", "means", "squares", "pending", "dof"):
             given = getattr(self, name)
             if not hasattr(given, "items"):
                 raise InputError(f'{name} must map arm names to numbers, such as {{"arm1": 40}}.')
@@ -50,7 +57,12 @@ class Tally:
             for arm in seen
             if arm in self.squares
         }
-        vars(self).update(counts=counts, means=means, squares=squares, pending=pending)
+        dof = {
+            arm: whole_number(f'The dof of arm "{arm}"', self.dof[arm], 0, counts[arm] - 1)
+            for arm in squares
+            if arm in self.dof
+        }
+        vars(self).update(counts=counts, means=means, squares=squares, pending=pending, dof=dof)
 
     @property
     def t(self) -> int:

@@ -9,14 +9,22 @@ import jax
 import jax.numpy as jnp
 import jax.scipy.special
 
-from symbandit.calculus.arrays import Backend
+from symbandit.calculus.arrays import Array, Backend
 from symbandit.errors import InputError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-Array = Any
-"""A JAX array, or a NumPy array outside compiled code."""
+__all__ = [
+    "JAX",
+    "Array",
+    "constant",
+    "in_float64",
+    "jit",
+    "refresh",
+    "refuse_if_forked",
+    "unless_all",
+]
 
 JAX: Backend = (jnp, jax.scipy.special)
 

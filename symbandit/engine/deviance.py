@@ -1,33 +1,52 @@
-"""How badly means fit a tally: the deviance 2 Σ n_k KL(μ̂_k, μ_k)."""
+"""How badly means fit a tally: the deviance 2 Σ n_k KL(μ̂_k, μ_k) / φ_k."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit.calculus.stack import take
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import JAX, Array
-from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.exact.enclosure import Enclosure
-from symbandit.problem.noise import divergence
+from symbandit.families.family import Family
 
 HUGE = 1e30
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
 class Deviance:
-    """For one run and some of the arms. Means have those arms on their first axis."""
+    """For one run. Every likelihood of θ in symbandit is this. Means have the arms first.
 
-    def __init__(self, engine: Engine, tally: TallyArrays, arms: np.ndarray) -> None:
-        own = tally.of(arms)
-        self.counts, self.observed = own.counts[:, None], own.means[:, None]
-        self._sigma = None if engine.problem.is_bernoulli else engine.sigma[arms, None]
-        precision = jnp.sqrt(own.counts) / engine.sigma[arms]
-        self.weights = precision / (precision.max() + 1e-300) + 1e-3
+    Attributes:
+        weights: Each arm's count over its dispersion.
+        observed: Each arm's mean reward.
+        dof: The degrees of freedom of an estimated dispersion; None if it counts as known.
+    """
+
+    family: Family = field(metadata={"static": True})
+    weights: Array
+    observed: Array
+    dof: Array | None = None
+
+    @classmethod
+    def of(
+        cls, family: Family, tally: TallyArrays, dispersion: Array, dof: Array | None = None
+    ) -> "Deviance":
+        """Of a tally at a dispersion."""
+        return cls(family, tally.counts / dispersion, tally.means, dof)
+
+    def part(self, arms: np.ndarray) -> "Deviance":
+        """Of some of the arms."""
+        return replace(self, weights=take(self.weights, arms), observed=take(self.observed, arms))
 
     def terms(self, means: Array) -> Array:
         """Each arm's share, at each column of means."""
-        found = 2 * self.counts * divergence(JAX, self.observed, means, self._sigma)
-        return jnp.where(self.counts > 0, jnp.where(found < HUGE, found, HUGE), 0)
+        weights = self.weights[:, None]
+        found = 2 * weights * self.family.divergence(JAX, self.observed[:, None], means)
+        return jnp.where(weights > 0, jnp.where(found < HUGE, found, HUGE), 0)
 
     def __call__(self, means: Array) -> Array:
         """The deviance at each column of means."""
@@ -35,33 +54,32 @@ class Deviance:
 
     def least(self, cells: Enclosure) -> Array:
         """A lower bound on each cell."""
-        return self(jnp.clip(self.observed, cells.mean_low, cells.mean_high))
+        return self(jnp.clip(self.observed[:, None], cells.mean_low, cells.mean_high))
 
     def most(self, cells: Enclosure) -> Array:
         """An upper bound on each cell."""
         return jnp.maximum(self.terms(cells.mean_low), self.terms(cells.mean_high)).sum(0)
 
-    def variances(self, means: Array) -> Array:
-        """The variance of one reward of each arm."""
-        return jnp.maximum(means * (1 - means), 1e-12) if self._sigma is None else self._sigma**2
+    def log_likelihood(self, deviance: Array) -> Array:
+        """At a deviance, up to a constant. An estimated dispersion is integrated out."""
+        if self.dof is None:
+            return -deviance / 2
+        return -(self.dof + (self.weights > 0).sum()) / 2 * jnp.log1p(deviance / self.dof)
 
+    def information(self, means: Array) -> Array:
+        """Each arm's Fisher information about its mean."""
+        return self.weights / jnp.maximum(self.family.variance(JAX, means), 1e-30)
 
-class Stamp(NamedTuple):
-    """The counts and sums at which some costly work was last done."""
+    @property
+    def importance(self) -> Array:
+        """By arm, how much a change of mean matters, from nearly 0 to 1."""
+        precision = jnp.sqrt(self.weights)
+        return precision / (precision.max() + 1e-300) + 1e-3
 
-    counts: Array
-    sums: Array
-
-    @classmethod
-    def never(cls, arms: int) -> "Stamp":
-        """A stamp that any tally outdates."""
-        return cls(-np.ones(arms), np.zeros(arms))
-
-    def is_outdated(
-        self, engine: Engine, tally: TallyArrays, arms: np.ndarray, growth: float
-    ) -> Array:
-        """Whether a count has grown by that factor, or the means have moved by more than chance."""
-        counts = tally.of(arms).counts
-        before = self.sums / jnp.maximum(self.counts, 1)
-        drift = Deviance(engine, tally, arms)(before[:, None])[0]
-        return (counts > growth * self.counts).any() | (drift > 2 * growth + 0.2 * len(arms))
+    def outdates(self, before: "Deviance", growth: float) -> Array:
+        """Whether a weight has changed by that factor, or the means by more than chance."""
+        is_changed = (self.weights > growth * before.weights) | (
+            growth * self.weights < before.weights
+        )
+        drift = self(before.observed[:, None])[0]
+        return is_changed.any() | (drift > 2 * growth + 0.2 * len(self.weights))

@@ -9,7 +9,6 @@ import numpy as np
 from symbandit.calculus.stack import take
 from symbandit.engine.backend import Array
 from symbandit.engine.boxes import LoweredBoxes
-from symbandit.engine.family import Bernoulli, Gaussian
 from symbandit.engine.line import LoweredLine
 from symbandit.engine.linear import LoweredLinear
 from symbandit.engine.reach import Lowered, Reach
@@ -35,22 +34,19 @@ class Engine:
         problem: The problem.
         names: The arms' names.
         n_arms: Their number.
+        family: The reward family.
     """
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.names, self.n_arms = problem, problem.names, len(problem.names)
+        self.family = problem.noise.family
         self.arms = [np.array(part.arms) for part in problem.parts]
         self.params = [np.array(part.params) for part in problem.parts]
 
     @property
     def sigma(self) -> np.ndarray:
-        """Each arm's σ."""
+        """Each arm's σ, if it is stated; 1/2 for Bernoulli rewards."""
         return self.problem.sigma
-
-    @cached_property
-    def family(self) -> Gaussian | Bernoulli:
-        """The reward family."""
-        return Bernoulli() if self.problem.is_bernoulli else Gaussian(self.sigma)
 
     @cached_property
     def utility(self) -> Utility:

@@ -15,7 +15,6 @@ from symbandit.engine.cover import refine
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
 from symbandit.engine.table import LoweredTable
-from symbandit.engine.tally import TallyArrays
 from symbandit.exact.enclosure import Enclosure
 from symbandit.problem.parts import Part
 
@@ -42,17 +41,18 @@ def coarse_cover(engine: Engine, g: int) -> Enclosure:
     )
 
 
-def best_fit(engine: Engine, tally: TallyArrays, fine: bool = False) -> Fit:
+def best_fit(engine: Engine, deviance: Deviance, fine: bool = False) -> Fit:
     """The fit of least deviance. `fine` searches longer."""
     thetas, means, ranks = zip(
-        *(_of_part(engine, g, tally, fine) for g in range(len(engine.parts))), strict=True
+        *(_of_part(engine, g, deviance.part(arms), fine) for g, arms in enumerate(engine.arms)),
+        strict=True,
     )
     return Fit(engine.by_param(thetas), engine.by_arm(means), sum(ranks))
 
 
-def _of_part(engine: Engine, g: int, tally: TallyArrays, fine: bool) -> Fit:
+def _of_part(engine: Engine, g: int, deviance: Deviance, fine: bool) -> Fit:
     part: Any = engine.parts[g]
-    deviance, cells = Deviance(engine, tally, engine.arms[g]), coarse_cover(engine, g)
+    cells = coarse_cover(engine, g)
     if not isinstance(part, LoweredTable):
 
         def urgency(measures: Array, _: Array) -> Array:
@@ -65,7 +65,7 @@ def _of_part(engine: Engine, g: int, tally: TallyArrays, fine: bool) -> Fit:
         cells, _ = refine(
             part,
             cells,
-            deviance.weights,
+            deviance.importance,
             lambda c: jnp.stack([deviance.least(c), deviance(c.means)]),
             urgency,
             size,
@@ -88,11 +88,11 @@ def _polished(part: Any, stated: Part, deviance: Deviance, start: Fit, steps: in
 
     def linearised(theta: Array, means: Array) -> tuple[Array, Array, Array]:
         """The weighted Jacobian with unit columns, their lengths, and the gradient."""
-        weights = jnp.sqrt(deviance.counts / deviance.variances(means[:, None]))
+        weights = jnp.sqrt(deviance.information(means))[:, None]
         slopes = weights * jax.jacfwd(lambda x: part.values(x)[0])(theta)
         slopes = jnp.where(jnp.isfinite(slopes) & ~axes.is_discrete, slopes, 0)
         lengths = jnp.linalg.norm(slopes, axis=0) + 1e-300
-        pull = (slopes / lengths).T @ (weights * (deviance.observed - means[:, None]))[:, 0]
+        pull = (slopes / lengths).T @ (weights * (deviance.observed - means)[:, None])[:, 0]
         return slopes / lengths, lengths, pull
 
     def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:

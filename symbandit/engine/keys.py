@@ -6,7 +6,7 @@ multiplications, which fuse with the arithmetic around them.
 
 import math
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -68,15 +68,39 @@ def key(seed: Array | int) -> Array:
     return jax.random.key(seed, impl=_SPLITMIX)
 
 
-def stream(seed: Array | int, run: Array | int, purpose: Purpose | Array) -> Array:
+def stream(seed: Array | int, run: Array | int, purpose: Purpose) -> Array:
     """One run's key for one purpose. Fold the round into it."""
     return jax.random.fold_in(jax.random.fold_in(key(seed), run), purpose + 0)
+
+
+class Streams(NamedTuple):
+    """One run's keys for playing its rounds."""
+
+    reward: Array
+    choose: Array
+    update: Array
+    share: Array
+
+    @classmethod
+    def of(cls, seed: Array | int, run: Array | int = 0) -> "Streams":
+        """An agent plays run 0."""
+        return cls(*(stream(seed, run, Purpose[name.upper()]) for name in cls._fields))
+
+
+def generator(seed: int, run: int = 0) -> np.random.Generator:
+    """The randomness of one run of a policy that is not traceable."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[run]))
+
+
+def from_words(words: Array) -> Array:
+    """The key whose `key_data` these are."""
+    return jax.random.wrap_key_data(words.astype(jnp.uint32), impl=_SPLITMIX)
 
 
 def trial(rng: Array, number: Array) -> Array:
     """The key itself for trial 0, and an independent one for each other trial."""
     moved = _state(jax.random.key_data(rng)) ^ _mix(jnp.uint64(number))
-    return jax.random.wrap_key_data(_pack(moved), impl=_SPLITMIX)
+    return from_words(_pack(moved))
 
 
 def as_key(rng: Any) -> Array:

@@ -1,12 +1,15 @@
 """Skips the search for candidates while the bands stay near where it was last made."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.engine.backend import Array, refresh
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine.backend import Array
+from symbandit.engine.cache import Cache
 from symbandit.engine.engine import Engine
 
 _WORTH_IT = 2_500
@@ -22,28 +25,38 @@ class Memo(NamedTuple):
     possible: Array
 
 
-def blank(engine: Engine) -> Memo | None:
+def blank(engine: Engine) -> Cache | None:
     """A memo that holds nothing, or None where the search is cheaper than the memo."""
     if sum(part.cost for part in engine.parts) < _WORTH_IT:
         return None
     edges = np.zeros((2, engine.n_arms))
-    return Memo(edges + 1, edges, np.float64(0.1), np.ones(engine.n_arms, bool))
+    return Cache.blank(
+        Memo(edges, edges, np.float64(0.1), np.ones(engine.n_arms, bool)), engine.n_arms
+    )
 
 
 def possible(
-    engine: Engine, memo: Memo | None, low: Array, high: Array
-) -> tuple[Array, Memo | None]:
-    """`engine.possible`, and the memo for the next round.
+    engine: Engine,
+    memo: Cache | None,
+    tally: TallyArrays,
+    bands: Callable[[TallyArrays], tuple[Array, Array]],
+) -> tuple[Array, Cache | None]:
+    """`engine.possible` for the tally's bands, and the memo for the next round.
 
     Wider bands allow more arms. So where narrower and wider bands give one answer, it holds
     for all between. An engine that gives outer sets anyway just answers for wider bands.
     """
     if memo is None:
-        return engine.possible(low, high), None
+        return engine.possible(*bands(tally)), None
 
-    def renew(old: Memo, edges: Array) -> Memo:
-        half = (edges[1] - edges[0]) / 2
-        outward = np.array([[-1], [1]]) * jnp.where(jnp.isfinite(half), half, 0)
+    def is_outdated(memo: Cache, tally: TallyArrays) -> Array:
+        edges = jnp.stack(bands(tally))
+        return ((edges < memo.value.least) | (memo.value.most < edges)).any()
+
+    def renew(old: Memo, tally: TallyArrays, _: Array) -> Memo:
+        edges = jnp.stack(bands(tally))
+        widths = abs(edges - tally.means)
+        outward = np.array([[-1], [1]]) * jnp.where(jnp.isfinite(widths), widths, 0)
         if all(part.is_exact for part in engine.parts):
             tried = edges + old.margin * outward * np.array([-1, 0, 1])[:, None, None]
             inner, found, outer = jax.vmap(lambda edges: engine.possible(*edges))(tried)
@@ -55,6 +68,5 @@ def possible(
             found, margin = engine.possible(*outer), old.margin
         return Memo(jnp.minimum(inner, outer), jnp.maximum(inner, outer), margin, found)
 
-    edges = jnp.stack([low, high])
-    memo = refresh(((edges < memo.least) | (memo.most < edges)).any(), renew, memo, edges)
-    return memo.possible, memo
+    memo = memo.current(tally, is_outdated, renew)
+    return memo.value.possible, memo

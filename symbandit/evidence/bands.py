@@ -1,78 +1,128 @@
 """The paper's confidence set: every arm's mean lies in a band around its observed mean."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 import sympy as sp
 
+from symbandit.bayes.dispersion import estimate
+from symbandit.calculus.arrays import NUMPY
 from symbandit.calculus.cells import Stretch
-from symbandit.calculus.real import Real
+from symbandit.data.arrays import TallyArrays
 from symbandit.data.tally import Tally
 from symbandit.engine import memo
-from symbandit.engine.backend import Array, refresh
+from symbandit.engine.backend import JAX, Array, refresh
+from symbandit.engine.cache import Cache
 from symbandit.engine.engine import Engine
-from symbandit.engine.memo import Memo
-from symbandit.engine.tally import TallyArrays
 from symbandit.errors import number
 from symbandit.evidence.sets import ConfidenceSet, Sets
+from symbandit.exact.band import band
 from symbandit.exact.box_region import RESOLUTION, BoxRegion
 from symbandit.exact.product import Product
+from symbandit.families.gaussian import Gaussian
 from symbandit.problem.formula import exact_number
 from symbandit.problem.problem import Problem
 
 
-def band_width(tally: TallyArrays, sigma: Array, alpha: float) -> Array:
-    """Half-width of each arm's band, Eq. (2); infinite for an arm with no data."""
-    spread = 2 * alpha * jnp.log(jnp.maximum(tally.t, 1))
-    return jnp.where(tally.counts > 0, sigma * jnp.sqrt(spread / tally.counts), jnp.inf)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Bands(Sets):
-    """The θ with |μ_k(θ) − μ̂_k| < sqrt(2 α σ_k² log t / n_k) + slack for every arm.
+    """The θ at which every arm has n_k·KL(μ̂_k, μ_k(θ)) < α log t, by the reward family's KL.
+
+    For Gaussian rewards that is the paper's Eq. (2), |μ_k(θ) − μ̂_k| < sqrt(2 α σ_k² log t / n_k).
+    A dispersion that is estimated is replaced by an upper bound, as in Student's t.
 
     Args:
         alpha: The α of the bands; larger is more cautious.
-        slack: How far a formula or a table may be from the true mean.
+        slack: How far a formula or a table may be from the true mean. It widens each band.
+        sigma: Use the paper's band with this σ, whatever the family.
+
+    Example:
+        >>> problem = sb.load("three-arm")
+        >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
+        >>> sb.confidence_set(problem, data, sb.Bands(slack=0.5)).candidates
+        ('arm2', 'arm3')
     """
 
     alpha: float = 3
     slack: float = 0
+    sigma: float | None = None
 
     def __post_init__(self) -> None:
         number("alpha", self.alpha)
         number("slack", self.slack, closed=True)
+        if self.sigma is not None:
+            number("sigma", self.sigma)
 
-    def edges(self, engine: Engine, tally: TallyArrays) -> tuple[Array, Array]:
-        """The lower and upper edge of each arm's band."""
-        width = band_width(tally, engine.sigma, self.alpha) + self.slack
-        return tally.means - width, tally.means + width
+    def __repr__(self) -> str:
+        own = "" if self.sigma is None else f", sigma={self.sigma!r}"
+        return f"Bands(alpha={self.alpha!r}, slack={self.slack!r}{own})"
 
-    def init(self, engine: Engine) -> Memo | None:
+    def edges(
+        self, engine: Engine, tally: TallyArrays, anticipate: bool = False
+    ) -> tuple[Array, Array]:
+        """The edges of each arm's open band; if asked, as if pending rewards had come in."""
+        ahead = tally.anticipated() if anticipate else tally
+        level = self.alpha * jnp.log(jnp.maximum(ahead.t, 1))
+        if self.sigma is None:
+            family, dispersion = engine.family, estimate(engine.problem.noise, tally).upper(level)
+        else:
+            family, dispersion = Gaussian(), self.sigma**2
+        low, high = family.interval(JAX, ahead.means, dispersion * level / ahead.counts)
+        # A band that reaches the end of the means' range holds that end.
+        is_open = ahead.counts == 0
+        return (
+            jnp.where(
+                is_open | (np.isfinite(family.link.low) and low <= family.link.low),
+                -jnp.inf,
+                low - self.slack,
+            ),
+            jnp.where(
+                is_open | (np.isfinite(family.link.high) and high >= family.link.high),
+                jnp.inf,
+                high + self.slack,
+            ),
+        )
+
+    def init(self, engine: Engine) -> Cache | None:
         return memo.blank(engine)
 
     def possible(
-        self, engine: Engine, state: Memo | None, tally: TallyArrays, available: Array | None = None
-    ) -> tuple[Array, Memo | None]:
-        edges = self.edges(engine, tally)
-        possible, state = memo.possible(engine, state, *edges)
+        self,
+        engine: Engine,
+        state: Cache | None,
+        tally: TallyArrays,
+        available: Array | None = None,
+    ) -> tuple[Array, Cache | None]:
+        possible, state = memo.possible(engine, state, tally, partial(self.edges, engine))
         if available is not None:
             is_open = (possible & ~available).any() & (available.sum() > 1)
             possible = refresh(
-                is_open, lambda _, *args: engine.possible(*args), possible, *edges, available
+                is_open,
+                lambda _, *args: engine.possible(*args),
+                possible,
+                *self.edges(engine, tally),
+                available,
             )
         return possible, state
 
     def exact_bands(self, problem: Problem, tally: Tally) -> dict[int, Stretch]:
         """The band of each arm that has data."""
+        noise, arms = problem.noise, len(problem.names)
+        family, level = noise.family, exact_number(self.alpha) * sp.log(max(tally.t, 1))
+        if self.sigma is not None:
+            family, dispersions = Gaussian(), [exact_number(self.sigma) ** 2] * arms
+        elif noise.known is not None:
+            dispersions = noise.assumed(None, "A band")
+        else:
+            found = estimate(noise, problem.records(tally).arrays, NUMPY).upper(float(level), NUMPY)
+            dispersions = [exact_number(f"{found:.15g}")] * arms
         bands = {}
-        for k, (name, sigma) in enumerate(zip(problem.names, problem.sigmas, strict=True)):
-            if count := tally.counts[name]:
-                spread = 2 * exact_number(self.alpha) * sp.log(tally.t) / count
-                width = sigma * sp.sqrt(spread) + exact_number(self.slack)
+        for k, (name, dispersion) in enumerate(zip(problem.names, dispersions, strict=True)):
+            if (count := tally.counts[name]) and dispersion < 1e100:
                 mean = exact_number(f"{tally.means[name]:.15g}")
-                bands[k] = Stretch(Real.of(mean - width), Real.of(mean + width), False, False)
+                bands[k] = band(family, mean, dispersion * level / count, exact_number(self.slack))
         return bands
 
     def solve(self, problem: Problem, tally: Tally, available: np.ndarray) -> ConfidenceSet:

@@ -1,20 +1,22 @@
-"""Do the formulas, and σ, fit the data?"""
+"""Do the formulas, and a stated σ, fit the data?"""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import stats
 
+from symbandit.bayes.dispersion import UNKNOWN, cautious, estimate, scatter
+from symbandit.calculus.arrays import NUMPY
+from symbandit.data.arrays import TallyArrays
+from symbandit.data.records import Data
 from symbandit.engine.backend import Array, in_float64, jit
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.fit import Fit, best_fit, coarse_cover
-from symbandit.engine.tally import TallyArrays
 from symbandit.errors import listing, number
-from symbandit.evidence.null_law import binomial_tail, chi2_tail
+from symbandit.evidence.null_law import deviance_tail, scatter_tail
 from symbandit.problem.problem import Problem
 
 LEVEL = 0.01
@@ -28,59 +30,50 @@ class Tests(NamedTuple):
     p_scatter: Array
     terms: Array
     dof: Array
-    variance_ratio: Array
 
 
-def _tail(statistic: Array, dof: Array) -> Array:
-    return jnp.where(dof > 0, chi2_tail(statistic, dof), 1.0)
+def _deviance(engine: Engine, tally: TallyArrays) -> Deviance:
+    return Deviance.of(engine.family, tally, *cautious(engine.problem.noise, tally))
 
 
-def scatter(engine: Engine, tally: TallyArrays) -> tuple[Array, Array]:
-    """By arm, the squared deviations in units of σ², and their degrees of freedom."""
-    is_known = ~jnp.isnan(tally.squares) & (tally.counts > 1) & (not engine.problem.is_bernoulli)
-    return jnp.where(is_known, tally.squares / engine.sigma**2, 0), jnp.where(
-        is_known, tally.counts - 1, 0
-    )
-
-
-def p_scatter(engine: Engine, tally: TallyArrays) -> Array:
-    """The chance of rewards that scatter so much, if σ is right."""
-    return _tail(*(x.sum() for x in scatter(engine, tally)))
-
-
-def tests(engine: Engine, tally: TallyArrays, means: Array, rank: Array) -> Tests:
+def _tests(engine: Engine, tally: TallyArrays, means: Array, rank: Array) -> Tests:
     """Compare fitted means with a free mean for each arm, and the rewards' scatter with σ."""
-    terms = Deviance(engine, tally, np.arange(engine.n_arms)).terms(means[:, None])[:, 0]
-    dof = (tally.counts > 0).sum() - rank
-    squares, spare = (x.sum() for x in scatter(engine, tally))
-    p_means = _tail(terms.sum(), dof)
-    if engine.problem.is_bernoulli:
-        p_means = jnp.where(dof > 0, binomial_tail(terms, tally.counts, means, rank), 1.0)
-    p_sigma = _tail(squares, spare)
-    count = jnp.where((dof > 0) & (spare > 0), 2, 1)
-    p_value = jnp.minimum(count * jnp.minimum(p_means, p_sigma), 1)
-    return Tests(p_value, p_means, p_sigma, terms, dof, jnp.where(spare > 0, squares / spare, 1))
+    noise, deviance = engine.problem.noise, _deviance(engine, tally)
+    terms, dof = deviance.terms(means[:, None])[:, 0], (tally.counts > 0).sum() - rank
+    p_means = jnp.where(dof > 0, deviance_tail(deviance, terms, tally.counts, means, rank), 1.0)
+    if not noise.sigmas:
+        return Tests(p_means, p_means, jnp.ones(()), terms, dof)
+    ratio, freedom = scatter(noise, tally)
+    p_scatter = scatter_tail(ratio, freedom)
+    count = jnp.where((dof > 0) & (freedom > 0), 2, 1)
+    p_value = jnp.minimum(count * jnp.minimum(p_means, p_scatter), 1)
+    return Tests(p_value, p_means, p_scatter, terms, dof)
 
 
-def passes(engine: Engine, tally: TallyArrays, level: float) -> Array:
+def passes(engine: Engine, tally: TallyArrays, level: float, means_only: bool = False) -> Array:
     """The check inside compiled code. A coarse fit that passes in the worst case settles it."""
-    coarse = []
+    deviance, coarse = _deviance(engine, tally), []
     for g, arms in enumerate(engine.arms):
         means = jnp.asarray(coarse_cover(engine, g).means)
-        coarse.append(means[:, Deviance(engine, tally, arms)(means).argmin()])
+        coarse.append(means[:, deviance.part(arms)(means).argmin()])
+
+    def p_value(means: Array, rank: Array) -> Array:
+        found = _tests(engine, tally, means, rank)
+        return found.p_means if means_only else found.p_value
+
     most = jnp.minimum(len(engine.problem.symbols), (tally.counts > 0).sum() - 1)
-    is_clear = tests(engine, tally, engine.by_arm(coarse), most).p_value >= 2 * level
     return jax.lax.cond(
-        is_clear,
+        p_value(engine.by_arm(coarse), most) >= 2 * level,
         lambda: True,
-        lambda: tests(engine, tally, *best_fit(engine, tally)[1:]).p_value >= level,
+        lambda: p_value(*best_fit(engine, deviance)[1:]) >= level,
     )
 
 
 @jit("soon", static_argnums=0)
-def _examine(engine: Engine, tally: TallyArrays) -> tuple[Fit, Tests]:
-    fit = best_fit(engine, tally, fine=True)
-    return fit, tests(engine, tally, fit.means, fit.rank)
+def examine(engine: Engine, tally: TallyArrays) -> tuple[Fit, Tests]:
+    """The best fit, from a long search, and the tests of it."""
+    fit = best_fit(engine, _deviance(engine, tally), fine=True)
+    return fit, _tests(engine, tally, fit.means, fit.rank)
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,10 +85,13 @@ class Check:
         p_value: For both tests together: the smaller p, doubled if both could be made.
         arms: If not ok, the arms that do not fit.
         deviance, dof: Of the best-fitting θ against a free mean for each arm.
-        sigma_ratio: The rewards' standard deviation over σ; 1 where it cannot be measured.
+        sigma_ratio: The rewards' standard deviation over a stated σ; else 1.
         theta, means: The best fit.
         faults: Which of "means" and "sigma" fail.
         p_values: Of those two tests.
+        dispersion: φ as the data show it, pooled over the arms; None if they do not.
+        sigma: Its root, for Gaussian rewards.
+        untested: Why the formulas could not be tested, or "".
     """
 
     ok: bool
@@ -104,10 +100,13 @@ class Check:
     deviance: float
     dof: int
     sigma_ratio: float
-    theta: dict[str, Any]
+    theta: dict[str, float | str]
     means: dict[str, float]
     faults: tuple[str, ...]
     p_values: dict[str, float]
+    dispersion: float | None
+    sigma: float | None
+    untested: str
 
     def __repr__(self) -> str:
         figures = {
@@ -115,43 +114,75 @@ class Check:
             "sigma": f"the rewards scatter {self.sigma_ratio:.2f} times as much as sigma says",
         }
         found = {key: f"{text}, p = {self.p_values[key]:.2g}" for key, text in figures.items()}
-        if self.ok and not self.dof:
-            return "Model check: too few arms have data to test the formulas."
+        name, value = (
+            ("a dispersion of", self.dispersion) if self.sigma is None else ("sigma ≈", self.sigma)
+        )
+        shown = "" if value is None else f" The rewards show {name} {value:.3g}."
+        if self.ok and self.untested:
+            return f"Model check: {self.untested}.{shown}"
         if self.ok:
-            return f"Model check: passed ({found['means']})."
+            return f"Model check: passed ({found['means']}).{shown}"
         found["means"] = f"the formulas do not fit the means ({found['means']})"
         causes = ", and ".join(found[fault] for fault in self.faults)
-        return f"Model check FAILED: {causes}. Arms that do not fit: {listing(self.arms)}."
+        return f"Model check FAILED: {causes}. Arms that do not fit: {listing(self.arms)}.{shown}"
 
 
 @in_float64
-def check(problem: Problem, data: Any, level: float = LEVEL) -> Check:
-    """Test whether some θ explains the arms' means, and σ their scatter.
+def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
+    """Test whether some θ explains the arms' means, and a stated σ their scatter.
 
     A true model fails about `level` of the time, at one look.
+
+    Args:
+        problem: The problem.
+        data: A Tally, a data frame, or the path of a log file.
+        level: The false-alarm rate.
+
+    Returns:
+        A `Check`, with `ok`, `p_value`, the `arms` that do not fit, and the estimated `sigma`.
+
+    Example:
+        >>> problem = sb.load("three-arm")
+        >>> counts = {"arm1": 300, "arm2": 3000, "arm3": 300}
+        >>> found = sb.check(problem, sb.Tally(counts, {"arm1": 4.5, "arm2": 3.5, "arm3": 3}))
+        >>> found.ok, found.arms
+        (False, ('arm1',))
     """
-    engine, level = engine_of(problem), number("level", level, 0, 1)
-    tally = TallyArrays(*problem.records(data).totals()[:3, 0])
-    fit, found = jax.device_get(_examine(engine, tally))
+    engine, level, noise = engine_of(problem), number("level", level, 0, 1), problem.noise
+    tally = problem.records(data).arrays
+    fit, found = jax.device_get(examine(engine, tally))
     ok = bool(found.p_value >= level)
     p_values = {"means": float(found.p_means), "sigma": float(found.p_scatter)}
     faults = [name for name, p in p_values.items() if not ok and p < level]
     arms = _misfits(engine, tally, found, level) if "means" in faults else set()
     if "sigma" in faults:
-        squares, spare = jax.device_get(scatter(engine, tally))
-        chances = stats.chi2.sf(squares, np.maximum(spare, 1))
+        ratios = tally.squares / (noise.known * np.maximum(tally.freedom, 1))
+        chances = np.asarray(scatter_tail(ratios, tally.freedom))
         arms |= {*np.flatnonzero(chances < level), chances.argmin()}
+
+    shown, freedom = map(float, scatter(noise, tally, NUMPY))
+    dispersion = None
+    if freedom and noise.family.dispersion is None:
+        unit = 1 if noise.known is None else np.average(noise.known, weights=tally.freedom)
+        dispersion = float(max(shown * unit, noise.family.least_dispersion))
+    is_assumed = not noise.is_open or noise.sigma_prior is not None
+    untested = "" if found.dof > 0 else "too few arms have data to test the formulas"
+    if not (untested or is_assumed or (freedom and estimate(noise, tally, NUMPY).value < UNKNOWN)):
+        untested = "the data do not show how the rewards scatter, so the formulas are untested"
     return Check(
         ok,
         float(found.p_value),
         tuple(problem.names[k] for k in sorted(arms)),
         float(found.terms.sum()),
         max(int(found.dof), 0),
-        float(found.variance_ratio**0.5),
+        shown**0.5 if freedom and noise.sigmas else 1.0,
         dict(zip(problem.params, problem.readable(fit.theta), strict=True)),
         problem.by_name(fit.means.tolist()),
         tuple(faults),
         p_values,
+        dispersion,
+        dispersion**0.5 if dispersion is not None and noise.family.takes_sigma else None,
+        untested,
     )
 
 
@@ -164,11 +195,11 @@ def _misfits(engine: Engine, tally: TallyArrays, found: Tests, level: float) -> 
     while found.p_means < level:
         suspects = {*np.argsort(-found.terms)[:6], *np.argsort(-tally.counts)[:2]}
         without = {
-            k: TallyArrays(*np.where(np.arange(engine.n_arms) == k, 0, tally[:3]))
+            k: TallyArrays(*np.where(np.arange(engine.n_arms) == k, 0, tally[:5]))
             for k in suspects
             if tally.counts[k]
         }
-        results = {k: jax.device_get(_examine(engine, rest)[1]) for k, rest in without.items()}
+        results = {k: jax.device_get(examine(engine, rest)[1]) for k, rest in without.items()}
         worst = min(results, key=lambda k: results[k].terms.sum())
         tally, found = without[worst], results[worst]
         named |= {

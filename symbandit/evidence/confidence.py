@@ -26,8 +26,15 @@ def confidence_set(
         data: A Tally, a data frame, or the path of a log file.
         sets: The kind of set: `Bands(alpha=3)` or `Likelihood(delta=...)`.
         among: The arms that are available, if not all are. Every arm's data still count.
+
+    Returns:
+        A `ConfidenceSet`, with the `set`, its `candidates`, and whether it is `exact`.
+
+    Example:
+        >>> problem = sb.load("three-arm")
+        >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
+        >>> sb.confidence_set(problem, data).candidates
+        ('arm2',)
     """
     tally, names = checked(problem).records(data).tally, problem.names
-    return checked_sets(sets).solve(
-        problem, tally, Names(names).mask(names if among is None else among)
-    )
+    return checked_sets(sets).solve(problem, tally, Names(names).mask(among))

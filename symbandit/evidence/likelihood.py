@@ -8,21 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 import sympy as sp
 
+from symbandit.bayes.dispersion import estimate
 from symbandit.calculus import cells
 from symbandit.calculus.cells import Cell, Stretch
+from symbandit.data.arrays import TallyArrays
 from symbandit.data.tally import Tally
 from symbandit.engine.backend import Array, in_float64, jit, unless_all
+from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine, engine_of
-from symbandit.engine.tally import TallyArrays
 from symbandit.errors import number
-from symbandit.evidence import survey
-from symbandit.evidence.profile import Profile
+from symbandit.evidence import partition
+from symbandit.evidence.partition import Partitions
+from symbandit.evidence.profile import Profile, evidence_level
 from symbandit.evidence.sets import ConfidenceSet, Sets
-from symbandit.evidence.survey import Surveys
 from symbandit.exact.atlas import atlas
 from symbandit.exact.constrained import rounded
 from symbandit.exact.enclosure import Enclosure
-from symbandit.exact.standing import divergence
 from symbandit.problem.parts import Line, Table
 from symbandit.problem.problem import Problem
 
@@ -32,7 +33,17 @@ class Likelihood(Sets):
     """The θ whose likelihood is at least δ times the prior-averaged likelihood.
 
     By Ville's inequality the set holds θ* at all times with probability 1 − δ, under
-    sub-Gaussian noise. Without a `delta`, δ is 1/t, which suits regret.
+    sub-Gaussian noise of a stated σ. An estimated dispersion is replaced by an upper bound.
+    Without a `delta`, δ is 1/t, which suits regret.
+
+    Args:
+        delta: The chance that the set ever loses θ*.
+
+    Example:
+        >>> problem = sb.load("three-arm")
+        >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
+        >>> sb.confidence_set(problem, data, sb.Likelihood(delta=0.05)).candidates
+        ('arm2',)
     """
 
     delta: float | None = None
@@ -45,33 +56,39 @@ class Likelihood(Sets):
     def _delta(self, tally: TallyArrays) -> Array:
         return 1 / jnp.maximum(tally.t, 1) if self.delta is None else self.delta
 
-    def init(self, engine: Engine) -> Surveys:
-        return survey.blank(engine)
+    def _deviance(self, engine: Engine, tally: TallyArrays) -> Deviance:
+        level = evidence_level(tally, self._delta(tally))
+        return Deviance.of(engine.family, tally, estimate(engine.problem.noise, tally).upper(level))
+
+    def init(self, engine: Engine) -> Partitions:
+        return partition.blank(engine)
 
     def possible(
-        self, engine: Engine, state: Surveys, tally: TallyArrays, available: Array | None = None
-    ) -> tuple[Array, Surveys]:
-        views, state = survey.current(engine, state, tally)
-        profile = Profile(engine, views, self._delta(tally), available)
+        self, engine: Engine, state: Partitions, tally: TallyArrays, available: Array | None = None
+    ) -> tuple[Array, Partitions]:
+        bounds, state = partition.current(engine, state, tally, self._deviance(engine, tally))
+        profile = Profile(engine, bounds, self._delta(tally), available)
         return profile.wins() <= profile.budget, state
 
     @jit("soon", static_argnums=(0, 1))
     def _look(
         self, engine: Engine, tally: TallyArrays, available: Array | None
-    ) -> tuple[Array, Array, Enclosure, Array]:
-        views = survey.thorough(engine, tally, available)
-        profile = Profile(engine, views, self._delta(tally), available)
+    ) -> tuple[Array, Array, Enclosure, Array, Array]:
+        deviance = self._deviance(engine, tally)
+        bounds = partition.thorough(engine, deviance, available)
+        profile = Profile(engine, bounds, self._delta(tally), available)
         return (
             profile.wins() <= profile.budget,
             profile.threshold,
-            views[0].cells,
+            bounds[0].cells,
             profile.excess[0] <= profile.budget,
+            deviance.weights,
         )
 
     @in_float64
     def solve(self, problem: Problem, tally: Tally, available: np.ndarray) -> ConfidenceSet:
-        arrays = TallyArrays(*problem.records(tally).totals()[:3, 0])
-        possible, threshold, cover, is_in = jax.device_get(
+        arrays = problem.records(tally).arrays
+        possible, threshold, cover, is_in, weights = jax.device_get(
             self._look(engine_of(problem), arrays, unless_all(available))
         )
         part = problem.parts[0] if len(problem.parts) == 1 else None
@@ -83,8 +100,10 @@ class Likelihood(Sets):
                 return cells.to_set(_on_line(problem, part, cover, is_in)), False
             deviance = sum(
                 2
-                * tally.counts[name]
-                * divergence(problem, k, sp.Float(tally.means[name]), problem.means[k])
+                * weights[k]
+                * problem.noise.family.exact_divergence(
+                    sp.Float(tally.means[name]), problem.means[k]
+                )
                 for k, name in enumerate(problem.names)
                 if name in tally.means
             )

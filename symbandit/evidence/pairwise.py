@@ -7,32 +7,26 @@ the true best arm's and the named one's, to pass (K - 1) / δ; Ville's inequalit
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import betaln, entr
 
-from symbandit.engine.backend import Array
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine.backend import JAX, Array
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 
-_PSEUDO_COUNT = 8.0
 _SHARES = np.sin(np.linspace(0, np.pi / 2, 25)) ** 2
 
 
-def _mixture(engine: Engine, tally: TallyArrays) -> tuple[Array, Array]:
-    """(a, b) with log M(μ) = a KL(μ̂, μ) - b, for a normal or a Jeffreys mixture."""
-    n = tally.counts
-    if not engine.problem.is_bernoulli:
-        return n**2 / (n + _PSEUDO_COUNT), jnp.log1p(n / _PSEUDO_COUNT) / 2
-    fitted = -n * (entr(tally.means) + entr(1 - tally.means))
-    return n, fitted - betaln(tally.sums + 0.5, n - tally.sums + 0.5) + np.log(np.pi)
-
-
 def winner(
-    engine: Engine, tally: TallyArrays, delta: Array, margin: Array, available: Array
+    engine: Engine,
+    tally: TallyArrays,
+    dispersion: Array,
+    delta: Array,
+    margin: Array,
+    available: Array,
 ) -> Array:
     """The available arm that no other beats by more than the margin, with error δ; or -1."""
     if engine.n_arms == 1 or engine.problem.utility_needs_theta:
         return jnp.where(available.sum() == 1, available.argmax(), -1)
-    slope, cost = _mixture(engine, tally)
+    slope, cost = engine.family.mixture(JAX, tally.counts, tally.sums)
     looks = jnp.where(tally.counts > 0, jnp.maximum(engine.utility(tally.means), -1e300), -2e300)
     leader = jnp.where(available, looks, -jnp.inf).argmax()
     is_rival = available & (np.arange(engine.n_arms) != leader)
@@ -42,7 +36,9 @@ def winner(
     def extremes(budget: Array) -> Array:
         return jnp.stack(
             engine.utility.extremes(
-                *engine.family.interval(tally.means, budget / jnp.maximum(slope, 1e-9))
+                *engine.family.interval(
+                    JAX, tally.means, dispersion * budget / jnp.maximum(slope, 1e-9)
+                )
             )
         )
 

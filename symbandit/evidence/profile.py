@@ -1,35 +1,37 @@
-"""The least deviance at which each arm wins, or is beaten: lower bounds from the parts' views."""
+"""The least deviance at which each arm wins, or is beaten: lower bounds from the partition."""
 
 from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
-from symbandit.evidence.survey import View
+from symbandit.evidence.partition import Bounds
 
 _LEVELS = 48
+
+
+def evidence_level(tally: TallyArrays, delta: Array | float) -> Array:
+    """About the n·KL at which a mixture martingale passes 1/δ."""
+    return -jnp.log(delta) + jnp.log1p(tally.t) / 2
 
 
 class Profile:
     """Deviances count from the least one. The likelihood set holds those up to `budget`."""
 
     def __init__(
-        self, engine: Engine, views: Sequence[View], delta: Array, available: Array | None = None
+        self, engine: Engine, parts: Sequence[Bounds], delta: Array, available: Array | None = None
     ) -> None:
         self._engine, self._available = engine, available
-        self._views = [
-            view._replace(
-                cells=view.cells.among(jnp, None if available is None else available[arms])
-            )
-            for view, arms in zip(views, engine.arms, strict=True)
+        self._parts = [
+            own._replace(cells=own.cells.among(jnp, None if available is None else available[arms]))
+            for own, arms in zip(parts, engine.arms, strict=True)
         ]
-        self.threshold = -2 * jnp.log(delta) - 2 * sum(view.log_evidence for view in views)
-        self.budget = (
-            jnp.maximum(self.threshold - sum(view.least.min() for view in views), 0) + 1e-9
-        )
-        self.excess = [view.least - view.least.min() for view in views]
+        self.threshold = -2 * jnp.log(delta) - 2 * sum(own.log_evidence for own in parts)
+        self.budget = jnp.maximum(self.threshold - sum(own.least.min() for own in parts), 0) + 1e-9
+        self.excess = [own.least - own.least.min() for own in parts]
 
     def _least(self, g: int, where: Array) -> Array:
         return jnp.where(where, self.excess[g], jnp.inf).min(-1)
@@ -40,12 +42,12 @@ class Profile:
         Parts interact only through the level at which one overtakes another.
         """
         lows, highs = [], []
-        for view, excess in zip(self._views, self.excess, strict=True):
+        for own, excess in zip(self._parts, self.excess, strict=True):
             lows.append(
-                jnp.where(excess <= self.budget, view.cells.payoff_low.max(0), jnp.inf).min()
+                jnp.where(excess <= self.budget, own.cells.payoff_low.max(0), jnp.inf).min()
             )
             highs.append(
-                jnp.where(excess <= self.budget, view.cells.payoff_high.max(0), -jnp.inf).max()
+                jnp.where(excess <= self.budget, own.cells.payoff_high.max(0), -jnp.inf).max()
             )
         leader = jnp.stack(lows).argmax()
         low, high = (jnp.clip(jnp.stack(ends)[leader], -1e100, 1e100) for ends in (lows, highs))
@@ -54,15 +56,14 @@ class Profile:
 
     def wins(self) -> Array:
         """For each arm, over the θ at which it is best."""
-        if len(self._views) == 1:
-            return self._least(0, self._views[0].cells.possible)
+        if len(self._parts) == 1:
+            return self._least(0, self._parts[0].cells.possible)
         start, stop = self._levels()
         under = [
-            self._least(g, view.cells.payoff_low.max(0) <= stop)
-            for g, view in enumerate(self._views)
+            self._least(g, own.cells.payoff_low.max(0) <= stop) for g, own in enumerate(self._parts)
         ]
         found = []
-        for g, (cells, *_) in enumerate(self._views):
+        for g, (cells, *_) in enumerate(self._parts):
             reaches = self._least(
                 g, cells.possible[:, None] & (cells.payoff_high[:, None] >= start)
             )
@@ -72,7 +73,7 @@ class Profile:
     def beaten(self, margin: Array) -> Array:
         """For each arm, over the θ at which another is better by more than the margin."""
         found = []
-        for g, (cells, *_) in enumerate(self._views):
+        for g, (cells, *_) in enumerate(self._parts):
             # On a line or a table, an arm that may be best in a cell is best in all of it.
             has_rival = ~cells.possible
             if not self._engine.parts[g].is_exact or self._available is not None:
@@ -80,13 +81,13 @@ class Profile:
                 has_rival = (cells.possible.sum(0) > cells.possible) & ~is_tie
             is_far = (margin == 0) | (cells.payoff_high.max(0) > cells.payoff_low + margin)
             found.append(self._least(g, has_rival & is_far))
-        if len(self._views) > 1:
+        if len(self._parts) > 1:
             start, stop = self._levels()
             over = [
                 self._least(g, v.cells.payoff_high.max(0) >= start + margin)
-                for g, v in enumerate(self._views)
+                for g, v in enumerate(self._parts)
             ]
-            for g, (cells, *_) in enumerate(self._views):
+            for g, (cells, *_) in enumerate(self._parts):
                 sinks = self._least(g, cells.payoff_low[:, None] <= stop)
                 found[g] = jnp.minimum(
                     found[g], (sinks + jnp.stack(over[:g] + over[g + 1 :]).min(0)).min(1)

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 import sympy as sp
 
+from symbandit.data.arrays import TallyArrays
 from symbandit.data.tally import Tally
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.problem.domain import describe
 from symbandit.problem.problem import Problem
 

@@ -3,40 +3,37 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit.bayes.dispersion import cautious
 from symbandit.bayes.prior import is_available
-from symbandit.data.tally import Tally
-from symbandit.engine.backend import Array, in_float64, jit, refresh, unless_all
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine.backend import JAX, Array, in_float64, jit, refresh, unless_all
+from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.errors import listing, number
-from symbandit.evidence import pairwise, survey
-from symbandit.evidence.check import LEVEL, check, p_scatter, passes
-from symbandit.evidence.profile import Profile
-from symbandit.evidence.survey import Surveys, View
+from symbandit.evidence import pairwise, partition
+from symbandit.evidence.check import LEVEL, examine, passes
+from symbandit.evidence.partition import Bounds, Partitions
+from symbandit.evidence.profile import Profile, evidence_level
+from symbandit.problem.noise import Noise
 
 STOP, STOP_IF_MODEL_HOLDS, GO_ON = "stop", "stop-if-model-holds", "go-on"
 _Z_99 = 2.576
-
-
-class Winners(NamedTuple):
-    """The arm of each kind of stop, or -1. The second still needs the model check to pass."""
-
-    first: Array
-    second: Array
-    is_noisy: Array
+_UNCONFIRMED = 1.5
+"""A σ that no scatter has confirmed is often a guess, so a verdict allows for so many times it."""
 
 
 class Stops(NamedTuple):
     """`found` holds the round and the arm of the first stop of each kind, or -1."""
 
     found: Array
-    surveys: Surveys
+    partitions: Partitions
     next_check: Array
 
 
@@ -55,93 +52,123 @@ class Stopping:
         """Before any data."""
         return Stops(
             -np.ones((2, 2)),
-            survey.blank(engine) if is_available(engine.problem) else (),
+            partition.blank(engine) if is_available(engine.problem) else (),
             np.float64(0),
         )
 
-    def _winners(
-        self, engine: Engine, tally: TallyArrays, views: Sequence[View], available: Array | None
-    ) -> Winners:
-        """The rule, for simulator and agent alike. Without views the formulas name no arm."""
-        everyone = np.ones(engine.n_arms, bool) if available is None else available
-        first = pairwise.winner(engine, tally, self.delta / 2, self.margin, everyone)
-        is_noisy = refresh(
-            first >= 0, lambda _, tally: p_scatter(engine, tally) < LEVEL, jnp.array(False), tally
-        )
-        second = jnp.array(-1)
-        if views:
-            profile = Profile(engine, views, self.delta / 2, available)
-            is_safe = profile.beaten(self.margin) > profile.budget
-            fits = jnp.where(is_safe, jnp.minimum(profile.wins(), 1e300), jnp.inf)
-            second = jnp.where(is_safe.any() & (first < 0), fits.argmin(), -1)
-        return Winners(jnp.where(is_noisy, -1, first), second, is_noisy)
+    def _dispersion(self, engine: Engine, tally: TallyArrays) -> Array:
+        level = evidence_level(tally, self.delta / (2 * engine.n_arms))
+        found = cautious(engine.problem.noise, tally).upper(level)
+        if engine.family.dispersion is not None:
+            return found
+        return found * jnp.where(tally.freedom.sum() > 0, 1, _UNCONFIRMED**2)
 
-    @partial(jax.jit, static_argnums=(0, 1), inline=True)
-    def watch(self, engine: Engine, stops: Stops, tally: TallyArrays) -> Stops:
+    def _winners(
+        self, engine: Engine, tally: TallyArrays, bounds: Sequence[Bounds], available: Array | None
+    ) -> tuple[Array, Array]:
+        """The rule, for simulator and agent alike: the arm of each kind of stop, or -1.
+
+        The second needs bounds, and stands only if the formulas fit the means.
+        """
+        everyone = np.ones(engine.n_arms, bool) if available is None else available
+        dispersion = self._dispersion(engine, tally)
+        first = pairwise.winner(engine, tally, dispersion, self.delta / 2, self.margin, everyone)
+        if not bounds:
+            return first, jnp.array(-1)
+        profile = Profile(engine, bounds, self.delta / 2, available)
+        is_safe = profile.beaten(self.margin) > profile.budget
+        fits = jnp.where(is_safe, jnp.minimum(profile.wins(), 1e300), jnp.inf)
+        return first, jnp.where(is_safe.any() & (first < 0), fits.argmin(), -1)
+
+    @partial(jax.jit, static_argnums=(0, 1, 2), inline=True)
+    def watch(
+        self, engine: Engine, available: tuple[bool, ...], stops: Stops, tally: TallyArrays
+    ) -> Stops:
         """After new rewards."""
-        found, surveys, next_check = stops
-        views, surveys = survey.current(engine, surveys, tally) if surveys else ((), ())
-        first, arm, _ = self._winners(engine, tally, views, None)
+        (found, partitions, next_check), bounds = stops, ()
+        if partitions:
+            deviance = Deviance.of(engine.family, tally, self._dispersion(engine, tally))
+            bounds, partitions = partition.current(engine, partitions, tally, deviance)
+        first, arm = self._winners(engine, tally, bounds, unless_all(np.array(available)))
         is_due = (arm >= 0) & (found[1, 0] < 0) & (tally.t >= next_check)
         fits = refresh(
-            is_due, lambda _, tally: passes(engine, tally, LEVEL), jnp.array(False), tally
+            is_due,
+            lambda _, tally: passes(engine, tally, LEVEL, means_only=True),
+            jnp.array(False),
+            tally,
         )
         arms = jnp.stack([first, jnp.where(fits, arm, first)])
         now = jnp.stack([jnp.full(2, tally.t), arms], axis=1)
         return Stops(
             jnp.where(((found[:, 0] < 0) & (arms >= 0))[:, None], now, found),
-            surveys,
+            partitions,
             jnp.where(is_due, 1.05 * tally.t, next_check),
         )
 
     @jit("soon", static_argnums=(0, 1))
-    def _look(self, engine: Engine, tally: TallyArrays, available: Array | None) -> Winners:
-        has_prior = is_available(engine.problem)
-        views = survey.thorough(engine, tally, available) if has_prior else ()
-        return self._winners(engine, tally, views, available)
+    def _look(
+        self, engine: Engine, tally: TallyArrays, available: Array | None
+    ) -> tuple[Array, Array]:
+        deviance = Deviance.of(engine.family, tally, self._dispersion(engine, tally))
+        bounds = (
+            partition.thorough(engine, deviance, available) if is_available(engine.problem) else ()
+        )
+        return self._winners(engine, tally, bounds, available)
 
     @in_float64
-    def verdict(self, engine: Engine, tally: Tally, available: np.ndarray) -> "Verdict":
+    def verdict(self, engine: Engine, tally: TallyArrays, available: np.ndarray) -> "Verdict":
         """The answer now, about the available arms."""
-        names, arrays = engine.names, TallyArrays(*engine.problem.records(tally).totals()[:3, 0])
-        first, second, is_noisy = map(int, self._look(engine, arrays, unless_all(available)))
+        names, noise = engine.names, engine.problem.noise
+        first, second = map(int, self._look(engine, tally, unless_all(available)))
         claim = f"within {self.margin:g} of the best" if self.margin else "best"
         claim += "" if available.all() else " of the available arms"
-        risk = f"error at most {self.delta:g}"
+        risk, assumes, caveat = f"error at most {self.delta:g}", "", ""
+        if noise.family.dispersion is None and (tally.counts > 1).any() and not tally.freedom.any():
+            assumes = _assumed(noise)
+            caveat = (
+                " One total for each arm does not show how the rewards scatter, so "
+                + (f"this rests on {assumes}." if assumes else "no arm can be named.")
+                + " Single rewards, several totals for an arm, or an sd column would show it."
+            )
         if first >= 0:
             text = f"Stop: {names[first]} is {claim}, whether or not the formulas hold ({risk})."
-            return Verdict(STOP, names[first], (), text)
-        if is_noisy:
-            cause = "the rewards scatter more than sigma says, and every verdict rests on sigma"
-            return Verdict(GO_ON, None, (), f"Go on: {cause}. Raise it.")
+            return Verdict(STOP, names[first], (), text + caveat, assumes)
         if second < 0:
-            return Verdict(
-                GO_ON, None, (), f"Go on: no arm is yet known to be {claim} with {risk}."
-            )
-        if not check(engine.problem, tally).ok:
+            text = f"Go on: no arm is yet known to be {claim} with {risk}."
+            return Verdict(GO_ON, None, (), text + ("" if assumes else caveat))
+        if examine(engine, tally)[1].p_means < LEVEL:
             cause = "the model check fails, so the formulas cannot name the best arm"
             return Verdict(GO_ON, None, (), f"Go on: {cause}.")
-        unchecked = tuple(
-            names[k] for k in _unchecked(engine, arrays, second, self.margin) if available[k]
-        )
+        is_unchecked = _unchecked(engine, tally, second, self.margin) & available
+        unchecked = tuple(compress(names, is_unchecked))
         text = f"Only if the formulas hold: {names[second]} is {claim} ({risk})."
         text += (
             f" Too little data to check the formulas of: {listing(unchecked)}." if unchecked else ""
         )
-        return Verdict(STOP_IF_MODEL_HOLDS, names[second], unchecked, text)
+        return Verdict(STOP_IF_MODEL_HOLDS, names[second], unchecked, text + caveat, assumes)
+
+
+def _assumed(noise: Noise) -> str:
+    """What stands in for scatter that the data do not show."""
+    if noise.sigmas or noise.sigma_prior is not None:
+        return "the stated sigma" if noise.sigmas else "the prior of sigma"
+    least = noise.family.least_dispersion
+    return f"a dispersion of {least:g}" if least else ""
 
 
 def _unchecked(engine: Engine, tally: TallyArrays, winner: int, margin: float) -> np.ndarray:
-    """The arms whose own 99% interval would still let them beat the winner."""
-    is_open = tally.counts == 0
+    """Marks the arms whose own 99% interval would still let them beat the winner."""
     if engine.problem.utility_needs_theta:
-        return np.flatnonzero(tally.counts < 30)
-    low, high = engine.family.interval(tally.means, _Z_99**2 / 2 / np.maximum(tally.counts, 1))
+        return np.asarray(tally.counts < 30)
+    level = _Z_99**2 / 2
+    budget = (
+        level * cautious(engine.problem.noise, tally).upper(level) / np.maximum(tally.counts, 1)
+    )
+    low, high = engine.family.interval(JAX, tally.means, budget)
     lowest, highest = map(np.asarray, engine.utility.extremes(low, high))
     floor = lowest[winner] if tally.counts[winner] else -np.inf
-    return np.flatnonzero(
-        is_open | ((highest > floor + margin) & (np.arange(engine.n_arms) != winner))
-    )
+    is_rival = (highest > floor + margin) & (np.arange(engine.n_arms) != winner)
+    return np.asarray((tally.counts == 0) | is_rival)
 
 
 @dataclass(frozen=True, repr=False)
@@ -153,12 +180,14 @@ class Verdict:
         arm: The best arm, unless the answer is to go on.
         unchecked: For "stop-if-model-holds", the arms with too little data to check their formula.
         text: The same in a sentence.
+        assumes: For a stop on data that do not show their scatter, what it rests on instead.
     """
 
     answer: str
     arm: str | None
     unchecked: tuple[str, ...]
     text: str
+    assumes: str = ""
 
     def __repr__(self) -> str:
         return self.text

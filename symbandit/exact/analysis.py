@@ -116,5 +116,17 @@ class Analysis(Report):
 
 
 def analyze(problem: Problem) -> Analysis:
-    """Say exactly where each arm is best, where it is competitive, and where regret is bounded."""
+    """Say exactly where each arm is best, where it is competitive, and where regret is bounded.
+
+    Args:
+        problem: The problem.
+
+    Returns:
+        An `Analysis`. Ask it about one true θ* with `at`.
+
+    Example:
+        >>> analysis = sb.analyze(sb.load("three-arm"))
+        >>> analysis.optimal["arm3"], analysis.at(1.5).competitive
+        (Interval(1, 5/2), ('arm2', 'arm3'))
+    """
     return Analysis(checked(problem))

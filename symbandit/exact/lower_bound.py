@@ -21,7 +21,7 @@ class LowerBound(Report):
     """Regret grows at least as `constant` × log T for every consistent policy."""
 
     def __init__(self, standing: Standing) -> None:
-        self._standing = standing
+        self._standing, self._dispersion = standing, standing.dispersions[0]
         self.allocation = Allocation(standing, standing.gaps, confusing=True)
 
     @property
@@ -81,7 +81,8 @@ class LowerBound(Report):
         line = f"No consistent policy has regret below {plain(self.constant)} × log T (Graves–Lai)"
         if self.lai_robbins is not None:
             line += f"; without the formulas, {plain(self.lai_robbins)} × log T (Lai–Robbins)"
-        return [line + "."]
+        is_open = self._standing.problem.noise.known is None
+        return [line + (f", at a dispersion of {plain(self._dispersion)}." if is_open else ".")]
 
 
 class SampleBound(Report):

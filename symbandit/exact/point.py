@@ -96,13 +96,17 @@ class Point(Report):
         epsilon = [float(rivalry.distance.low) for rivalry in self._rivalries.values()]
         return PullBound(self._standing, epsilon, horizon, alpha)
 
-    def lower_bound(self) -> LowerBound:
-        """The constant of log T in the regret that no consistent policy beats (Graves and Lai)."""
-        return LowerBound(self._standing)
+    def lower_bound(self, dispersion: float | None = None) -> LowerBound:
+        """The constant of log T in the regret that no consistent policy beats (Graves and Lai).
 
-    def sample_bound(self, delta: float = 0.05) -> SampleBound:
+        Where the problem leaves it open, give the true `dispersion`: σ² for Gaussian rewards.
+        For counts it is 1 by default.
+        """
+        return LowerBound(Standing(self.problem, self._standing.values, dispersion))
+
+    def sample_bound(self, delta: float = 0.05, dispersion: float | None = None) -> SampleBound:
         """The mean samples that any method needs to name the best arm with error at most δ."""
-        return SampleBound(self._standing, delta)
+        return SampleBound(Standing(self.problem, self._standing.values, dispersion), delta)
 
     def rows(self) -> Rows:
         rows: list[Sequence[object]] = [("arm", "mean", "gap", "ε", "standing")]

@@ -7,15 +7,17 @@ import numpy as np
 import sympy as sp
 
 from symbandit.calculus.arrays import NUMPY
-from symbandit.problem import noise
 from symbandit.problem.problem import Problem
 
 
 class Standing:
-    """The arms at the exact numbers `values`."""
+    """The arms at the exact numbers `values`. A `dispersion` takes the place of the problem's."""
 
-    def __init__(self, problem: Problem, values: Sequence[sp.Expr]) -> None:
-        self.problem, self.values = problem, values
+    def __init__(
+        self, problem: Problem, values: Sequence[sp.Expr], dispersion: float | None = None
+    ) -> None:
+        self.problem, self.values, self._dispersion = problem, values, dispersion
+        self._family = problem.noise.family
         self.means, self.payoffs = problem.evaluate(values)
         top = max(self.payoffs)
         self.gaps = [top.distance(payoff) for payoff in self.payoffs]
@@ -26,26 +28,26 @@ class Standing:
         """The means."""
         return np.array([*map(float, self.means)])
 
+    @cached_property
+    def dispersions(self) -> list[sp.Expr]:
+        """Each arm's φ."""
+        return self.problem.noise.assumed(self._dispersion, "A lower bound")
+
+    @cached_property
+    def _float_dispersions(self) -> np.ndarray:
+        return np.array(self.dispersions, float)
+
     def divergences(self, others: np.ndarray) -> np.ndarray:
         """KL from each arm's mean to others, which have the arms on their last axis."""
-        sigma = None if self.problem.is_bernoulli else self.problem.sigma
-        return np.asarray(noise.divergence(NUMPY, self.floats, others, sigma))
+        return np.asarray(
+            self._family.divergence(NUMPY, self.floats, others) / self._float_dispersions
+        )
 
     def allows(self, others: np.ndarray) -> np.ndarray:
         """Whether every KL to these means is finite. If not, a few pulls rule them out for free."""
-        is_sure = self.problem.is_bernoulli & np.isin(others, (0, 1)) & (others != self.floats)
+        is_sure = np.isin(others, self._family.link[:2]) & (others != self.floats)
         return np.asarray((np.isfinite(others) & ~is_sure).all(axis=-1))
 
     def divergence(self, arm: int, other: sp.Expr) -> sp.Expr:
         """KL from one arm's mean to another, as an exact number."""
-        return divergence(self.problem, arm, self.means[arm].expr, other)
-
-
-def divergence(problem: Problem, arm: int, p: sp.Expr, q: sp.Expr) -> sp.Expr:
-    """KL(p, q) for one arm's rewards, in SymPy."""
-    if not problem.is_bernoulli:
-        return (p - q) ** 2 / (2 * problem.sigmas[arm] ** 2)
-    pairs = [(a, b) for a, b in ((p, q), (1 - p, 1 - q)) if not a.is_zero]
-    return (
-        sp.oo if any(b == 0 for _, b in pairs) else sp.Add(*(a * sp.log(a / b) for a, b in pairs))
-    )
+        return self._family.exact_divergence(self.means[arm].expr, other) / self.dispersions[arm]

@@ -59,7 +59,15 @@ def sampled_map(problem: Problem) -> tuple[list[np.ndarray], np.ndarray, np.ndar
 
 
 def regions(problem: Problem | Analysis, ax: Any = None) -> Any:
-    """The best arm, and C(θ*), over two parameters. Takes and returns a pair of axes."""
+    """The best arm, and C(θ*), over two parameters. Takes and returns a pair of axes.
+
+    Args:
+        problem: A problem with two parameters, or its analysis.
+        ax: A pair of axes; new ones by default.
+
+    Example:
+        >>> best, counts = sb.plot.regions(sb.load("linear"))
+    """
     problem = analysis_of(problem).problem
     if len(problem.symbols) != 2:
         raise InputError(

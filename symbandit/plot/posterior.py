@@ -12,6 +12,14 @@ def fit(idata: Any, ax: Axes | None = None) -> Axes:
     """Each arm's posterior mean with its 95% band, and its observed mean, from `posterior`.
 
     Arms that are named by a number, such as a dose, stand at that number and are joined.
+
+    Args:
+        idata: What `posterior` returned.
+        ax: The axes to draw on; new ones by default.
+
+    Example:
+        >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
+        >>> ax = sb.plot.fit(sb.posterior(sb.load("three-arm"), data))
     """
     ax, draws = style.axes(ax), idata["posterior"]["mean"]
     names = draws["arm"].values

@@ -11,13 +11,21 @@ from matplotlib.ticker import EngFormatter
 
 from symbandit.errors import InputError
 from symbandit.plot import style
-from symbandit.run.summary import summary
+from symbandit.study.summary import summary
 
 
 def regret(result: xr.Dataset, ax: Any = None) -> Any:
     """Mean regret against rounds, shaded two standard errors either way.
 
     With several truths there is a panel for each: `ax` and the result are then arrays of axes.
+
+    Args:
+        result: What `simulate` returned.
+        ax: The axes to draw on; new ones by default.
+
+    Example:
+        >>> result = sb.simulate(sb.load("three-arm"), 0.5, ["uniform", "ts-c"], 1000, 20)
+        >>> ax = sb.plot.regret(result)
     """
     if result.sizes.get("truth", 1) == 1:
         ax = style.axes(ax)
@@ -65,7 +73,16 @@ def _curves(result: xr.Dataset, ax: Axes) -> dict[str, Any]:
 
 
 def regret_by_truth(result: xr.Dataset, ax: Axes | None = None) -> Axes:
-    """Mean regret at the horizon against θ*, with bars of two standard errors."""
+    """Mean regret at the horizon against θ*, with bars of two standard errors.
+
+    Args:
+        result: What `simulate` returned.
+        ax: The axes to draw on; new ones by default.
+
+    Example:
+        >>> result = sb.simulate(sb.load("three-arm"), [0.5, 1.5, 2.6], "ts-c", 1000, 20)
+        >>> ax = sb.plot.regret_by_truth(result)
+    """
     ax, curves = style.axes(ax), {}
     table = summary(result)
     truths = table.index.unique("truth")
@@ -90,7 +107,16 @@ def regret_by_truth(result: xr.Dataset, ax: Axes | None = None) -> Axes:
 
 
 def replay(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The values from `replay` with their 95% intervals, against what the log itself earned."""
+    """The values from `replay` with their 95% intervals, against what the log itself earned.
+
+    Args:
+        table: What `replay` returned.
+        ax: The axes to draw on; new ones by default.
+
+    Example:
+        >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
+        >>> ax = sb.plot.replay(sb.replay(sb.load("three-arm"), log, "uniform"))
+    """
     ax, rows = style.axes(ax, (8, 1.8 + 0.35 * len(table))), np.arange(len(table))
     bars = ax.errorbar(
         table["value"], rows, xerr=table["high"] - table["value"], fmt="o", color=style.COLOURS[0]

@@ -25,7 +25,15 @@ def analysis_of(subject: Problem | Analysis) -> Analysis:
 
 
 def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes:
-    """The paper's Figure 4: the curves, shaded by the best arm, over a strip of C(θ*)."""
+    """The paper's Figure 4: the curves, shaded by the best arm, over a strip of C(θ*).
+
+    Args:
+        problem: A problem with one parameter, or its analysis.
+        ax: The axes to draw on; new ones by default.
+
+    Example:
+        >>> ax = sb.plot.means(sb.load("three-arm"))
+    """
     analysis, ax = analysis_of(problem), style.axes(ax)
     axis = Abscissa(analysis.problem, ax)
     lines = axis.draw(payoffs=True)
@@ -57,7 +65,18 @@ def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes:
 
 
 def bands(problem: Problem, data: Any, sets: Bands = Bands(), ax: Axes | None = None) -> Axes:
-    """The paper's Figure 3: each arm's band, the confidence set, and the candidates."""
+    """The paper's Figure 3: each arm's band, the confidence set, and the candidates.
+
+    Args:
+        problem: A problem with one parameter.
+        data: A Tally, a data frame, or the path of a log file.
+        sets: The bands.
+        ax: The axes to draw on; new ones by default.
+
+    Example:
+        >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
+        >>> ax = sb.plot.bands(sb.load("three-arm"), data)
+    """
     ax = style.axes(ax)
     axis = Abscissa(problem, ax)
     tally = problem.records(data).tally
@@ -75,7 +94,10 @@ def bands(problem: Problem, data: Any, sets: Bands = Bands(), ax: Axes | None = 
     for k, band in exact.items():
         alpha = min(0.15, 0.6 / len(exact))
         ax.axhspan(
-            float(band.low), float(band.high), color=style.line(k)["color"], alpha=alpha, lw=0
+            *np.clip([float(band.low), float(band.high)], *ax.get_ylim()),
+            color=style.line(k)["color"],
+            alpha=alpha,
+            lw=0,
         )
     allowed = Product(problem, exact)
     look: dict[str, Any] = {"facecolor": (0, 0, 0, 0.12), "edgecolor": "0.3", "hatch": "//"}
@@ -86,8 +108,19 @@ def bands(problem: Problem, data: Any, sets: Bands = Bands(), ax: Axes | None = 
     return ax
 
 
-def lower_bound(problem: Problem | Analysis, ax: Axes | None = None) -> Axes:
-    """The Graves–Lai constant over Θ, beside the Lai–Robbins constant that ignores the formulas."""
+def lower_bound(
+    problem: Problem | Analysis, ax: Axes | None = None, dispersion: float | None = None
+) -> Axes:
+    """The Graves–Lai constant over Θ, beside the Lai–Robbins constant that ignores the formulas.
+
+    Args:
+        problem: A problem with one parameter, or its analysis.
+        ax: The axes to draw on; new ones by default.
+        dispersion: The true one, where the problem leaves it open.
+
+    Example:
+        >>> ax = sb.plot.lower_bound(sb.load("three-arm"))
+    """
     analysis, ax = analysis_of(problem), style.axes(ax)
     axis = Abscissa(analysis.problem, ax)
     if is_line := isinstance(axis.part, Line):
@@ -100,7 +133,7 @@ def lower_bound(problem: Problem | Analysis, ax: Axes | None = None) -> Axes:
         x, thetas = axis.x[rows], [axis.part.shown(row)[0] for row in rows]
     y = np.full((2, len(x)), np.nan)
     for i in np.flatnonzero(np.isfinite(x)).tolist():
-        bound = analysis.at(thetas[i]).lower_bound()
+        bound = analysis.at(thetas[i]).lower_bound(dispersion)
         y[:, i] = float(bound), np.nan if bound.lai_robbins is None else float(bound.lai_robbins)
     lines = {}
     for i, name in enumerate(("with the formulas (Graves–Lai)", "without (Lai–Robbins)")):

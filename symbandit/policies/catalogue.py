@@ -9,7 +9,8 @@ from symbandit.policies.guarded import Guarded
 from symbandit.policies.identify import Identify
 from symbandit.policies.kl_ucb import KLUCB
 from symbandit.policies.ossb import OSSB
-from symbandit.policies.policy import Own, Policy
+from symbandit.policies.own import Own
+from symbandit.policies.policy import Policy
 from symbandit.policies.theta_thompson import ThetaThompson
 from symbandit.policies.thompson import Thompson
 from symbandit.policies.ucb import UCB

@@ -8,32 +8,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array, unless_all
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.confidence import checked_sets
 from symbandit.evidence.sets import Sets
-from symbandit.policies.policy import State, looks_best
+from symbandit.policies.policy import Choice, Rng, Sampler, State, looks_best
 from symbandit.policies.wrapper import Wrapper
 
 
 class CompetitiveState(NamedTuple):
-    """The states of the wrapped policy and of the sets, and the count of pruned choices."""
+    """The states of the wrapped policy and of the sets."""
 
     inner: State
     sets: State
-    pruned: Array
 
 
 @partial(jax.jit, static_argnums=(0, 1), inline=True)
-def _narrow(
-    sets: Sets, engine: Engine, state: CompetitiveState, tally: TallyArrays, available: Array | None
-) -> tuple[Array, CompetitiveState]:
-    possible, memory = sets.possible(engine, state.sets, tally, available)
+def _candidates(
+    sets: Sets, engine: Engine, state: State, tally: TallyArrays, available: Array | None
+) -> tuple[Array, Array, State]:
+    """Their mask, whether that leaves out an available arm, and the sets' new state."""
+    possible, state = sets.possible(engine, state, tally, available)
     allowed = np.ones(engine.n_arms, bool) if available is None else available
     narrowed = allowed & (possible | ~(allowed & possible).any())
-    return narrowed, state._replace(sets=memory, pruned=state.pruned + (narrowed != allowed).any())
+    return narrowed, (narrowed != allowed).any(), state
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,10 @@ class Competitive(Wrapper):
     Args:
         policy: A policy, its short form, or an object of your own with a `choose` method.
         sets: `Bands(alpha=3)` as in the paper, or `Likelihood()`.
+
+    Example:
+        >>> sb.Agent(sb.load("three-arm"), sb.Competitive("ts")).policy.name
+        'ts-c'
     """
 
     policy: Any
@@ -53,27 +57,45 @@ class Competitive(Wrapper):
     def __post_init__(self) -> None:
         super().__post_init__()
         vars(self).update(uses_prior=checked_sets(self.sets).uses_prior or self.uses_prior)
+        vars(self).update(ignores_pending=self.policy.ignores_pending)
 
     @property
     def name(self) -> str:
         return f"{self.policy.name}-c" + ("" if self.sets == Bands() else f" [{self.sets}]")
 
-    def init(self, engine: Engine) -> CompetitiveState:
-        return CompetitiveState(self.policy.init(engine), self.sets.init(engine), np.float64(0))
+    @property
+    def kind_of_set(self) -> Sets:
+        return self.sets
 
-    def choose(
-        self, engine: Engine, state: CompetitiveState, tally: TallyArrays, allowed: Array, rng: Any
-    ) -> tuple[Array, CompetitiveState]:
-        allowed, narrowed = _narrow(
-            self.sets, engine, state._replace(inner=None), tally, unless_all(allowed)
+    def init(self, engine: Engine) -> CompetitiveState:
+        return CompetitiveState(self.policy.init(engine), self.sets.init(engine))
+
+    def decide(
+        self, engine: Engine, state: CompetitiveState, tally: TallyArrays, allowed: Array, rng: Rng
+    ) -> tuple[Choice, CompetitiveState]:
+        allowed, is_pruned, sets = _candidates(
+            self.sets, engine, state.sets, tally, unless_all(allowed)
         )
-        arm, inner = self.policy.choose(engine, state.inner, tally, allowed, rng)
-        return arm, narrowed._replace(inner=inner)
+        choice, inner = self.policy.decide(engine, state.inner, tally, allowed, rng)
+        return choice._replace(is_pruned=is_pruned), CompetitiveState(inner, sets)
+
+    def sampler(
+        self,
+        engine: Engine,
+        state: CompetitiveState,
+        tally: TallyArrays,
+        allowed: Array,
+        rng: Array,
+    ) -> tuple[Sampler, CompetitiveState]:
+        allowed, is_pruned, sets = _candidates(
+            self.sets, engine, state.sets, tally, unless_all(allowed)
+        )
+        draw, inner = self.policy.sampler(engine, state.inner, tally, allowed, rng)
+        return lambda *args: draw(*args)._replace(is_pruned=is_pruned), CompetitiveState(
+            inner, sets
+        )
 
     def recommend(self, engine: Engine, state: CompetitiveState, tally: TallyArrays) -> Array:
-        candidates, _ = _narrow(self.sets, engine, state._replace(inner=None), tally, None)
+        candidates, *_ = _candidates(self.sets, engine, state.sets, tally, None)
         arm = self.policy.recommend(engine, state.inner, tally)
         return jnp.where(candidates[arm], arm, looks_best(engine, tally, candidates))
-
-    def pruned(self, state: CompetitiveState) -> Array:
-        return state.pruned

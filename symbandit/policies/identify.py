@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.engine.backend import Array
+from symbandit.bayes.dispersion import estimate
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine.backend import JAX, Array
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
-from symbandit.evidence import survey
-from symbandit.evidence.survey import Surveys
+from symbandit.evidence import partition
+from symbandit.evidence.partition import Partitions
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
 from symbandit.policies.rival import nearest_rival
@@ -26,6 +27,10 @@ class Identify(Policy):
     Args:
         formulas: Whether to aim at "stop-if-model-holds" (short form "identify") or at "stop"
             ("identify-free"). A problem in independent parts is always sampled in the second way.
+
+    Example:
+        >>> sb.Agent(sb.load("three-arm"), sb.Identify(formulas=False)).policy.name
+        'identify-free'
     """
 
     formulas: bool = True
@@ -36,36 +41,39 @@ class Identify(Policy):
     def name(self) -> str:
         return self.short + ("" if self.formulas else "-free")
 
-    def init(self, engine: Engine) -> Surveys:
+    def init(self, engine: Engine) -> Partitions:
         return (
-            survey.blank(engine, uses_prior=False)
+            partition.blank(engine, uses_prior=False)
             if self.formulas and len(engine.arms) == 1
             else ()
         )
 
     @compiled
     def choose(
-        self, engine: Engine, state: Surveys, tally: TallyArrays, allowed: Array, rng: Array
-    ) -> tuple[Array, Surveys]:
+        self, engine: Engine, state: Partitions, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Array, Partitions]:
+        dispersion = estimate(engine.problem.noise, tally).value
         if state:
-            (view,), state = survey.current(engine, state, tally, uses_prior=False)
+            rival, state = nearest_rival(engine, state, tally, dispersion, allowed)
             # Squaring leaves the balance point where it is, and reaches it sooner.
-            weights = tally.pulls * nearest_rival(engine, view, allowed).divergences ** 2
+            weights = tally.pulls * rival.divergences**2
         else:
-            weights = _top_two(engine, tally.anticipated(), allowed)
+            weights = _top_two(engine, tally.anticipated(), dispersion, allowed)
         race = jnp.log(weights + 1e-300) + jax.random.gumbel(
             jax.random.fold_in(rng, 0), weights.shape
         )
-        is_owed = tally.pulls < jnp.maximum(
+        is_behind = tally.pulls < jnp.maximum(
             jnp.sqrt(tally.pulls.sum()) / 2 * min(1, 10 / engine.n_arms), 1
         )
-        return highest(jnp.where(is_owed, jnp.inf, race), allowed, rng), state
+        return highest(jnp.where(is_behind, jnp.inf, race), allowed, rng), state
 
 
-def _top_two(engine: Engine, tally: TallyArrays, allowed: Array) -> Array:
+def _top_two(engine: Engine, tally: TallyArrays, dispersion: Array, allowed: Array) -> Array:
     """The variances of the leader's utility and of its closest challenger's; 0 for the rest."""
     counts, arms = jnp.maximum(tally.counts, 1), np.arange(engine.n_arms)
-    low, high = engine.utility.extremes(*engine.family.interval(tally.means, 0.5 / counts))
+    low, high = engine.utility.extremes(
+        *engine.family.interval(JAX, tally.means, dispersion / (2 * counts))
+    )
     variances = (high - low) ** 2 / 4 + 1e-300
     looks = jnp.where(allowed, engine.utility(tally.means), -jnp.inf)
     leader = looks.argmax()

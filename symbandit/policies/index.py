@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.policies.policy import Policy, State, compiled
 
 

@@ -4,16 +4,25 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
-from symbandit.engine.backend import Array
+from symbandit.bayes.dispersion import estimate
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine.backend import JAX, Array
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.errors import number
 from symbandit.policies.index import IndexPolicy
 
 
 @dataclass(frozen=True)
 class KLUCB(IndexPolicy):
-    """Takes the highest utility of a q with n_k KL(μ̂_k, q) <= log t + c log log t."""
+    """Takes the highest utility of a q with n_k KL(μ̂_k, q) <= log t + c log log t.
+
+    Args:
+        c: The weight of the second term; 0 works best in practice.
+
+    Example:
+        >>> sb.Agent(sb.load("three-arm"), sb.KLUCB(c=3)).policy.name
+        'kl-ucb(c=3)'
+    """
 
     c: float = 0
     short = "kl-ucb"
@@ -22,9 +31,10 @@ class KLUCB(IndexPolicy):
         number("c", self.c, closed=True)
 
     def index(self, engine: Engine, tally: TallyArrays, rng: Array) -> Array:
-        tally = tally.anticipated()
+        dispersion, tally = estimate(engine.problem.noise, tally), tally.anticipated()
         level = jnp.log(jnp.maximum(tally.t, 1))
         if self.c:
             level += self.c * jnp.log(jnp.maximum(level, 1))
-        interval = engine.family.interval(tally.means, level / jnp.maximum(tally.counts, 1))
+        budget = level * dispersion.upper(level) / jnp.maximum(tally.counts, 1)
+        interval = engine.family.interval(JAX, tally.means, budget)
         return engine.utility.extremes(*interval)[1]

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 import sympy as sp
 
+from symbandit.bayes.dispersion import estimate
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.errors import InputError
-from symbandit.evidence import survey
-from symbandit.evidence.survey import Surveys
+from symbandit.evidence import partition
+from symbandit.evidence.partition import Partitions
 from symbandit.exact.analysis import analyze
 from symbandit.exact.lower_bound import LowerBound
 from symbandit.exact.standing import Standing
@@ -39,8 +40,10 @@ def tabulated(problem: Problem) -> tuple[np.ndarray | None, np.ndarray]:
             f'"ossb" would need over the limit of {MAX_PROGRAMS:,} linear programs. Try "ts-theta".'
         )
 
+    unit = 1 if problem.noise.known is None else None  # rates grow in proportion to φ
+
     def rates(point: list[sp.Expr], is_needed: bool) -> np.ndarray:
-        found = LowerBound(Standing(problem, point)).allocation.floats if is_needed else 0
+        found = LowerBound(Standing(problem, point, unit)).allocation.floats if is_needed else 0
         return np.minimum(found + np.zeros(len(problem.names)), 1e30)
 
     if isinstance(part, Table):
@@ -69,26 +72,29 @@ class OSSB(Policy):
     It may pull an arm that cannot be best, if that arm tells θ cheaply. Where the rates are met
     and a rival still fits, it takes the arm with the most information for its expected cost.
     For one parameter or a finite table.
+
+    Example:
+        >>> sb.Agent(sb.load("informative"), sb.OSSB()).choose(among=["probe"])
+        'probe'
     """
 
     traceable = True
     short = "ossb"
 
-    def init(self, engine: Engine) -> Surveys:
+    def init(self, engine: Engine) -> Partitions:
         tabulated(engine.problem)
-        return survey.blank(engine, uses_prior=False)
+        return partition.blank(engine, uses_prior=False)
 
     @compiled
     def choose(
-        self, engine: Engine, state: Surveys, tally: TallyArrays, allowed: Array, rng: Array
-    ) -> tuple[Array, Surveys]:
-        (view,), state = survey.current(engine, state, tally, uses_prior=False)
-        rival, level = nearest_rival(engine, view, allowed), jnp.log(jnp.maximum(tally.t, 2))
+        self, engine: Engine, state: Partitions, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Array, Partitions]:
+        noise, level = engine.problem.noise, jnp.log(jnp.maximum(tally.t, 2))
+        dispersion = estimate(noise, tally).upper(level)
+        rival, state = nearest_rival(engine, state, tally, dispersion, allowed)
         starts, table = tabulated(engine.problem)
-        row = (
-            rival.cell if starts is None else (starts[1:] <= view.cells.centre[0, rival.cell]).sum()
-        )
-        rates = jnp.asarray(table)[row]
+        row = rival.cell if starts is None else (starts[1:] <= rival.theta[0]).sum()
+        rates = jnp.asarray(table)[row] * (dispersion if noise.known is None else 1)
         is_behind = allowed & (tally.pulls < rates * level)
         risk = rival.loss * jnp.exp(-rival.lead / 2) + 1e-12
         explore = jnp.where(

@@ -1,23 +1,64 @@
-"""What a policy is, and how a user's own object becomes one."""
+"""What a policy is, and what a choice says of itself."""
 
 import dataclasses
 import functools
-import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
 from symbandit.engine.keys import as_key
-from symbandit.engine.tally import TallyArrays
-from symbandit.errors import InputError
+from symbandit.evidence.sets import Sets
 
 State = Any
+"""Whatever a policy's `init` returns. Only that policy looks inside."""
+
+Rng = Any
+"""A JAX key for a traceable policy, and a NumPy Generator for any other."""
+
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Reason(IntEnum):
+    """What made a choice."""
+
+    POLICY = 0
+    MIN_SHARE = 1
+    FORCED_EXPLORATION = 2
+    MISFIT = 3
+
+
+class Choice(NamedTuple):
+    """An arm, and why it was chosen.
+
+    Attributes:
+        arm: Its index.
+        reason: A `Reason`.
+        is_pruned: Whether a confidence set ruled out an available arm.
+        uses_formulas: False while a guard has given up on them.
+    """
+
+    arm: Array
+    reason: Array | int = int(Reason.POLICY)
+    is_pruned: Array | bool = False
+    uses_formulas: Array | bool = True
+
+    def unless(self, forced: Array, reason: Array | int) -> "Choice":
+        """The `forced` arm for that reason, or this choice if it is -1."""
+        return self._replace(
+            arm=jnp.where(forced < 0, self.arm, forced),
+            reason=jnp.where(forced < 0, self.reason, reason + 0),
+        )
+
+
+Sampler = Callable[[TallyArrays, Array], Choice]
+"""A choice from a tally that differs only in its pending pulls, and a key."""
 
 
 class Policy:
@@ -31,6 +72,8 @@ class Policy:
     traceable: bool = False
     uses_prior: bool = False
     reads_squares: bool = False
+    ignores_pending: bool = False
+    """Whether choices between two rewards are independent, once each arm has been pulled."""
     short = ""
 
     def __init_subclass__(cls) -> None:
@@ -61,13 +104,31 @@ class Policy:
         return None
 
     def choose(
-        self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Any
+        self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Rng
     ) -> tuple[Array, State]:
         """The index of an arm that `allowed` marks, and the new state."""
         raise NotImplementedError
 
+    @property
+    def kind_of_set(self) -> Sets | None:
+        """The confidence sets by which the policy rules out arms."""
+        return None
+
+    def decide(
+        self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Rng
+    ) -> tuple[Choice, State]:
+        """`choose`, with the reason."""
+        arm, state = self.choose(engine, state, tally, allowed, rng)
+        return Choice(arm), state
+
+    def sampler(
+        self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Sampler, State]:
+        """If `ignores_pending`: `decide` with all that the rewards fix done once; and the state."""
+        return lambda tally, rng: self.decide(engine, state, tally, allowed, rng)[0], state
+
     def update(
-        self, engine: Engine, state: State, tally: TallyArrays, arm: Array, reward: Array, rng: Any
+        self, engine: Engine, state: State, tally: TallyArrays, arm: Array, reward: Array, rng: Rng
     ) -> State:
         """The state after a reward, which `tally` already includes."""
         return state
@@ -75,10 +136,6 @@ class Policy:
     def recommend(self, engine: Engine, state: State, tally: TallyArrays) -> Array:
         """The arm that looks best."""
         return looks_best(engine, tally, True)
-
-    def pruned(self, state: State) -> Array:
-        """The number of choices so far in which a confidence set ruled out an arm."""
-        return 0.0
 
 
 def looks_best(engine: Engine, tally: TallyArrays, among: Array) -> Array:
@@ -94,88 +151,22 @@ def looks_best(engine: Engine, tally: TallyArrays, among: Array) -> Array:
 def overruled(
     policy: Policy,
     forced: Array,
+    reason: Array | int,
     engine: Engine,
     state: State,
     tally: TallyArrays,
     allowed: Array,
-    rng: Any,
-) -> tuple[Array, State]:
+    rng: Rng,
+) -> tuple[Choice, State]:
     """The policy's choice, or the `forced` arm unless that is -1.
 
     A user's policy may keep a record of its choices, so it is made to take that arm itself.
     """
     if not policy.is_built_in:
         xp = jnp if policy.traceable else np
-        only = xp.where(forced < 0, allowed, np.arange(engine.n_arms) == forced)
-        return policy.choose(engine, state, tally, only, rng)
-    arm, state = policy.choose(engine, state, tally, allowed, rng)
-    return jnp.where(forced < 0, arm, forced), state
-
-
-class Own(Policy):
-    """A user's object, with defaults for the methods that it lacks."""
-
-    def __init__(self, own: Any) -> None:
-        self.own = own
-        for method in ("init", "choose", "update", "recommend"):
-            names = list(inspect.signature(getattr(Policy, method)).parameters)
-            try:
-                inspect.signature(getattr(own, method, lambda *_: None)).bind(*names[1:])
-            except TypeError:
-                raise InputError(f"{self.name}.{method} must take ({', '.join(names)}).") from None
-        self.traceable = getattr(own, "traceable", False) is True
-        self.uses_prior, self.reads_squares = getattr(own, "uses_prior", True), True
-
-    @property
-    def name(self) -> str:
-        return str(getattr(self.own, "name", type(self.own).__name__))
-
-    @property
-    def is_built_in(self) -> bool:
-        return False
-
-    @property
-    def learns(self) -> bool:
-        return hasattr(self.own, "update")
-
-    def init(self, engine: Engine) -> State:
-        return self.own.init(engine) if hasattr(self.own, "init") else None
-
-    def choose(
-        self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Any
-    ) -> tuple[Array, State]:
-        allowed = allowed if self.traceable else np.array(allowed)
-        try:
-            found = self.own.choose(engine, state, tally, allowed, rng)
-        except jax.errors.JAXTypeError as error:
-            raise InputError(
-                f"{self.name} says traceable = True, but its choose is not JAX code. "
-                "Remove that line, or use jax.numpy and no Python branches on arrays."
-            ) from error
-        if not (isinstance(found, tuple) and len(found) == 2):
-            raise InputError(f"{self.name}.choose must return (arm index, state), not {found!r}.")
-        arm = found[0]
-        if not self.traceable:
-            is_index = np.ndim(arm) == 0 and np.asarray(arm).dtype.kind in "iu"
-            if not (is_index and 0 <= arm < len(allowed) and allowed[arm]):
-                raise InputError(
-                    f"{self.name}.choose returned {arm!r}. It must return the index of an allowed "
-                    f"arm, here one of {np.flatnonzero(allowed).tolist()}."
-                )
-        return found
-
-    def update(
-        self, engine: Engine, state: State, tally: TallyArrays, arm: Array, reward: Array, rng: Any
-    ) -> State:
-        if not self.learns:
-            return state
-        new = self.own.update(engine, state, tally, arm, reward, rng)
-        if new is None and state is not None:
-            raise InputError(f"{self.name}.update returned nothing. It must return the state.")
-        return new
-
-    def recommend(self, engine: Engine, state: State, tally: TallyArrays) -> Array:
-        return getattr(self.own, "recommend", super().recommend)(engine, state, tally)
+        allowed = xp.where(forced < 0, allowed, np.arange(engine.n_arms) == forced)
+    choice, state = policy.decide(engine, state, tally, allowed, rng)
+    return choice.unless(forced, reason), state
 
 
 def compiled(method: F) -> F:

@@ -14,7 +14,7 @@ from symbandit.errors import InputError, number
 _BLOCK = 100
 
 
-def read_shares(min_share: Mapping[Any, float] | None, names: Names) -> np.ndarray:
+def read_shares(min_share: Mapping[Any, float] | None, names: Names) -> tuple[float, ...]:
     """Each arm's share, from a user's mapping."""
     if not isinstance(min_share, Mapping | None):
         raise InputError('min_share must map arms to shares, such as {"control": 0.1}.')
@@ -23,7 +23,7 @@ def read_shares(min_share: Mapping[Any, float] | None, names: Names) -> np.ndarr
         shares[names.index(arm)] = number(f'The share of arm "{arm}"', share, 0, 1, closed=True)
     if shares.sum() > 1 + 1e-9:
         raise InputError("The minimum shares add up to more than 1. Lower them.")
-    return shares
+    return tuple(shares.tolist())
 
 
 def reserved(shares: np.ndarray, stream: Array, t: Array) -> Array:

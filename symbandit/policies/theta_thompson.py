@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from symbandit.bayes.belief import Atoms, Belief, believers
+from symbandit.bayes.approximation import Grid, approximations
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
 from symbandit.engine.backend import Array
+from symbandit.engine.cache import Cache
+from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.errors import number
 from symbandit.policies.index import highest
-from symbandit.policies.policy import Policy, compiled
+from symbandit.policies.policy import Choice, Policy, Sampler, compiled
 
-Beliefs = tuple[Belief | None, ...]
+Grids = tuple[Cache | None, ...]
+Posterior = list[tuple[Grid, Deviance]]
 
 
 @dataclass(frozen=True)
@@ -22,59 +25,79 @@ class ThetaThompson(Policy):
     """Draws θ from its posterior and takes the allowed arm that is best there.
 
     A `beta` above 1 widens the likelihood, as in `Thompson`.
+
+    Args:
+        beta: The factor on the variance of the rewards.
+
+    Example:
+        >>> sb.Agent(sb.load("three-arm"), sb.ThetaThompson(beta=2)).policy.name
+        'ts-theta(beta=2)'
     """
 
     beta: float = 1
     traceable = True
     uses_prior = True
+    ignores_pending = True
     short = "ts-theta"
 
     def __post_init__(self) -> None:
         number("beta", self.beta)
 
-    def init(self, engine: Engine) -> Beliefs:
-        return tuple(believer.init() for believer in believers(engine, self.beta))
+    def init(self, engine: Engine) -> Grids:
+        return tuple(part.init() for part in approximations(engine))
 
     def _current(
-        self, engine: Engine, state: Beliefs, tally: TallyArrays, rng: Array
-    ) -> tuple[tuple[Atoms, ...], Beliefs]:
-        pairs = enumerate(zip(believers(engine, self.beta), state, strict=True))
+        self, engine: Engine, state: Grids, tally: TallyArrays, rng: Array
+    ) -> tuple[Posterior, Grids]:
+        pairs = enumerate(zip(approximations(engine), state, strict=True))
         found = [
-            b.current(belief, tally, jax.random.fold_in(rng, 2 * g)) for g, (b, belief) in pairs
+            part.current(cache, tally, self.beta, jax.random.fold_in(rng, 2 * g))
+            for g, (part, cache) in pairs
         ]
-        atoms, beliefs = zip(*found, strict=True)
-        return atoms, beliefs
+        return [own[:2] for own in found], tuple(own[2] for own in found)
 
     @compiled
     def draw(
-        self, engine: Engine, state: Beliefs, tally: TallyArrays, rng: Array
-    ) -> tuple[Array, Beliefs]:
+        self, engine: Engine, state: Grids, tally: TallyArrays, rng: Array
+    ) -> tuple[Array, Grids]:
         """One draw of θ, and the new state."""
-        atoms, state = self._current(engine, state, tally, rng)
-        pairs = enumerate(zip(believers(engine, self.beta), atoms, strict=True))
-        return engine.by_param(
-            [b.draw(own, tally, jax.random.fold_in(rng, 2 * g + 1)) for g, (b, own) in pairs]
-        ), state
+        posterior, state = self._current(engine, state, tally, rng)
+        return _theta(engine, posterior, rng), state
+
+    def sampler(
+        self, engine: Engine, state: Grids, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Sampler, Grids]:
+        posterior, state = self._current(engine, state, tally, rng)
+
+        def draw(_: TallyArrays, rng: Array) -> Choice:
+            return Choice(highest(engine.values(_theta(engine, posterior, rng))[1], allowed, rng))
+
+        return draw, state
 
     @compiled
     def choose(
-        self, engine: Engine, state: Beliefs, tally: TallyArrays, allowed: Array, rng: Array
-    ) -> tuple[Array, Beliefs]:
-        theta, state = self.draw(engine, state, tally, rng)
-        return highest(engine.values(theta)[1], allowed, rng), state
+        self, engine: Engine, state: Grids, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Array, Grids]:
+        draw, state = self.sampler(engine, state, tally, allowed, rng)
+        return draw(tally, rng).arm, state
 
     @compiled
-    def expectations(
-        self, engine: Engine, state: Beliefs, tally: TallyArrays
-    ) -> tuple[Array, Array]:
+    def expectations(self, engine: Engine, state: Grids, tally: TallyArrays) -> tuple[Array, Array]:
         """The posterior mean of θ, and of each arm's utility."""
         thetas, payoffs = [], []
-        atoms, _ = self._current(engine, state, tally, keys.key(0))
-        for believer, own in zip(believers(engine, self.beta), atoms, strict=True):
-            weights, points = jax.nn.softmax(own.log_weight), believer.points(own)
+        posterior, _ = self._current(engine, state, tally, keys.key(0))
+        for own, (grid, _) in zip(approximations(engine), posterior, strict=True):
+            weights, points = jax.nn.softmax(grid.log_weight), own.points(grid)
             thetas.append(points @ weights)
-            payoffs.append(jnp.where(weights > 0, believer.part.values(points)[1], 0) @ weights)
+            payoffs.append(jnp.where(weights > 0, own.part.values(points)[1], 0) @ weights)
         return engine.by_param(thetas), engine.by_arm(payoffs)
 
-    def recommend(self, engine: Engine, state: Beliefs, tally: TallyArrays) -> Array:
+    def recommend(self, engine: Engine, state: Grids, tally: TallyArrays) -> Array:
         return self.expectations(engine, state, tally)[1].argmax()
+
+
+def _theta(engine: Engine, posterior: Posterior, rng: Array) -> Array:
+    pairs = enumerate(zip(approximations(engine), posterior, strict=True))
+    return engine.by_param(
+        [part.draw(*own, jax.random.fold_in(rng, 2 * g + 1)) for g, (part, own) in pairs]
+    )

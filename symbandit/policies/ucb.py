@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.errors import number
 from symbandit.evidence.bands import Bands
 from symbandit.policies.index import IndexPolicy
@@ -12,7 +12,17 @@ from symbandit.policies.index import IndexPolicy
 
 @dataclass(frozen=True)
 class UCB(IndexPolicy):
-    """Takes the highest utility within μ̂_k ± sqrt(2 α σ_k² log t / n_k)."""
+    """Takes the highest utility within μ̂_k ± sqrt(2 α σ_k² log t / n_k).
+
+    For Bernoulli rewards σ is 1/2. Counts and amounts have no such σ, and take their `Bands`.
+
+    Args:
+        alpha: Larger explores more.
+
+    Example:
+        >>> sb.Agent(sb.load("three-arm"), sb.UCB(alpha=2)).policy.name
+        'ucb(alpha=2)'
+    """
 
     alpha: float = 3
     short = "ucb"
@@ -21,4 +31,5 @@ class UCB(IndexPolicy):
         number("alpha", self.alpha)
 
     def index(self, engine: Engine, tally: TallyArrays, rng: Array) -> Array:
-        return engine.utility.extremes(*Bands(self.alpha).edges(engine, tally.anticipated()))[1]
+        bands = Bands(self.alpha, sigma=engine.family.scale)
+        return engine.utility.extremes(*bands.edges(engine, tally, anticipate=True))[1]

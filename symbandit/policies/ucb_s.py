@@ -4,16 +4,24 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.evidence.bands import Bands
 from symbandit.policies.index import IndexPolicy
 
 
 @dataclass(frozen=True)
 class UCBS(IndexPolicy):
-    """Takes the highest utility that any θ in the bands allows; acts as UCB if none is left."""
+    """Takes the highest utility that any θ in the bands allows; acts as UCB if none is left.
+
+    Args:
+        alpha, slack: As for `Bands`.
+
+    Example:
+        >>> sb.Agent(sb.load("three-arm"), sb.UCBS(slack=0.1)).policy.name
+        'ucb-s(slack=0.1)'
+    """
 
     alpha: float = 3
     slack: float = 0
@@ -23,7 +31,7 @@ class UCBS(IndexPolicy):
         Bands(self.alpha, self.slack)
 
     def index(self, engine: Engine, tally: TallyArrays, rng: Array) -> Array:
-        low, high = Bands(self.alpha, self.slack).edges(engine, tally.anticipated())
+        low, high = Bands(self.alpha, self.slack).edges(engine, tally, anticipate=True)
         index = engine.highest(low, high)
         # Where the utility needs θ there is no UCB to fall back on: gather data evenly.
         needs_theta = engine.problem.utility_needs_theta

@@ -4,18 +4,24 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, State, compiled
 
 
 @dataclass(frozen=True)
 class Uniform(Policy):
-    """Takes every allowed arm with the same chance."""
+    """Takes every allowed arm with the same chance.
+
+    Example:
+        >>> sorted(set(sb.Agent(sb.load("three-arm"), sb.Uniform()).choose(100)))
+        ['arm1', 'arm2', 'arm3']
+    """
 
     traceable = True
+    ignores_pending = True
     short = "uniform"
 
     @compiled

@@ -1,15 +1,14 @@
 """A policy around another one."""
 
-from typing import Any
-
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
-from symbandit.engine.tally import TallyArrays
-from symbandit.policies.policy import Policy, State
+from symbandit.evidence.sets import Sets
+from symbandit.policies.policy import Policy, Rng, State
 
 
 class Wrapper(Policy):
-    """Passes on what it does not change. Its state is a named tuple with the field `inner`."""
+    """States `decide`, and passes on the rest. Its state has the field `inner`."""
 
     policy: Policy
 
@@ -32,11 +31,18 @@ class Wrapper(Policy):
         return self.policy.learns
 
     def update(
-        self, engine: Engine, state: State, tally: TallyArrays, arm: Array, reward: Array, rng: Any
+        self, engine: Engine, state: State, tally: TallyArrays, arm: Array, reward: Array, rng: Rng
     ) -> State:
         return state._replace(
             inner=self.policy.update(engine, state.inner, tally, arm, reward, rng)
         )
 
-    def pruned(self, state: State) -> Array:
-        return self.policy.pruned(state.inner)
+    @property
+    def kind_of_set(self) -> Sets | None:
+        return self.policy.kind_of_set
+
+    def choose(
+        self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Rng
+    ) -> tuple[Array, State]:
+        choice, state = self.decide(engine, state, tally, allowed, rng)
+        return choice.arm, state

@@ -24,6 +24,17 @@ def each(mean: Any, /, **settings: Iterable[Any]) -> dict[str, Shared]:
 
     `each("expit(a - b*price)", price=[6, 12])` gives the arms "6" and "12". Several lists
     are read side by side, and name an arm by all its settings: "6, 0.5".
+
+    Args:
+        mean: The formula, in the parameters and the settings.
+        settings: For each setting, its value at every arm.
+
+    Returns:
+        The `arms` of a `Problem`.
+
+    Example:
+        >>> sb.Problem(sb.each("theta*dose", dose=[1, 2]), {"theta": (0, 1)}).arms
+        {'1': theta, '2': 2*theta}
     """
     columns = {}
     for name, values in settings.items():

@@ -13,16 +13,29 @@ from symbandit.problem.arms import each, named
 from symbandit.problem.catalogue import built_ins
 from symbandit.problem.domain import Values, domain
 from symbandit.problem.formula import about, unshadowed
-from symbandit.problem.problem import OWN_OBJECT, Problem
+from symbandit.problem.prior import OWN_OBJECT, SIGMA
+from symbandit.problem.problem import Problem
 
 FORMAT = 1
 _OPTIONS = ("description", "family", "sigma", "utility", "prior")
-_KEYS = ("format", *_OPTIONS, "params", "arms", "each", "table")
+_FAMILY_OPTIONS = ("power",)
+_KEYS = ("format", *_OPTIONS, *_FAMILY_OPTIONS, "params", "arms", "each", "table")
 _DOMAINS = ("range", "values", "integers", "labels")
 
 
 def load(source: str | os.PathLike[str]) -> Problem:
-    """The problem in a model file, or the built-in model of that name."""
+    """The problem in a model file, or the built-in model of that name.
+
+    Args:
+        source: The path of a TOML file, or a name that `symbandit models` lists.
+
+    Returns:
+        The problem.
+
+    Example:
+        >>> sb.load("three-arm").names
+        ('arm1', 'arm2', 'arm3')
+    """
     path = built_ins().get(source) if isinstance(source, str) else None
     if path is None and not Path(source).exists():
         hint = suggest(source, built_ins())
@@ -79,7 +92,14 @@ def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Pa
     model = _section("the model", model, _KEYS)
     if whole_number("format", model.get("format", FORMAT)) > FORMAT:
         raise InputError(f"format {model['format']} is from a newer symbandit. Upgrade to read it.")
-    options = {key: model[key] for key in _OPTIONS if key in model}
+    options = {key: model[key] for key in (*_OPTIONS, *_FAMILY_OPTIONS) if key in model}
+    own_priors = dict(own_priors or {})
+    if options.get("sigma") == OWN_OBJECT:
+        if SIGMA not in own_priors:
+            raise InputError(
+                'the prior of "sigma" is an object of your own. Pass it again as prior=.'
+            )
+        options["sigma"] = own_priors.pop(SIGMA)
     if "table" in model:
         if model.keys() & {"params", "arms", "each"}:
             raise InputError("a model with a table takes its arms from it. Remove the other ones.")
@@ -106,7 +126,7 @@ def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Pa
     joint = dict(joint) if isinstance(joint, Mapping) else {", ".join(params): joint}
     for name in joint.keys() & priors.keys():
         raise InputError(f'the prior of "{name}" is given twice. Remove one.')
-    options["prior"] = priors | joint | dict(own_priors)
+    options["prior"] = priors | joint | own_priors
     for name, prior in options["prior"].items():
         if isinstance(prior, str) and prior == OWN_OBJECT:
             raise InputError(

@@ -1,18 +1,97 @@
-"""How far apart two means are under the reward family, for NumPy and JAX alike."""
+"""What the user states about the rewards' scatter: the family, and perhaps σ or a prior on it."""
 
+import dataclasses
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-from symbandit.calculus.arrays import Backend
+import numpy as np
+import sympy as sp
 
-TINY = 1e-300
-ALMOST_ONE = 1 - 2.0**-53
+from symbandit.errors import InputError, number
+from symbandit.families.family import Family
+from symbandit.problem.arms import per_arm
+from symbandit.problem.formula import about, exact_number, written
+from symbandit.problem.prior import distribution, stated_prior
 
 
-def divergence(backend: Backend, p: Any, q: Any, sigma: Any | None) -> Any:
-    """KL(p, q) between Gaussian rewards of scale `sigma`, or Bernoulli ones if that is None."""
-    xp, special = backend
-    if sigma is not None:
-        return (p - q) ** 2 * (0.5 / sigma**2)
-    q = xp.clip(q, TINY, ALMOST_ONE)
-    entropy = special.entr(p) + special.entr(1 - p)
-    return xp.maximum(-p * xp.log(q) - (1 - p) * xp.log1p(-q) - entropy, 0.0)
+class Noise:
+    """The rewards' family and what is known of its dispersion φ.
+
+    Attributes:
+        family: The reward family.
+        sigmas: Each arm's stated σ; empty if there is none.
+        sigma_prior: The prior of σ, or None.
+    """
+
+    def __init__(self, family: Family, sigma: Any, names: Sequence[str]) -> None:
+        self.family, self._arms = family, len(names)
+        self.sigmas: list[sp.Expr] = []
+        self.sigma_prior = None
+        if sigma is None or (np.isscalar(sigma) and sigma == family.scale):
+            return
+        if not family.takes_sigma:
+            raise InputError(
+                f"{family.name.title()} rewards have their own noise. Leave sigma out."
+            )
+        if hasattr(sigma, "log_prob") or (isinstance(sigma, str) and sigma[:1].isupper()):
+            with about("the prior of sigma"):
+                self.sigma_prior = distribution(sigma)
+            return
+        for name, given in zip(names, per_arm("sigma", sigma, names), strict=True):
+            with about("sigma" if given is sigma else f'sigma of arm "{name}"'):
+                self.sigmas.append(exact_number(given))
+                if not self.sigmas[-1] > 0:
+                    raise InputError(f"is {given}. A standard deviation must be above 0.")
+
+    @cached_property
+    def known(self) -> np.ndarray | None:
+        """Each arm's φ, or None if it is estimated from the data."""
+        if self.family.dispersion is not None:
+            return np.full(self._arms, self.family.dispersion)
+        return np.array([float(sigma) ** 2 for sigma in self.sigmas]) if self.sigmas else None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether there is no φ to assume, unless data or the user give one."""
+        return self.known is None and not self.family.least_dispersion
+
+    @property
+    def samples_sigma(self) -> bool:
+        """Whether σ is a variable of the posterior."""
+        return self.family.takes_sigma and not self.sigmas
+
+    @cached_property
+    def scales(self) -> np.ndarray | None:
+        """Each arm's sub-Gaussian scale, if it is known."""
+        if self.family.scale is not None:
+            return np.full(self._arms, self.family.scale)
+        return np.array(self.sigmas, float) if self.sigmas else None
+
+    def assumed(self, dispersion: Any, purpose: str) -> list[sp.Expr]:
+        """Each arm's φ where no data can show it: as given now, as stated, or the family's own."""
+        family = self.family
+        if dispersion is not None:
+            if family.dispersion is not None:
+                raise InputError(f"{family.name.title()} rewards have no dispersion to give.")
+            least = family.least_dispersion
+            return [
+                exact_number(number("dispersion", dispersion, least, closed=least > 0))
+            ] * self._arms
+        if self.sigmas:
+            return [sigma**2 for sigma in self.sigmas]
+        if usual := family.dispersion or family.least_dispersion:
+            return [exact_number(usual)] * self._arms
+        if family.takes_sigma:
+            raise InputError(
+                f"{purpose} needs a stated sigma. State it, or give its square as dispersion."
+            )
+        raise InputError(f"{purpose} needs the rewards' dispersion. Give it; check estimates it.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys of a model file."""
+        found: dict[str, Any] = {"family": self.family.name}
+        found |= dataclasses.asdict(self.family)  # type: ignore[call-overload]
+        if self.sigmas or self.sigma_prior is not None:
+            found["sigma"] = [*map(written, self.sigmas)] or stated_prior(self.sigma_prior)
+        return found

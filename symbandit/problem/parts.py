@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import NoReturn
 
 import numpy as np
 import sympy as sp
@@ -13,8 +14,8 @@ from scipy.sparse.csgraph import connected_components
 from symbandit.calculus import balls
 from symbandit.calculus.core import Undefined, X, substitute
 from symbandit.calculus.curve import Curve
-from symbandit.calculus.real import Real
 from symbandit.errors import InputError
+from symbandit.families.family import Family
 from symbandit.problem import linear, screening, tabulation
 from symbandit.problem.domain import Domain, Ranges, Values
 from symbandit.problem.finite import MANY, listed
@@ -25,7 +26,6 @@ MAX_TABULATED = 500_000
 """A finite Θ with more means than this to work out is bounded box by box instead."""
 
 _MEANS_AT_ONCE = 50_000
-NOT_A_PROBABILITY = "A Bernoulli mean must lie in [0, 1]: narrow the range, or use expit."
 
 
 @dataclass(eq=False)
@@ -39,7 +39,14 @@ class Part:
     domains: tuple[Domain, ...]
     means: tuple[sp.Expr, ...]
     utilities: tuple[sp.Expr, ...]
-    is_bernoulli: bool
+    family: Family
+
+    def refuse_mean(self, found: str) -> NoReturn:
+        """For a mean that the family cannot have. The message continues one about its arm."""
+        link = "expit" if math.isfinite(self.family.link.high) else "exp"
+        raise InputError(
+            f"has mean {found}. {self.family.range_rule}: narrow the range, or use {link}."
+        )
 
     @cached_property
     def payoffs(self) -> tuple[sp.Expr, ...]:
@@ -63,16 +70,17 @@ class Line(Part):
         vars(self).update(vars(part))
         (symbol,), (domain,) = self.symbols, self.domains
         assert isinstance(domain, Ranges)
-        self.cells = domain.cells
+        self.cells, (low, high, *_) = domain.cells, self.family.link.means
         self.mean_curves: list[Curve] = []
         self.payoff_curves: list[Curve] = []
         for name, mean, payoff in zip(self.names, self.means, self.payoffs, strict=True):
             with about(f'arm "{name}"', symbol.name):
                 curve = Curve(mean.xreplace({symbol: X}), self.cells)
-                for arc in curve.arcs if self.is_bernoulli else ():
-                    for x, y in zip(arc.cell, arc.limits, strict=True):
-                        if y < Real.of(0) or Real.of(1) < y:
-                            raise InputError(f"has mean {y} at {symbol} = {x}. {NOT_A_PROBABILITY}")
+                for x, y in (
+                    end for arc in curve.arcs for end in zip(arc.cell, arc.limits, strict=True)
+                ):
+                    if y < low or high < y:
+                        self.refuse_mean(f"{y} at {symbol} = {x}")
             self.mean_curves.append(curve)
             with about(f'the utility of arm "{name}"', symbol.name):
                 same = payoff == mean
@@ -104,12 +112,10 @@ class Table(Part):
                 axes = [axis.numbers.to_balls() for axis in self.axes]
                 found = [self._block(rows, axes, stated) for rows in blocks]
             self.mean_table, self.payoff_table, self.best = map(np.vstack, zip(*found, strict=True))
-        wrong = (self.mean_table < 0) | (self.mean_table > 1)
-        for row, k in np.argwhere(wrong)[:1] if self.is_bernoulli else ():
-            raise InputError(
-                f'arm "{self.names[k]}" has mean {self.mean_table[row, k]:g} '
-                f"{self._place(row)}. {NOT_A_PROBABILITY}"
-            )
+        wrong = (self.mean_table < self.family.link.low) | (self.mean_table > self.family.link.high)
+        for row, k in np.argwhere(wrong)[:1]:
+            with about(f'arm "{self.names[k]}"'):
+                self.refuse_mean(f"{self.mean_table[row, k]:g} {self._place(row)}")
 
     def row(self, values: Sequence[sp.Expr]) -> int:
         """The row of a point, given by its exact numbers."""
@@ -228,10 +234,8 @@ def solved(part: Part, stated: np.ndarray | None) -> Part:
     for name, mean, payoff in zip(part.names, part.means, part.payoffs, strict=True):
         with about(f'arm "{name}"'):
             screening.check_defined(mean, part.symbols, part.domains)
-            if part.is_bernoulli and (
-                place := screening.outside_unit(mean, part.symbols, part.domains)
-            ):
-                raise InputError(f"has mean {place}. {NOT_A_PROBABILITY}")
+            if place := screening.outside(mean, part.family.link[:2], part.symbols, part.domains):
+                part.refuse_mean(place)
         if payoff != mean:
             with about(f'the utility of arm "{name}"'):
                 screening.check_defined(payoff, part.symbols, part.domains)

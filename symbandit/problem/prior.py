@@ -11,6 +11,12 @@ import numpy as np
 from symbandit.errors import InputError
 from symbandit.problem.domain import Domain, Values
 
+OWN_OBJECT = "(own object)"
+"""What a model's keys hold for a prior that has no name and arguments."""
+
+SIGMA = "(sigma)"
+"""The key of σ's prior among those that are such objects."""
+
 
 @dataclass(frozen=True)
 class Named:
@@ -52,6 +58,13 @@ def distribution(given: Any) -> Any:
     if is_common and given.batch_shape == ():
         return Named(name, tuple(float(getattr(given, key)) for key in _ARGUMENTS[name]))
     return given
+
+
+def stated_prior(prior: Any) -> str | list[float]:
+    """A prior as a model file has it."""
+    if isinstance(prior, tuple):
+        return list(prior)
+    return str(prior) if isinstance(prior, Named) else OWN_OBJECT
 
 
 def _parse(text: str) -> Named:

@@ -8,23 +8,22 @@ from typing import Any, TypeVar
 import numpy as np
 import sympy as sp
 
-from symbandit.calculus.cells import Cell, Stretch
+from symbandit.calculus.cells import Cell
 from symbandit.calculus.real import Real
-from symbandit.data.records import Records, records
+from symbandit.data.records import Data, Records, records
 from symbandit.data.tables import read_means
 from symbandit.errors import InputError, listing, suggest
+from symbandit.families.catalogue import family_named
 from symbandit.problem import parts
 from symbandit.problem.arms import named, per_arm
 from symbandit.problem.domain import Domain, Values, check_assumptions, describe, domain
-from symbandit.problem.formula import MEAN, about, exact_number, written
-from symbandit.problem.prior import Named, distribution, prior_on
+from symbandit.problem.formula import MEAN, about, written
+from symbandit.problem.noise import Noise
+from symbandit.problem.prior import OWN_OBJECT, SIGMA, distribution, prior_on, stated_prior
 from symbandit.problem.settings import LISTED, formulas
 from symbandit.problem.spelling import KEYWORDS, spelled
 
 T = TypeVar("T")
-FAMILIES = ("gaussian", "bernoulli")
-OWN_OBJECT = "(own object)"
-"""What `to_dict` writes for a prior that has no name and arguments."""
 
 
 class Problem:
@@ -34,13 +33,20 @@ class Problem:
         arms: Names mapped to formulas (SymPy, text or numbers), or `each(...)`.
         params: Symbols or names mapped to a closed range `(low, high)`, a set of values, or a
             SymPy Interval, Union, FiniteSet or Range.
-        sigma: The sub-Gaussian scale of the rewards: one number, or one for each arm. For
-            `posterior` alone it may be a prior.
-        family: "gaussian", or "bernoulli" for rewards of 0 and 1.
+        sigma: The standard deviation of Gaussian rewards: one number, one for each arm, or a
+            prior. If it is left out, it is estimated from the data.
+        family: "gaussian", "bernoulli" for rewards of 0 and 1, "poisson" for counts, or
+            "tweedie" for amounts that are often 0.
+        power: For "tweedie", the variance grows as the mean to this power; 1.5 by default.
         prior: Parameters mapped to NumPyro distributions, or to weights on a finite set; or
-            one joint distribution. It is cut to the domain, and uniform where absent.
+            one joint distribution. It is truncated to the domain, and uniform where absent.
         utility: What is maximised, as a formula in `mean`; for all arms or by arm.
         description: A sentence on what the model is for.
+
+    Example:
+        >>> arms = sb.each("exp(a - b*price)", price=[5, 10])
+        >>> sb.Problem(arms, {"a": (0, 3), "b": (0, 1)}, family="poisson", utility="price*mean").names
+        ('5', '10')
     """
 
     def __init__(
@@ -50,6 +56,7 @@ class Problem:
         sigma: Any = None,
         *,
         family: str = "gaussian",
+        power: float | None = None,
         prior: Any = None,
         utility: Any = None,
         description: str = "",
@@ -58,7 +65,8 @@ class Problem:
         stated = named(arms)
         self.names: tuple[str, ...] = tuple(stated)
         self._read_params(params)
-        self._read_noise(family, sigma)
+        self.noise = Noise(family_named(family, power=power), sigma, self.names)
+        self.family: str = self.noise.family.name
         self._read_formulas(list(stated.values()), utility)
         self._read_priors(prior)
         self.parts = self._split()
@@ -68,6 +76,18 @@ class Problem:
         """A problem from a data frame or CSV: a row for each value of θ, a column for each arm.
 
         A frame's index, or a file's first column, names the rows. `options` go to `Problem`.
+
+        Args:
+            means: The frame, a 2-D array, or the path of a file.
+            sigma: As for `Problem`.
+
+        Returns:
+            The problem.
+
+        Example:
+            >>> table = pd.DataFrame({"drama": [2.5, 4], "comedy": [4, 3]}, ["young", "old"])
+            >>> sb.analyze(sb.Problem.from_table(table)).at("old").best
+            ('drama',)
         """
         table = read_means(means)
         is_named = str(table.index.name).isidentifier() and table.index.name not in (None, "mean")
@@ -94,31 +114,6 @@ class Problem:
                 domains.append(domain(given))
                 check_assumptions(key, domains[-1])
         self.domains: tuple[Domain, ...] = tuple(domains)
-
-    def _read_noise(self, family: str, sigma: Any) -> None:
-        self.family = str(family).strip().lower().replace("normal", "gaussian")
-        if self.family not in FAMILIES:
-            raise InputError(f'"{family}" is not a reward family. {suggest(family, FAMILIES)}')
-        self.is_bernoulli = self.family == "bernoulli"
-        if self.is_bernoulli and sigma is not None and not (np.isscalar(sigma) and sigma == 0.5):
-            raise InputError("Bernoulli rewards have their own noise. Leave sigma out.")
-        if sigma is None and not self.is_bernoulli:
-            raise InputError(
-                "sigma is missing. Give the rewards' standard deviation, "
-                'or family "bernoulli" for rewards of 0 and 1.'
-            )
-        self.sigma_prior = None
-        self._sigmas = []
-        if hasattr(sigma, "log_prob") or (isinstance(sigma, str) and sigma[:1].isupper()):
-            with about("the prior of sigma"):
-                self.sigma_prior = distribution(sigma)
-            return
-        values = per_arm("sigma", 0.5 if sigma is None else sigma, self.names)
-        for name, given in zip(self.names, values, strict=True):
-            with about("sigma" if given is sigma else f'sigma of arm "{name}"'):
-                self._sigmas.append(exact_number(given))
-                if not self._sigmas[-1] > 0:
-                    raise InputError(f"is {given}. A standard deviation must be above 0.")
 
     def _read_formulas(self, arms: Sequence[Any], utility: Any) -> None:
         self.table: np.ndarray | None = None
@@ -179,7 +174,7 @@ class Problem:
                 tuple(self.domains[i] for i in params),
                 tuple(self.means[k] for k in arms),
                 tuple(self.utilities[k] for k in arms),
-                self.is_bernoulli,
+                self.noise.family,
             )
             found.append(parts.solved(part, self.table))
         return tuple(found)
@@ -198,22 +193,21 @@ class Problem:
         return {s.name: d.set for s, d in zip(self.symbols, self.domains, strict=True)}
 
     @property
-    def sigmas(self) -> list[sp.Expr]:
-        """Each arm's σ as an exact number."""
-        if self.sigma_prior is not None:
-            raise InputError("This needs a known sigma; only posterior and fit take a prior on it.")
-        return self._sigmas
-
-    @cached_property
     def sigma(self) -> np.ndarray:
-        """Each arm's σ."""
-        return np.array([float(sigma) for sigma in self.sigmas])
+        """Each arm's stated σ; 1/2 for Bernoulli rewards."""
+        if self.noise.scales is None:
+            remedy = (
+                "State one"
+                if self.noise.family.takes_sigma
+                else f"{self.family.title()} rewards have none"
+            )
+            raise InputError(f"This needs a stated sigma. {remedy}; or simulate, which needs none.")
+        return self.noise.scales
 
     @property
     def mean_range(self) -> list[Cell]:
         """The means that the reward family allows."""
-        low, high = (0, 1) if self.is_bernoulli else (-sp.oo, sp.oo)
-        return Stretch(Real.of(low), Real.of(high), True, True).cells()
+        return self.noise.family.link.means.cells()
 
     @property
     def is_plain(self) -> bool:
@@ -228,13 +222,15 @@ class Problem:
     def with_sigma(self, sigma: Any) -> "Problem":
         """The same problem with another σ, or a prior on it."""
         found = object.__new__(Problem)
-        vars(found).update({k: v for k, v in vars(self).items() if k not in ("sigma", "_identity")})
-        found._read_noise(self.family, sigma)
+        vars(found).update(
+            {k: v for k, v in vars(self).items() if k not in ("own_priors", "_identity")}
+        )
+        found.noise = Noise(self.noise.family, sigma, self.names)
         return found
 
-    def records(self, data: Any) -> Records:
+    def records(self, data: Data) -> Records:
         """A Tally, a data frame or a log file, checked against the arms and the reward family."""
-        return records(data, self.names, self.is_bernoulli)
+        return records(data, self.names, self.noise.family)
 
     def point(self, theta: Any) -> tuple[sp.Expr, ...]:
         """A value of θ as exact numbers, after checking that it lies in Θ."""
@@ -297,15 +293,7 @@ class Problem:
 
     def to_dict(self) -> dict[str, Any]:
         """The problem with the keys of a model file, fit for JSON."""
-
-        def stated(prior: Any) -> Any:
-            if isinstance(prior, tuple):
-                return list(prior)
-            return str(prior) if isinstance(prior, Named) else OWN_OBJECT
-
-        found: dict[str, Any] = {"description": self.description, "family": self.family}
-        if not self.is_bernoulli:
-            found["sigma"] = [*map(written, self._sigmas)] or stated(self.sigma_prior)
+        found: dict[str, Any] = {"description": self.description} | self.noise.to_dict()
         found["params"] = {
             s.name: d.to_dict() for s, d in zip(self.symbols, self.domains, strict=True)
         }
@@ -315,7 +303,7 @@ class Problem:
         if not self.is_plain:
             found["utility"] = [*map(text, self.utilities)]
         found["prior"] = {
-            ", ".join(self.symbols[i].name for i in key): stated(prior)
+            ", ".join(self.symbols[i].name for i in key): stated_prior(prior)
             for key, prior in self.priors.items()
         }
         return found
@@ -323,13 +311,14 @@ class Problem:
     @cached_property
     def own_priors(self) -> dict[str, Any]:
         """The priors that are objects of the user's own, by the keys of `to_dict`."""
-        pairs = zip(self.to_dict()["prior"].items(), self.priors.values(), strict=True)
+        stated = self.to_dict()
+        texts = stated["prior"] | {SIGMA: stated.get("sigma")}
+        pairs = zip(texts.items(), [*self.priors.values(), self.noise.sigma_prior], strict=True)
         return {key: prior for (key, text), prior in pairs if text == OWN_OBJECT}
 
     @cached_property
-    def _identity(self) -> tuple[Any, ...]:
-        own = [*self.own_priors.values(), self.sigma_prior]
-        return json.dumps(self.to_dict()), *(id(p) for p in own if not isinstance(p, Named))
+    def _identity(self) -> tuple[str | int, ...]:
+        return json.dumps(self.to_dict()), *map(id, self.own_priors.values())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and (self is other or self._identity == other._identity)

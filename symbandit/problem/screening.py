@@ -48,11 +48,27 @@ def check_defined(expr: sp.Expr, symbols: Sequence[sp.Symbol], domains: Sequence
             raise Undefined(cause, _place(symbols, point))
 
 
-def outside_unit(expr: sp.Expr, symbols: Sequence[sp.Symbol], domains: Sequence[Domain]) -> str:
-    """A value outside [0, 1] and its place, or "" if the search finds none."""
+def outside(
+    expr: sp.Expr,
+    ends: tuple[float, float],
+    symbols: Sequence[sp.Symbol],
+    domains: Sequence[Domain],
+) -> str:
+    """A value outside a range and its place, or "" if the search finds none."""
     core = to_core(expr)
     tiny = sp.Rational(1, 10**12)
-    point = search((core < -tiny) | (core > 1 + tiny), symbols, domains, False)
+    point = search(
+        sp.Or(
+            *(
+                side * (core - sp.Rational(end)) > tiny
+                for side, end in zip((-1, 1), ends, strict=True)
+                if np.isfinite(end)
+            )
+        ),
+        symbols,
+        domains,
+        False,
+    )
     if point is None:
         return ""
     return f"{Stack([core], symbols)(NUMPY, point)[0]:g} {_place(symbols, point)}"

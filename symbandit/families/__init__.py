@@ -1,0 +1,1 @@
+"""Reward families, one a file. `family.py` says what each must provide."""

@@ -1,0 +1,1 @@
+"""Live experiments: the agent, many users, and storage."""

@@ -1,0 +1,155 @@
+"""The live agent's calls of the step, on the random keys of the simulator's run 0."""
+
+import copy
+from functools import lru_cache, partial
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine import keys
+from symbandit.engine.backend import Array, jit
+from symbandit.engine.keys import Streams
+from symbandit.policies.policy import Choice, State
+from symbandit.policies.step import Step
+
+T = TypeVar("T")
+_AT_ONCE = 128
+
+
+class Position(NamedTuple):
+    """All that a choice depends on. `generator` serves a policy that is not traceable."""
+
+    tally: TallyArrays
+    state: State
+    seed: Array
+    generator: np.random.Generator | None
+
+
+class Plan(NamedTuple):
+    """Some choices, the last one with its reason, and the position after them."""
+
+    arms: list[int]
+    last: Choice
+    position: Position
+
+
+class Planner:
+    """For a traceable policy."""
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self._choose = jit("soon", static_argnums=0)(self._choices)
+        self._learn = jit("soon")(self._update)
+
+    def _choices(
+        self, is_everyone: bool, order: Array, state: State, seed: Array
+    ) -> tuple[Array, State]:
+        """Choices in a row, or trials of the policy's next one from number `trial` on.
+
+        Each array that enters or leaves costs time. So `order` holds the tally, the available
+        arms, the count and `trial`; and the arms, the last choice and the pending pulls come back.
+        """
+        *rows, marks = order[:-2].reshape(6, -1)
+        count, trial = order[-2:].astype(int)
+        available = np.ones(len(marks), bool) if is_everyone else marks > 0
+        is_trial, streams = trial >= 0, Streams.of(seed)
+
+        def choose(
+            i: Array, carry: tuple[Array, Array, Array, State]
+        ) -> tuple[Array, Array, Array, State]:
+            arms, _, pending, before = carry
+            tally = TallyArrays(*rows[:4], pending)
+            t = tally.pulls.sum().astype(int)
+            # The first trial is the real choice, so the arm that is chosen never has no chance.
+            rng = keys.trial(
+                jax.random.fold_in(streams.choose, t), jnp.where(is_trial, trial + i, 0)
+            )
+            choice, state = self.step.choose(
+                before, tally, available, streams, jnp.where(is_trial, -1, t), rng
+            )
+            if not self.step.policy.is_built_in:  # a built-in's choice only renews its caches
+                state = jax.tree.map(partial(jnp.where, is_trial), before, state)
+            pending = jnp.where(is_trial, pending, tally.chosen(choice.arm).pending)
+            return arms.at[i].set(choice.arm), jnp.array(choice, float), pending, state
+
+        start = jnp.zeros(_AT_ONCE), jnp.zeros(len(Choice._fields)), rows[4], state
+        *found, state = jax.lax.fori_loop(0, count, choose, start)
+        return jnp.concatenate(found), state
+
+    def plan(
+        self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
+    ) -> Plan:
+        """So many choices, each made with the earlier ones pending; or so many trials of one."""
+        (tally, state, seed, _), arms = position, []
+        for done in range(0, count, _AT_ONCE):
+            size = min(_AT_ONCE, count - done)
+            order = np.concatenate([*tally[:5], available, (size, done if is_trial else -1)])
+            found, state = self._choose(bool(available.all()), order, state, seed)
+            found = np.array(found)
+            tally = tally._replace(pending=found[-len(available) :])
+            arms += found[:size].astype(int).tolist()
+        last = Choice(*found[_AT_ONCE : -len(available)].tolist())
+        return Plan(arms, last, Position(tally, state, seed, None))
+
+    def _update(self, position: Position, arm: Array, reward: Array) -> State:
+        tally, state, seed, _ = position
+        return self.step.learn(state, tally, arm, reward, Streams.of(seed), tally.t.astype(int) - 1)
+
+    def learn(self, position: Position, arm: int, reward: float) -> State:
+        """The state after a reward that the tally includes."""
+        return self._learn(position, arm, reward)
+
+    def peek(self, position: Position, available: np.ndarray) -> Choice:
+        """The next choice, without making it."""
+        return self.plan(position, available, 1).last
+
+    def copied(self, position: Position) -> Position:
+        """A position that can be played on without changing this one."""
+        return position
+
+
+class PlainPlanner(Planner):
+    """For a policy that is not traceable, which may change its state and generator in place."""
+
+    def plan(
+        self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
+    ) -> Plan:
+        (tally, state, seed, rng), arms = position, []
+        streams = _streams(seed)
+        rng = copy.deepcopy(rng) if is_trial else rng
+        for _ in range(count):
+            step, t = self.step, int(tally.pulls.sum())
+            if is_trial:
+                (step, state), t = self._copy((step, position.state)), -1
+            choice, state = step.choose(state, tally, available, streams, t, rng)
+            arms.append(int(choice.arm))
+            tally = tally if is_trial else tally.chosen(arms[-1])
+        return Plan(arms, choice, Position(tally, state, seed, rng))
+
+    def learn(self, position: Position, arm: int, reward: float) -> State:
+        tally, state, _, rng = position
+        return self.step.policy.update(self.step.engine, state, tally, arm, reward, rng)
+
+    def peek(self, position: Position, available: np.ndarray) -> Choice:
+        step, position = self._copy((self.step, position))
+        return PlainPlanner(step).plan(position, available, 1).last
+
+    def copied(self, position: Position) -> Position:
+        return self._copy(position)
+
+    def _copy(self, value: T) -> T:
+        return copy.deepcopy(value, {id(self.step.engine): self.step.engine})
+
+
+_streams = jax.jit(Streams.of)
+_shared = lru_cache(maxsize=64)(Planner)
+
+
+def planner(step: Step) -> Planner:
+    """The planner that suits the policy. Built-in ones share compiled code."""
+    if step.policy.is_built_in:
+        return _shared(step)
+    return (Planner if step.policy.traceable else PlainPlanner)(step)

@@ -1,0 +1,95 @@
+"""Where a live experiment stands, and why."""
+
+import numpy as np
+
+from symbandit.data.tally import Tally
+from symbandit.evidence.bands import Bands
+from symbandit.evidence.check import check
+from symbandit.exact.display import Report, Rows
+from symbandit.exact.product import Product
+from symbandit.policies.policy import Choice, Policy, Reason
+from symbandit.problem.problem import Problem
+
+_SUSPECTS = 3
+_WHY = {
+    Reason.POLICY: "The policy {policy} picks it.",
+    Reason.MIN_SHARE: "This round is set aside for its minimum share.",
+    Reason.FORCED_EXPLORATION: "Its formula is still unchecked, so the guard forces a pull.",
+    Reason.MISFIT: "Without the formulas, Thompson sampling picks it.",
+}
+
+
+class Status(Report):
+    """A look at an agent.
+
+    Attributes:
+        tally: What has been observed, and what is pending.
+        confidence_set: Θ̂, of the policy's own kind, or else of `Bands`.
+        candidates: The available arms that are best among them somewhere in it.
+        reasons: Why each other arm is out.
+        check: The model check.
+        uses_formulas: False while a guard chooses without them.
+        next, why: The arm that `choose` would return now, and the reason in a sentence.
+    """
+
+    def __init__(
+        self, problem: Problem, policy: Policy, tally: Tally, available: np.ndarray, choice: Choice
+    ) -> None:
+        self._problem, self._available, self.tally = problem, available, tally
+        self._sets, self.uses_formulas = policy.kind_of_set or Bands(), bool(choice.uses_formulas)
+        self.next = problem.names[int(choice.arm)]
+        self.why = _WHY[Reason(int(choice.reason))].format(policy=policy.name)
+        self.confidence_set = self._sets.solve(problem, self.tally, available)
+        self.candidates = self.confidence_set.candidates
+        self.reasons = {
+            name: self._reason(k)
+            for k, name in enumerate(problem.names)
+            if name not in self.candidates
+        }
+        self.check = check(problem, self.tally)
+
+    def _reason(self, arm: int) -> str:
+        problem, available = self._problem, self._available
+        if not available[arm]:
+            return "it is not available"
+        if Product(problem, None, available).winning(arm).is_empty():
+            return "it is best at no θ"
+        if not isinstance(self._sets, Bands):
+            return "where it is best, the data are too unlikely"
+        bands = self._sets.exact_bands(problem, self.tally)
+        fullest = sorted(bands, key=lambda k: -self.tally.counts[problem.names[k]])[:_SUSPECTS]
+        for k in dict.fromkeys([*fullest, *{arm} & bands.keys()]):
+            if Product(problem, {k: bands[k]}, available).winning(arm).is_empty():
+                low, high = float(bands[k].low), float(bands[k].high)
+                band = f"({low:.4g}, {high:.4g})"
+                return f"where it is best, the mean of {problem.names[k]} is not in {band}"
+        return "where it is best, no θ fits all the bands"
+
+    def rows(self) -> Rows:
+        tally = self.tally
+        rows = [
+            (
+                *(name, count, tally.means.get(name), tally.pending.get(name)),
+                f"out: {self.reasons[name]}" if name in self.reasons else "candidate",
+            )
+            for name, count in tally.counts.items()
+        ]
+        return [("arm", "count", "mean", "pending", "standing"), *rows]
+
+    def remarks(self) -> list[str]:
+        return [*self.findings(), f"Next: {self.next}. {self.why}"]
+
+    def findings(self) -> list[str]:
+        """The sentences on the confidence set and the check."""
+        lines = [f"Confidence set: {self.confidence_set}", repr(self.check)]
+        if self.confidence_set.is_empty:
+            cause = (
+                "one reward gives a band no width"
+                if self.tally.t == 1
+                else "no θ fits all the bands"
+            )
+            lines[0] = f"The confidence set is empty ({cause}), so every arm is a candidate."
+        lines += [note for note in self.confidence_set.notes if note.startswith("Undecided")]
+        if not self.uses_formulas:
+            lines.append("The guard is choosing without the formulas until the check passes.")
+        return lines

@@ -1,0 +1,151 @@
+"""The file that an agent is saved in."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from symbandit.data.arrays import TallyArrays
+from symbandit.data.files import locked, read_text, replacing
+from symbandit.engine.engine import engine_of
+from symbandit.errors import InputError
+from symbandit.live import encoding
+from symbandit.live.migrations import FORMAT, migrated
+from symbandit.policies.catalogue import resolve
+from symbandit.policies.own import Own
+from symbandit.policies.policy import Policy, State
+from symbandit.problem.formula import about
+from symbandit.problem.model_file import from_dict
+from symbandit.problem.prior import OWN_OBJECT, SIGMA
+from symbandit.problem.problem import Problem
+
+KIND = "symbandit-agent"
+_COLUMNS = ("count", "sum", "squares", "dof", "pending", "min_share")
+
+
+class Saved(NamedTuple):
+    """All that an agent is. `generator` is the random state of a policy that is not traceable."""
+
+    problem: Problem
+    policy: Policy
+    seed: int
+    tally: TallyArrays
+    shares: tuple[float, ...]
+    has_chosen: bool
+    generator: Mapping[str, Any] | None
+    state: State
+
+
+def write(path: str | os.PathLike[str], saved: Saved, expected: bytes | None) -> bytes:
+    """Write the file in one step, unless it is not the `expected` version. Returns the new one."""
+    rows = np.array([*saved.tally[:5], saved.shares]).T.tolist()
+    head = {
+        "kind": KIND,
+        "format": FORMAT,
+        "problem": saved.problem.to_dict(),
+        "policy": encoding.policy_to_json(saved.policy),
+        "arms": saved.problem.by_name(dict(zip(_COLUMNS, row, strict=True)) for row in rows),
+        "random": {
+            "seed": saved.seed,
+            "has_chosen": saved.has_chosen,
+            "generator": saved.generator,
+        },
+    }
+    state = encoding.state_to_json(saved.state)
+    _restored(state, saved.problem, saved.policy)  # never write what could not be read
+    # The state is of little interest to a reader, so it takes one last line.
+    text = json.dumps(head, indent=2, ensure_ascii=False, allow_nan=False).removesuffix("\n}")
+    text = f'{text},\n  "state": {json.dumps(state, allow_nan=False)}\n}}\n'
+    with locked(path), replacing(path) as draft:
+        if expected and os.path.exists(path) and _version(read_text(path)) != expected:
+            raise InputError(
+                f"{path} has changed since this agent loaded or saved it, and saving would lose "
+                "those changes. Load it again and repeat your observations, or save elsewhere."
+            )
+        draft.write_text(text, encoding="utf-8", newline="")
+    return _version(text)
+
+
+def _version(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
+
+
+def _restored(saved: Any, problem: Problem, policy: Policy) -> State:
+    with jax.enable_x64(True):
+        fresh = policy.init(engine_of(problem))
+    try:
+        state = encoding.state_from_json(saved, fresh)
+    except (AttributeError, TypeError):
+        raise InputError(
+            f"The state does not have the fields that {policy.name}.init gives it."
+        ) from None
+    if policy.is_built_in and jax.tree.map(np.shape, state) != jax.tree.map(np.shape, fresh):
+        raise InputError("The state does not belong to this problem and policy. Restore a backup.")
+    return state
+
+
+def read(path: str | os.PathLike[str], policy: Any, prior: Any) -> tuple[Saved, bytes]:
+    """The file's contents and version. `policy` and `prior` supply the user's own objects."""
+    text = read_text(path)
+    with about(f"{path}:"):
+        try:
+            file = json.loads(text)
+            if not isinstance(file, dict) or file.get("kind") != KIND:
+                raise InputError("this is not a saved agent. Name a file that Agent.save wrote.")
+            if file["format"] > FORMAT:
+                raise InputError(
+                    f"format {file['format']} is from a newer symbandit. Upgrade to read it."
+                )
+            return _contents(migrated(file), policy, prior), _version(text)
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise InputError(
+                f"the file is truncated or damaged, or is no saved agent ("
+                f"{type(error).__name__}: {error}). "
+                "Restore a backup, or start a new Agent and let it observe your log."
+            ) from None
+
+
+def _contents(file: Mapping[str, Any], policy: Any, prior: Any) -> Saved:
+    own = [key for key, text in file["problem"]["prior"].items() if text == OWN_OBJECT]
+    own += [SIGMA] * (file["problem"].get("sigma") == OWN_OBJECT)
+    if isinstance(prior, Mapping):
+        priors = {
+            ", ".join(map(str, k)) if isinstance(k, tuple) else str(k): v for k, v in prior.items()
+        }
+        priors[SIGMA] = priors.get("sigma")
+    else:
+        priors = {} if prior is None else dict.fromkeys(own[:1], prior)
+    problem = from_dict(
+        file["problem"], {key: priors[key] for key in own if priors.get(key) is not None}
+    )
+    found = encoding.policy_from_json(file["policy"], policy)
+    given = None if policy is None else resolve(policy)
+    is_bare = isinstance(given, Own) and not found.is_built_in
+    if given is not None and not is_bare and encoding.policy_to_json(given) != file["policy"]:
+        raise InputError(
+            f"the agent was saved with {found.name}. "
+            "To change policy, let a new Agent observe its tally."
+        )
+    rows = np.array(
+        [[file["arms"][name][key] for name in problem.names] for key in _COLUMNS], float
+    )
+    if not np.isfinite(rows).all() or (np.delete(rows, 1, axis=0) < 0).any():
+        raise ValueError("a count or a sum is out of range")
+    random, tally, shares = file["random"], TallyArrays(*rows[:5]), tuple(rows[5].tolist())
+    state = _restored(file["state"], problem, found)
+    return Saved(
+        problem,
+        found,
+        random["seed"],
+        tally,
+        shares,
+        random["has_chosen"],
+        random["generator"],
+        state,
+    )

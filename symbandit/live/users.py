@@ -1,0 +1,111 @@
+"""Many users, each with a hidden θ of their own."""
+
+import hashlib
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from symbandit.data.arrays import TallyArrays
+from symbandit.data.log import read_log
+from symbandit.data.names import Names
+from symbandit.data.tally import Tally
+from symbandit.engine import keys
+from symbandit.engine.backend import Array, in_float64
+from symbandit.errors import InputError
+from symbandit.live.agent import Agent
+from symbandit.policies.shares import read_shares
+from symbandit.policies.step import Step
+from symbandit.problem.problem import Problem
+from symbandit.study.workers import cores
+
+_AT_ONCE = 128
+MAX_CELLS = 100_000_000
+
+
+@in_float64
+def next_arms(
+    problem: Problem,
+    data: Any,
+    by: str = "user",
+    policy: Any = None,
+    seed: int = 0,
+    *,
+    among: Any = None,
+    min_share: Mapping[Any, float] | None = None,
+) -> pd.Series:
+    """The next arm for every user in a log, each from their own rows alone.
+
+    Args:
+        problem: The problem, whose θ differs from user to user.
+        data: A data frame or the path of a log, with a column of users. It is the only state.
+        by: That column.
+        policy: As for `Agent`.
+        seed: With a user's name and number of rows, it fixes the choice.
+        among: The arms that are available now.
+        min_share: As for `Agent`: each user gets the arm with at least that chance.
+
+    Returns:
+        A series of arms, indexed by user.
+
+    Example:
+        >>> log = pd.DataFrame({"user": ["ann"], "arm": "arm2", "count": 9000, "sum": 31_500})
+        >>> sb.next_arms(sb.load("three-arm"), log, policy="ts-c").to_dict()
+        {'ann': 'arm2'}
+    """
+    agent = Agent(problem, policy, seed)
+    log = read_log(data, user=by)
+    records = problem.records(log)
+    finder = Names(problem.names)
+    available, step = (
+        finder.mask(among),
+        Step(agent.engine, agent.policy, read_shares(min_share, finder)),
+    )
+    codes, users = pd.factorize(log["user"])
+    if len(users) * len(problem.names) > MAX_CELLS:
+        raise InputError(
+            f"Users times arms pass the limit of {MAX_CELLS:,}. Split the log by user."
+        )
+    tallies = records.by_group(codes, len(users))
+    rounds = tallies.pulls.sum(1).astype(int).tolist()
+    ids = np.array([_seed(agent.seed, *own) for own in zip(users, rounds, strict=True)], np.int64)
+    if agent.policy.learns or not agent.policy.traceable:
+        names = []
+        for code, rows in log.groupby(codes):
+            own = Agent(problem, agent.policy, int(ids[code]), min_share=min_share)
+            own.observe(rows.dropna(subset=rows.columns.intersection(["reward", "sum"])))
+            own.observe(Tally(pending=problem.by_name(tallies.pending[code])))
+            names.append(own.choose(among=among))
+    else:
+        arms = _compiled(step, tallies, ids, available) if len(users) else ids
+        names = np.array(problem.names)[arms].tolist()
+    return pd.Series(names, pd.Index(users, name=by), name="arm", dtype=str)
+
+
+def _seed(seed: int, user: object, rounds: int) -> int:
+    """A seed of its own for each choice of each user."""
+    digest = hashlib.blake2b(f"{seed} {rounds} {user}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest) & keys.MAX_SEED
+
+
+def _compiled(
+    step: Step, tallies: TallyArrays, ids: np.ndarray, available: np.ndarray
+) -> np.ndarray:
+    state = step.policy.init(step.engine)
+
+    def choose(tally: TallyArrays, seed: Array) -> Array:
+        t = tally.pulls.sum().astype(int)
+        return step.choose(state, tally, available, keys.Streams.of(seed), t)[0].arm
+
+    choose_all = jax.jit(jax.vmap(choose))
+
+    @in_float64
+    def block(users: np.ndarray) -> np.ndarray:
+        return np.asarray(choose_all(jax.tree.map(lambda x: x[users], tallies), ids[users]))
+
+    first, *rest = np.resize(np.arange(len(ids)), (-(-len(ids) // _AT_ONCE), _AT_ONCE))
+    with ThreadPoolExecutor(cores()) as pool:
+        return np.concatenate([block(first), *pool.map(block, rest)])[: len(ids)]

@@ -1,0 +1,84 @@
+"""The one step that makes a choice and says why, for simulator, agent, `next_arms` and replay."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine.backend import Array
+from symbandit.engine.engine import Engine
+from symbandit.engine.keys import Streams
+from symbandit.policies.policy import Choice, Policy, Reason, Rng, State, overruled
+from symbandit.policies.shares import reserved
+
+
+@dataclass(frozen=True)
+class Step:
+    """Applies availability, then minimum shares, then the policy.
+
+    `t` counts the pulls so far, pending ones included, and picks the round's key from `streams`.
+    """
+
+    engine: Engine
+    policy: Policy
+    shares: tuple[float, ...]
+
+    def choose(
+        self,
+        state: State,
+        tally: TallyArrays,
+        available: Array,
+        streams: Streams,
+        t: Array,
+        rng: Rng | None = None,
+    ) -> tuple[Choice, State]:
+        """The choice, and the policy's new state.
+
+        `rng` takes the place of the round's key: a plain policy's Generator, or a trial's key.
+        At t = -1 no share is due, so the choice is the policy's own.
+        """
+        rng = jax.random.fold_in(streams.choose, t) if rng is None else rng
+        args = self.engine, state, tally, available, rng
+        if not any(self.shares):
+            return self.policy.decide(*args)
+        due = _due(self.shares, available, streams.share, t)
+        return overruled(self.policy, due, Reason.MIN_SHARE, *args)
+
+    def sampler(
+        self, state: State, tally: TallyArrays, available: Array, streams: Streams, t: Array
+    ) -> tuple[Callable[[TallyArrays, Array], Choice], State]:
+        """The same as a function of the tally and t, for rounds in which no reward comes in."""
+        rng = jax.random.fold_in(streams.choose, t)
+        draw, state = self.policy.sampler(self.engine, state, tally, available, rng)
+
+        def choose(tally: TallyArrays, t: Array) -> Choice:
+            choice = draw(tally, jax.random.fold_in(streams.choose, t))
+            if not any(self.shares):
+                return choice
+            return choice.unless(_due(self.shares, available, streams.share, t), Reason.MIN_SHARE)
+
+        return choose, state
+
+    def learn(
+        self,
+        state: State,
+        tally: TallyArrays,
+        arm: Array,
+        reward: Array,
+        streams: Streams,
+        t: Array,
+    ) -> State:
+        """A traceable policy's state after the reward of round t, which the tally includes."""
+        rng = jax.random.fold_in(streams.update, t)
+        return self.policy.update(self.engine, state, tally, arm, reward, rng)
+
+
+@partial(jax.jit, static_argnums=0, inline=True)
+def _due(shares: tuple[float, ...], available: Array, stream: Array, t: Array) -> Array:
+    """The available arm that the round is set aside for, or -1."""
+    arm = reserved(np.array(shares), stream, t)
+    return jnp.where(available[arm] & (t >= 0), arm, -1)

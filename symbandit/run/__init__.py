@@ -1,1 +1,0 @@
-"""The drivers: the simulator, the live agent, and replay."""

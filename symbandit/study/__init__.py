@@ -1,0 +1,1 @@
+"""Simulation studies, and replay of a log."""

@@ -1,0 +1,255 @@
+"""Runs a traceable policy: one compiled loop over the rounds, with the runs as an array axis."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine.backend import Array, jit
+from symbandit.engine.keys import Streams
+from symbandit.engine.unroll import unrolled_loop
+from symbandit.errors import InputError
+from symbandit.evidence.verdict import Stops
+from symbandit.policies.policy import State
+from symbandit.study.job import Job, Outcome, Report, Setup
+from symbandit.study.rewards import Pool, Source, at_once, delivered, reward
+
+_ROUNDS_A_CALL = 10_000
+
+
+class Run(NamedTuple):
+    """One run. `arm` serves the current cohort; `order` lists a batch's arms for `update`."""
+
+    tally: TallyArrays
+    state: State
+    arm: Array
+    pruned: Array
+    order: Array | None
+    stops: Stops | None
+
+
+# Small arrays by arm are fastest with the runs last; a policy's large state with the runs first.
+_AXES = Run(tally=-1, state=0, arm=0, pruned=0, order=-1, stops=0)  # type: ignore[arg-type]
+
+
+class Loop:
+    """The compiled functions for one setup."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.step, self.available = setup, setup.step, np.array(setup.available)
+        self.advance = jit("fast", donate_argnums=0)(self._advance)
+        self.finish = jit("soon")(
+            jax.vmap(lambda run: setup.recommend(run.state, run.tally), (_AXES,))
+        )
+
+    def start(self, count: int) -> Run:
+        """So many runs before their first round."""
+        setup, engine, zero = self.setup, self.step.engine, np.float64(0)
+        order = np.zeros(setup.batch) if setup.batch > 1 and setup.policy.learns else None
+        stops = setup.stopping and setup.stopping.init(engine)
+        one = Run(setup.no_data, setup.policy.init(engine), zero, zero, order, stops)
+        return Run(
+            *(
+                jax.tree.map(
+                    lambda x, axis=axis: np.repeat(np.expand_dims(x, axis), count, axis), field
+                )
+                for field, axis in zip(one, _AXES, strict=True)
+            )
+        )
+
+    def _choose(self, run: Run, streams: Streams, t: Array) -> Run:
+        tally = run.tally if self.setup.batch > 1 else run.tally._replace(clock=t.astype(float))
+        choice, state = self.step.choose(run.state, tally, self.available, streams, t)
+        arm = _once(jnp.asarray(choice.arm, float), run)
+        return run._replace(arm=arm, state=state, pruned=run.pruned + choice.is_pruned)
+
+    def _choose_many(self, run: Run, streams: Streams, start: Array, stop: Array) -> Run:
+        """Rounds of one batch as arrays, for a policy that ignores pending pulls."""
+        choose, state = self.step.sampler(run.state, run.tally, self.available, streams, start)
+        slots = np.arange(at_once(self.setup.batch, len(self.available)))
+
+        def take(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            t, pending, pruned = carry
+            tally = run.tally._replace(pending=pending)
+            choices = jax.vmap(lambda t: choose(tally, t))(t + slots)
+            is_own = np.arange(len(pending))[:, None] == _once(choices.arm.astype(float), run)
+            # An arm's first pull changes the choices after it, so those are drawn again.
+            is_first = (is_own & (tally.pulls == 0)[:, None]).any(0)
+            count = jnp.minimum(jnp.where(is_first, slots + 1, len(slots)).min(), stop - t)
+            pending += (is_own & (slots < count)).sum(1)
+            return t + count, pending, pruned + count * choices.is_pruned[0]
+
+        carry = start, run.tally.pending, run.pruned
+        _, pending, pruned = jax.lax.while_loop(lambda carry: carry[0] < stop, take, carry)
+        return run._replace(tally=run.tally._replace(pending=pending), state=state, pruned=pruned)
+
+    def _learn(
+        self, run: Run, arm: Array, source: Source, pool: Pool, streams: Streams, t: Array
+    ) -> Run:
+        """Take in the reward of round t."""
+        setup, rng = self.setup, jax.random.fold_in(streams.reward, t)
+        earned = _once(reward(setup.kinds, source, pool, arm, rng), run)
+        tally = run.tally.observed(arm, earned)
+        if not (setup.policy.reads_squares or setup.stopping or setup.problem.noise.known is None):
+            tally = tally._replace(squares=run.tally.squares)
+        state = self.step.learn(run.state, tally, arm.astype(int), earned, streams, t)
+        return run._replace(tally=tally, state=state)
+
+    def _deliver(self, runs: Run, source: Source, pool: Pool, streams: Streams, stop: Array) -> Run:
+        """Take in the rewards of the batch that ends before round `stop`."""
+        setup, first = self.setup, (stop - 1) // self.setup.batch * self.setup.batch
+
+        def totals(run: Run, source: Source, streams: Streams) -> Run:
+            return run._replace(
+                tally=delivered(setup.kinds, setup.batch, source, pool, run.tally, streams.reward)
+            )
+
+        def single(run: Run, source: Source, streams: Streams, t: Array) -> Run:
+            assert run.order is not None
+            return self._learn(run, run.order[t - first], source, pool, streams, t)
+
+        if runs.order is None:
+            return self._watch(_each(totals, runs, source, streams))
+        return self._watch(
+            jax.lax.fori_loop(
+                first, stop, lambda t, runs: _each(single, runs, source, streams, t), runs
+            )
+        )
+
+    def _watch(self, runs: Run) -> Run:
+        if (stopping := self.setup.stopping) is None:
+            return runs
+
+        def watch(stops: Stops, tally: TallyArrays) -> Stops:
+            return stopping.watch(self.step.engine, self.setup.available, stops, tally)
+
+        return runs._replace(stops=jax.vmap(watch, (0, -1))(runs.stops, runs.tally))
+
+    def _rounds(
+        self, runs: Run, source: Source, pool: Pool, streams: Streams, start: Array, stop: Array
+    ) -> Run:
+        """Play rounds, which lie within one batch if there are batches."""
+        setup, is_batched = self.setup, self.setup.batch > 1
+
+        def choose(run: Run, _: Source, streams: Streams, t: Array) -> Run:
+            return self._choose(run, streams, t)
+
+        def pull(run: Run, source: Source, streams: Streams, t: Array) -> Run:
+            if not is_batched:
+                return self._learn(run, run.arm, source, pool, streams, t)
+            order = None if run.order is None else run.order.at[t % setup.batch].set(run.arm)
+            return run._replace(tally=run.tally.chosen(run.arm), order=order)
+
+        def play(t: Array, runs: Run) -> Run:
+            runs = _when(
+                setup.cohort == 1 or t % setup.cohort == 0,
+                lambda runs: _each(choose, runs, source, streams, t),
+                runs,
+            )
+            runs = _each(pull, runs, source, streams, t)
+            return runs if is_batched else self._watch(runs)
+
+        def one_round(run: Run, source: Source, streams: Streams, t: Array) -> Run:
+            return pull(self._choose(run, streams, t), source, streams, t)
+
+        if setup.cohort == 1 and is_batched and setup.policy.ignores_pending:
+            return _each(
+                lambda run, _, streams: self._choose_many(run, streams, start, stop),
+                runs,
+                source,
+                streams,
+            )
+        is_simple = (
+            runs.order is None if is_batched else not (setup.stopping or setup.kinds.records)
+        )
+        if setup.cohort == 1 and is_simple:
+            # XLA aborts on a single kernel inside the loop over batches.
+            is_fused, turned = (
+                setup.policy.is_built_in and not is_batched,
+                _turned(runs._replace(stops=None), -1, 0),
+            )
+            done = unrolled_loop(one_round, turned, (source, streams), (start, stop), is_fused)
+            if done is not None:
+                return _turned(done, 0, -1)._replace(stops=runs.stops)
+        played: Run = jax.lax.fori_loop(start, stop, play, runs)
+        return played
+
+    def _advance(
+        self,
+        runs: Run,
+        source: Source,
+        pool: Pool,
+        ids: Array,
+        seed: Array,
+        horizon: Array,
+        start: Array,
+        stop: Array,
+    ) -> Run:
+        batch, fixed = (
+            self.setup.batch,
+            (source, pool, jax.vmap(lambda run: Streams.of(seed, run))(ids)),
+        )
+        if batch == 1:
+            return self._rounds(runs, *fixed, start, stop)
+
+        def play(i: Array, runs: Run) -> Run:
+            end = jnp.minimum((i + 1) * batch, horizon)
+            runs = self._rounds(runs, *fixed, jnp.maximum(i * batch, start), jnp.minimum(end, stop))
+            return _when(end <= stop, lambda runs: self._deliver(runs, *fixed, end), runs)
+
+        played: Run = jax.lax.fori_loop(start // batch, (stop - 1) // batch + 1, play, runs)
+        return played
+
+
+def _each(
+    step: Callable[..., Run], runs: Run, source: Source, streams: Streams, *shared: Array
+) -> Run:
+    """`step` for every run."""
+    return jax.vmap(step, (_AXES, 0, 0, *[None] * len(shared)), _AXES)(
+        runs, source, streams, *shared
+    )
+
+
+def _turned(runs: Run, source: int, target: int) -> Run:
+    """With the tally's axis of runs moved."""
+    return runs._replace(tally=jax.tree.map(lambda x: jnp.moveaxis(x, source, target), runs.tally))
+
+
+def _once(value: Array, run: Run) -> Array:
+    """`value`, computed once. XLA repeats cheap work for each of its users, but not a division."""
+    return value / (run.tally.counts[0] >= 0).astype(float)
+
+
+def _when(is_due: Array | bool, step: Callable[[Run], Run], runs: Run) -> Run:
+    """`step`, if it is due. A loop of one turn works in place; a conditional copies."""
+    if isinstance(is_due, bool):
+        return step(runs) if is_due else runs
+    done: Run = jax.lax.fori_loop(0, is_due.astype(int), lambda _, runs: step(runs), runs)
+    return done
+
+
+shared_loop = lru_cache(maxsize=64)(Loop)
+"""Reuses compiled code across calls. Only for policies that cannot change."""
+
+
+def run(job: Job, report: Report, loop: Loop) -> Outcome:
+    """Play the job's runs to the horizon."""
+    runs, done, pulls = jax.device_put(loop.start(len(job.runs))), 0, []
+    fixed = jax.device_put((job.source, job.pool, job.runs, job.seed, int(job.checkpoints[-1])))
+    for checkpoint in job.checkpoints.tolist():
+        while done < checkpoint:
+            stop = min(checkpoint, done + _ROUNDS_A_CALL)
+            runs = jax.block_until_ready(loop.advance(runs, *fixed, done, stop))
+            report((stop - done) * len(job.runs))
+            done = stop
+        pulls.append(np.array(jax.device_get(runs.tally).pulls.T))
+    if (pulls[-1] @ loop.available != done).any():
+        raise InputError(
+            f"{job.setup.policy.name}.choose returned an index that is not an allowed arm's."
+        )
+    found = runs.pruned, loop.finish(runs), runs.stops and runs.stops.found
+    return Outcome(np.stack(pulls, axis=1), *jax.device_get(found))

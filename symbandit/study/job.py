@@ -1,0 +1,72 @@
+"""A unit of simulation: one policy on a block of runs."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine.backend import Array
+from symbandit.engine.engine import engine_of
+from symbandit.evidence.verdict import Stopping
+from symbandit.policies.policy import Policy, State, looks_best
+from symbandit.policies.step import Step
+from symbandit.problem.problem import Problem
+from symbandit.study.rewards import Kinds, Pool, Source
+
+
+class Setup(NamedTuple):
+    """All that compiled code depends on, besides the number of runs in a block."""
+
+    problem: Problem
+    policy: Policy
+    kinds: Kinds
+    cohort: int
+    batch: int
+    stopping: Stopping | None
+    available: tuple[bool, ...]
+    shares: tuple[float, ...]
+
+    @property
+    def step(self) -> Step:
+        """What makes each choice."""
+        return Step(engine_of(self.problem), self.policy, self.shares)
+
+    @property
+    def no_data(self) -> TallyArrays:
+        """The tally before the first round."""
+        tally = TallyArrays.empty(len(self.available))
+        return tally._replace(pending=tally.counts) if self.batch > 1 else tally
+
+    def recommend(self, state: State, tally: TallyArrays) -> Array:
+        """The policy's pick at the end; if that is not available, the arm that looks best."""
+        engine, available = engine_of(self.problem), np.array(self.available)
+        arm = self.policy.recommend(engine, state, tally)
+        if available.all():
+            return arm
+        return jnp.where(jnp.asarray(available)[arm], arm, looks_best(engine, tally, available))
+
+
+class Job(NamedTuple):
+    """`source` and `runs` have one entry for each run of the block."""
+
+    setup: Setup
+    source: Source
+    pool: Pool
+    runs: np.ndarray
+    seed: int
+    checkpoints: np.ndarray
+
+
+class Outcome(NamedTuple):
+    """A block's results, with the runs on the first axis."""
+
+    pulls: np.ndarray
+    pruned: np.ndarray
+    recommended: np.ndarray
+    stops: np.ndarray | None
+
+
+Report = Callable[[int], None]
+"""Is told of rounds as they are done. It may raise to end the job."""

@@ -1,0 +1,145 @@
+"""What other policies would have earned, estimated from a log."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from symbandit.data.names import Names
+from symbandit.data.records import Records
+from symbandit.engine.backend import in_float64
+from symbandit.engine.engine import engine_of
+from symbandit.engine.keys import MAX_SEED
+from symbandit.errors import InputError, whole_number
+from symbandit.problem.problem import Problem
+from symbandit.study.simulate import simulate
+from symbandit.study.truth import Resample
+
+LEAST_ROWS = 20
+_LONGEST = 20_000
+_BOOTSTRAPS = 32
+_RUNS = 8
+_ALARM = 1e-5
+
+
+@in_float64
+def replay(
+    problem: Problem,
+    data: Any,
+    policies: Any = ("uniform", "ts", "ts-c"),
+    horizon: int | None = None,
+    seed: int = 0,
+    *,
+    among: Any = None,
+    min_share: Mapping[Any, float] | None = None,
+    batch: int = 1,
+) -> pd.DataFrame:
+    """Estimate each policy's mean utility a round, had it run in place of the logged experiment.
+
+    The policies play against the log's own rewards, drawn by arm and weighted by the inverse
+    of the `propensity` column if there is one. The formulas are not trusted for the rewards.
+    Error bars, and a correction for luck in the log, come from bootstrap copies of it.
+
+    Args:
+        problem: The problem.
+        data: A data frame or the path of a log, with a row for each reward, in time order.
+        policies: As for `simulate`.
+        horizon: The rounds to play; by default as many as were logged, up to 20,000.
+        seed: Fixes all randomness.
+        among, min_share, batch: As for `simulate`.
+
+    Returns:
+        By policy: the `value`, its standard error `se`, and a 95% interval from `low` to `high`.
+        `attrs` has the `horizon`, and the `logged` policy's own mean utility.
+
+    Example:
+        >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
+        >>> table = sb.replay(sb.load("three-arm"), log, "uniform")
+        >>> round(float(table.loc["uniform", "value"]), 1)
+        2.8
+    """
+    engine, records = engine_of(problem), problem.records(data)
+    arms, rewards, weights = records.weighted_rows()
+    _check_support(records, arms, weights)
+    horizon = (
+        min(len(arms), _LONGEST)
+        if horizon is None
+        else whole_number("horizon", horizon, 1, len(arms))
+    )
+    rng = np.random.default_rng(whole_number("seed", seed, 0, MAX_SEED))
+
+    def frame(scales: Any) -> pd.DataFrame:
+        inverse = 1 / (weights * scales)
+        names = pd.Categorical.from_codes(arms, pd.Index(problem.names))
+        return pd.DataFrame(
+            {"arm": names, "reward": rewards, "propensity": inverse / inverse.max()}
+        )
+
+    def values(scales: list[Any], runs: int) -> pd.DataFrame:
+        truths = [Resample(frame(own)) for own in scales]
+        result = simulate(
+            problem,
+            truths,
+            policies,
+            horizon,
+            runs,
+            int(rng.integers(MAX_SEED)),
+            checkpoints=1,
+            among=among,
+            min_share=min_share,
+            batch=batch,
+        )
+        means = [
+            np.bincount(arms, weights * own * rewards) / np.bincount(arms, weights * own)
+            for own in scales
+        ]
+        tops = [float(engine.utility(own)[Names(problem.names).mask(among)].max()) for own in means]
+        return tops - result["regret"].isel(round=-1).mean("run").to_pandas() / horizon
+
+    plain = values([1.0], _BOOTSTRAPS * _RUNS // 2).iloc[:, 0]
+    # The Bayesian bootstrap (Rubin, 1981) reweights rows, so that no copy loses an arm.
+    copies = values([rng.exponential(size=len(arms)) + 1e-12 for _ in range(_BOOTSTRAPS)], _RUNS)
+    value, error = (
+        2 * plain - copies.mean(axis=1),
+        copies.std(axis=1) * np.sqrt(1 + 1 / _BOOTSTRAPS),
+    )
+    reach = stats.t.ppf(0.975, _BOOTSTRAPS - 1) * error
+    table = pd.DataFrame({"value": value, "se": error, "low": value - reach, "high": value + reach})
+    logged = np.asarray(engine.utility(np.bincount(arms, rewards) / np.bincount(arms)))[arms].mean()
+    table.attrs.update(horizon=horizon, logged=float(logged))
+    return table
+
+
+def _check_support(records: Records, arms: np.ndarray, weights: np.ndarray) -> None:
+    """Refuse a log from which the estimate would be biased or empty."""
+    assert records.log is not None
+    effective = 1 / np.bincount(arms, weights**2)
+    if effective.min() < LEAST_ROWS - 1e-6:
+        raise InputError(
+            f"The log has the worth of {effective.min():.0f} rewards of arm "
+            f'"{records.names[int(effective.argmin())]}", and replay needs {LEAST_ROWS} of each. '
+            "Log more of that arm, or drop it from the model."
+        )
+    if "propensity" in records.log:
+        # Inverse propensities of each arm add up to the number of rows, give or take chance.
+        inverse = 1 / records.log["propensity"].to_numpy()[~np.isnan(records.sums)]
+        totals, variances = np.bincount(arms, inverse), np.bincount(arms, inverse * (inverse - 1))
+        misses = abs(totals - len(arms)) / np.sqrt(
+            variances * np.maximum(len(arms) / totals, 1) + 1
+        )
+        if misses.max() > 6:
+            k = int(misses.argmax())
+            raise InputError(
+                f'The propensities of arm "{records.names[k]}" stand for {totals[k]:,.0f} rounds, '
+                f"not {len(arms):,}. They are wrong, or the arm had no chance in some rounds."
+            )
+    elif len(records.names) > 1:
+        by_period = pd.crosstab(np.arange(len(arms)) * 4 // len(arms), arms)
+        if stats.chi2_contingency(by_period).pvalue < _ALARM:
+            raise InputError(
+                "The arms' shares shift through the log, and it has no propensity column, so a "
+                "drift in time would pass for a difference between arms. Add the propensities; "
+                "or, if the rows are only sorted, shuffle them."
+            )

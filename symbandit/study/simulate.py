@@ -1,0 +1,240 @@
+"""Simulation studies: policies by truths by runs by rounds."""
+
+import json
+import math
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from symbandit.data.names import Names
+from symbandit.engine.backend import in_float64
+from symbandit.engine.engine import Engine, engine_of
+from symbandit.engine.keys import MAX_ROUNDS, MAX_SEED
+from symbandit.errors import InputError, whole_number
+from symbandit.evidence.verdict import STOP, STOP_IF_MODEL_HOLDS, Stopping
+from symbandit.policies.catalogue import resolve
+from symbandit.policies.policy import Policy
+from symbandit.policies.shares import read_shares
+from symbandit.problem.problem import Problem
+from symbandit.study.job import Job, Outcome, Setup
+from symbandit.study.truth import Truths
+from symbandit.study.workers import run_all
+
+FORMAT = 1
+MAX_RESULT = 500_000_000
+MAX_BATCH = 1_000_000
+
+
+@in_float64
+def simulate(
+    problem: Problem,
+    truth: Any,
+    policies: Any = ("ucb", "ucb-c", "ts", "ts-c"),
+    horizon: int = 10_000,
+    runs: int = 100,
+    seed: int = 0,
+    *,
+    checkpoints: int | Sequence[int] = 100,
+    cohort: int = 1,
+    batch: int = 1,
+    among: Any = None,
+    min_share: Mapping[Any, float] | None = None,
+    dispersion: float | None = None,
+    delta: float | None = None,
+    margin: float = 0,
+    executor: Any = None,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Play policies against a truth many times, and record their regret.
+
+    Args:
+        problem: The problem.
+        truth: A value of θ, "prior" for a fresh draw each run, `Means` or `Resample`; or a
+            list of these, which adds the dimension `truth`.
+        policies: Policies or their short forms; a mapping gives them labels.
+        horizon: The rounds in a run.
+        runs: The runs of each policy at each truth. All policies face the same noise.
+        seed: With the run's number and the round, it fixes all randomness.
+        checkpoints: The rounds to record, or how many evenly spaced ones.
+        cohort: One choice serves so many rounds.
+        batch: Rewards arrive only after every so many rounds.
+        among: The arms that are available. Regret is then against the best of them.
+        min_share: As for `Agent`.
+        dispersion: The true φ where the problem leaves it open: σ² for Gaussian rewards. For
+            counts it is 1 by default.
+        delta: If given, also record when `Agent.verdict` would first have stopped, at this δ.
+        margin: The indifference margin of that verdict.
+        executor: A `concurrent.futures` executor or a Dask client. Results do not depend on it.
+        progress: Whether to show a bar; by default, on a terminal.
+
+    Returns:
+        `regret` and `pulls` at the checkpoints, the `recommended` arm at the end, the share of
+        choices in which an arm was `pruned`, and each arm's `gap`. With `delta`, also
+        `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`.
+
+    Example:
+        >>> result = sb.simulate(sb.load("three-arm"), 0.5, ["uniform", "ts-c"], 1000, 20)
+        >>> result["regret"].shape
+        (2, 20, 100)
+    """
+    engine = engine_of(problem)
+    horizon, runs = (
+        whole_number("horizon", horizon, 1, MAX_ROUNDS),
+        whole_number("runs", runs, 1, 10**7),
+    )
+    seed, cohort = (
+        whole_number("seed", seed, 0, MAX_SEED),
+        whole_number("cohort", cohort, 1, MAX_ROUNDS),
+    )
+    batch = min(whole_number("batch", batch, 1, MAX_BATCH), horizon)
+    stopping = None if delta is None else Stopping(delta, margin)
+    rounds, labelled = _rounds(checkpoints, horizon), label_policies(policies)
+    names = Names(problem.names)
+    available, shares = names.mask(among), read_shares(min_share, names)
+    size = len(labelled) * runs * len(rounds) * engine.n_arms
+    if size * (len(truth) if isinstance(truth, list | tuple | np.ndarray) else 1) > MAX_RESULT:
+        raise InputError(
+            f"The results pass the limit of {MAX_RESULT:,} numbers. Lower checkpoints or runs."
+        )
+    truths = Truths(engine, truth, runs, seed, dispersion)
+    if truths.thetas is None and stopping is None:
+        warn_of_unused_prior(problem, labelled.values())
+
+    lanes = len(truths.labels) * runs
+    source = jax.tree.map(lambda x: x.reshape(lanes, *x.shape[2:]), truths.source)
+    blocks = [_blocks(engine, policy, lanes, batch) for policy in labelled.values()]
+    jobs = [
+        Job(
+            Setup(
+                problem,
+                policy,
+                truths.kinds,
+                cohort,
+                batch,
+                stopping,
+                tuple(available.tolist()),
+                shares,
+            ),
+            jax.tree.map(lambda x, block=block: x[block], source),
+            truths.pool,
+            block % runs,
+            seed,
+            rounds,
+        )
+        for policy, own in zip(labelled.values(), blocks, strict=True)
+        for block in own
+    ]
+    outcomes = iter(run_all(jobs, executor, progress))
+    by_policy = [
+        jax.tree.map(lambda *x: np.concatenate(x)[:lanes], *(next(outcomes) for _ in own))
+        for own in blocks
+    ]
+    shape = (len(labelled), len(truths.labels), runs)
+    outcome = jax.tree.map(lambda *x: np.stack(x).reshape(*shape, *x[0].shape[1:]), *by_policy)
+    result = _dataset(
+        problem, outcome, truths, available, list(labelled), rounds, math.ceil(horizon / cohort)
+    )
+    result.attrs.update(seed=seed, cohort=cohort, batch=batch)
+    if stopping is not None:
+        result = _with_stops(result, outcome.stops, stopping)
+    return result if truths.is_list else result.squeeze("truth")
+
+
+def label_policies(policies: Any) -> dict[str, Policy]:
+    """One policy, a list or a mapping of them, by label."""
+    if isinstance(policies, Mapping):
+        found = {str(label): resolve(policy) for label, policy in policies.items()}
+    else:
+        is_many = isinstance(policies, Iterable) and not isinstance(policies, str)
+        resolved = [resolve(policy) for policy in (policies if is_many else [policies])]
+        found = {policy.name: policy for policy in resolved}
+        if len(found) < len(resolved):
+            raise InputError(
+                'Two policies have one name. Label them: policies={"a": ..., "b": ...}.'
+            )
+    if not found:
+        raise InputError('There are no policies. Give at least one, such as "ts-c".')
+    return found
+
+
+def warn_of_unused_prior(problem: Problem, policies: Iterable[Policy]) -> None:
+    """Tell a user whose stated prior will have no effect."""
+    if problem.priors and not any(policy.uses_prior for policy in policies):
+        warnings.warn(
+            'The prior has no effect on these policies. "ts-theta", "ts-theta-c", "guarded" '
+            "and Likelihood sets use it.",
+            stacklevel=4,
+        )
+
+
+def _rounds(checkpoints: int | Sequence[int], horizon: int) -> np.ndarray:
+    if isinstance(checkpoints, Iterable):
+        return np.unique(
+            [*(whole_number("A checkpoint", t, 1, horizon) for t in checkpoints), horizon]
+        )
+    count = min(whole_number("checkpoints", checkpoints, 1, 10**6), horizon)
+    return np.arange(1, count + 1) * horizon // count
+
+
+def _blocks(engine: Engine, policy: Policy, lanes: int, batch: int) -> np.ndarray:
+    """The lanes (a run at a truth) cut into blocks of one size, padded with repeats.
+
+    The cut depends on the study alone, never on the workers.
+    """
+    if not policy.traceable:
+        return np.arange(lanes)[:, None]
+    numbers = sum(map(np.size, jax.tree.leaves(policy.init(engine)))) + 40 * engine.n_arms
+    numbers += batch * policy.learns
+    most = int(np.clip(200_000 // numbers, 8, 512))
+    count = 2 * math.ceil(lanes / most / 2) if lanes > 8 else 1
+    width = math.ceil(lanes / count / 8) * 8 if lanes > 64 else math.ceil(lanes / count)
+    return np.resize(np.arange(lanes), (math.ceil(lanes / width), width))
+
+
+def _dataset(
+    problem: Problem,
+    outcome: Outcome,
+    truths: Truths,
+    available: np.ndarray,
+    labels: list[str],
+    rounds: np.ndarray,
+    choices: int,
+) -> xr.Dataset:
+    gaps = truths.payoffs[..., available].max(axis=-1, keepdims=True) - truths.payoffs
+    by_run = ("policy", "truth", "run")
+    result = xr.Dataset(
+        {
+            "regret": ((*by_run, "round"), np.einsum("ptrck,trk->ptrc", outcome.pulls, gaps)),
+            "pulls": ((*by_run, "round", "arm"), outcome.pulls.astype(np.int64)),
+            "recommended": (by_run, np.array(problem.names)[outcome.recommended]),
+            "pruned": (by_run, outcome.pruned / choices),
+            "gap": (("truth", "run", "arm"), gaps),
+        },
+        coords={
+            "policy": labels,
+            "truth": truths.labels,
+            "run": np.arange(gaps.shape[1]),
+            "round": rounds,
+            "arm": list(problem.names),
+        },
+        attrs={"format": FORMAT, "problem": json.dumps(problem.to_dict())},
+    )
+    if truths.thetas is not None:
+        result["theta"] = xr.DataArray(
+            truths.thetas, {"run": result["run"], "param": list(problem.params)}
+        )
+    return result
+
+
+def _with_stops(result: xr.Dataset, stops: np.ndarray, stopping: Stopping) -> xr.Dataset:
+    dims = ("policy", "truth", "run", "verdict")
+    rounds, arms = (xr.DataArray(x, dims=dims) for x in np.moveaxis(stops, -1, 0))
+    gaps = result["gap"].isel(arm=arms.astype(int)).drop_vars("arm")
+    found = result.assign(
+        stop_round=rounds.where(rounds >= 0), stop_wrong=(rounds >= 0) & (gaps > stopping.margin)
+    )
+    return found.assign_coords(verdict=[STOP, STOP_IF_MODEL_HOLDS]).assign_attrs(vars(stopping))

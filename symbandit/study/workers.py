@@ -1,0 +1,88 @@
+"""Spreads jobs over this machine's cores, or over an executor."""
+
+import os
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
+
+from symbandit.engine.backend import in_float64
+from symbandit.errors import InputError
+from symbandit.study import compiled, plain
+from symbandit.study.job import Job, Outcome, Report
+
+
+@in_float64
+def run_job(
+    job: Job, report: Report = lambda _: None, loop: compiled.Loop | None = None
+) -> Outcome:
+    """Do one job. It needs nothing but its argument, so that any worker can."""
+    policy = job.setup.policy
+    if not policy.traceable:
+        return plain.run(job, report)
+    make = compiled.shared_loop if policy.is_built_in else compiled.Loop
+    return compiled.run(job, report, loop or make(job.setup))
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_all(jobs: Sequence[Job], executor: Any, progress: bool | None) -> list[Outcome]:
+    """The outcomes of the jobs, in their order."""
+    console = Console(stderr=True)
+    is_shown = console.is_terminal if progress is None else progress
+    sizes = [len(job.runs) * int(job.checkpoints[-1]) for job in jobs]
+    with Progress(console=console, transient=True, disable=not is_shown) as bar:
+        task = bar.add_task("Simulating", total=sum(sizes))
+        if executor is None:
+            return _in_threads(jobs, lambda rounds: bar.advance(task, rounds))
+        if not callable(getattr(executor, "submit", None)):
+            raise InputError("executor must be a concurrent.futures executor or a Dask client.")
+        if getattr(getattr(executor, "_mp_context", None), "_name", "") == "fork":
+            raise InputError(
+                "JAX hangs in forked processes. Make the executor with "
+                'mp_context=multiprocessing.get_context("spawn").'
+            )
+        futures = [executor.submit(run_job, job) for job in jobs]
+        outcomes = []
+        try:
+            for future, size in zip(futures, sizes, strict=True):
+                outcomes.append(future.result())
+                bar.advance(task, size)
+        finally:
+            for future in futures[len(outcomes) :]:
+                future.cancel()
+        return outcomes
+
+
+def _in_threads(jobs: Sequence[Job], advance: Report) -> list[Outcome]:
+    """Compiled jobs go to a thread for each core. Plain ones stay in this thread, in order."""
+    is_over = threading.Event()
+
+    def report(rounds: int) -> None:
+        if is_over.is_set():
+            raise CancelledError
+        advance(rounds)
+
+    own = {
+        job.setup for job in jobs if job.setup.policy.traceable and not job.setup.policy.is_built_in
+    }
+    loops = {setup: compiled.Loop(setup) for setup in own}
+    with ThreadPoolExecutor(cores()) as pool:
+        try:
+            futures = [
+                pool.submit(run_job, job, report, loops.get(job.setup))
+                if job.setup.policy.traceable
+                else None
+                for job in jobs
+            ]
+            pairs = zip(jobs, futures, strict=True)
+            return [future.result() if future else run_job(job, report) for job, future in pairs]
+        finally:
+            is_over.set()
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,258 @@
+"""Unknown noise, counts and revenue, through every part of the product."""
+
+import json
+import pickle
+import warnings
+
+import gamma_family  # noqa: F401  Importing a family makes it known.
+import jax
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+import rewards
+from scipy import optimize, special, stats
+
+import symbandit as sb
+from symbandit.engine.engine import engine_of
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")
+    import statsmodels.api as sm
+
+OPEN = [
+    {},
+    {"sigma": "HalfNormal(2)"},
+    {"family": "poisson"},
+    {"family": "tweedie"},
+    {"family": "gamma"},
+]
+DOSES = "e0 + emax*dose/(ed50 + dose)"
+
+
+def rising(**options):
+    """The third arm is best where θ > 1; at θ = 2 the means are 2, 3 and 4."""
+    return sb.Problem(["2", "1 + theta", "2*theta"], {"theta": (0.1, 3)}, **options)
+
+
+def label(options):
+    return next(iter(options.values()), "gaussian")
+
+
+@pytest.mark.parametrize("options", OPEN[::2] + OPEN[3:4], ids=label)
+def test_every_policy_learns_without_a_stated_dispersion(options):
+    policies = ["ucb-c", "kl-ucb", "ts-c", "ts-theta", "ucb-s", "ossb", "guarded"]
+    policies = policies if label(options) == "tweedie" else policies[:4]
+    result = sb.simulate(rising(**options), 2, policies, 1000, 16, dispersion=1.5, checkpoints=1)
+    assert (result["regret"].median("run") < 350).all()  # even allocation has 1,000
+
+
+@pytest.mark.parametrize("options", OPEN, ids=label)
+def test_an_experiment_from_start_to_verdict(options, tmp_path):
+    problem, rng = rising(**options), np.random.default_rng(0)
+    arms = rng.integers(3, size=6000)
+    log = pd.DataFrame({"arm": np.array(problem.names)[arms], "reward": 1 + rng.poisson(1 + arms)})
+    agent = sb.Agent(problem, "ts-c")
+    assert agent.verdict().answer == "go-on" and len(agent.status().candidates) == 3
+    agent.observe(log)
+    agent.save(tmp_path / "a.json")
+    agent = sb.Agent.load(tmp_path / "a.json")
+    assert agent.problem == problem and set(agent.choose(20)) == {"arm3"}
+    assert (agent.verdict().answer, agent.verdict().arm) == ("stop", "arm3")
+    assert agent.status().confidence_set.set.contains(2) and sb.check(problem, log, 1e-6).ok
+    assert sb.confidence_set(problem, log, sb.Likelihood()).candidates == ("arm3",)
+    draws = sb.posterior(problem, log[:600], draws=200)
+    assert float(draws["posterior"]["theta"].mean()) == pytest.approx(2, abs=0.25)
+    assert float(draws["posterior_predictive"]["reward"].mean()) == pytest.approx(3, abs=0.3)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+@pytest.mark.parametrize("mean", [0, 0.03])
+def test_bands_come_from_the_familys_kl(family, mean, x64):
+    problem = sb.Problem(["theta", 0.06], {"theta": (0, 1)}, family=family)
+    tally = sb.Tally({"arm1": 4000}, {"arm1": mean})
+
+    def excess(q):
+        rest = special.rel_entr(1 - mean, 1 - q) if family == "bernoulli" else q - mean
+        return 4000 * (special.rel_entr(mean, q) + rest) - 3 * np.log(4000)
+
+    ends = [
+        optimize.brentq(excess, 1e-9, mean) if mean else 0,
+        optimize.brentq(excess, mean + 1e-9, 0.5),
+    ]
+    paper = sb.confidence_set(problem, tally, sb.Bands(sigma=0.5))
+    assert float(paper.set.sup) == pytest.approx(mean + np.sqrt(1.5 * np.log(4000) / 4000))
+    found = sb.confidence_set(problem, tally)
+    edges = sb.Bands().edges(engine_of(problem), problem.records(tally).arrays)
+    assert [max(edges[0][0], 0), edges[1][0]] == pytest.approx(
+        [float(found.set.inf), float(found.set.sup)]
+    )
+    assert found.candidates == ("arm2",) and bool(found.set.contains(mean))
+    assert [float(found.set.inf), float(found.set.sup)] == pytest.approx(ends)
+
+
+def test_bands_with_an_estimated_sigma_hold_theta_as_often_as_the_papers(x64):
+    engine, rng = engine_of(sb.Problem(["theta"], {"theta": (-9, 9)})), np.random.default_rng(0)
+    x, sets = rng.normal(0, 3, (20_000, 5)), sb.Bands(alpha=2)
+    tally = rewards.TallyArrays(np.full((len(x), 1), 5.0), x.sum(1)[:, None], 5 * x.var(1)[:, None])
+    low, high = jax.vmap(lambda tally: sets.edges(engine, tally))(tally)
+    known = 2 * stats.norm.sf(np.sqrt(4 * np.log(5)))
+    assert known / 2 < ((low > 0) | (high < 0)).mean() < 2 * 5.0**-2
+
+
+@pytest.mark.parametrize("case", list(rewards.CASES)[3::3])
+def test_verdicts_on_close_arms_are_seldom_wrong(case):
+    x = np.linspace(-1, 1, 3)
+    _, arms = rewards.stops(case, 0.001, 400, 5, x)
+    assert ((arms >= 0) & (arms < 2)).sum(0).max() <= stats.binom.isf(1e-4, 400, 0.05)
+
+
+@pytest.mark.parametrize("case", ["Gaussian, σ left out", "negative-binomial counts", "revenue"])
+def test_the_check_passes_true_formulas_and_fails_wrong_ones(case):
+    alarms = (rewards.p_values(case, rewards.BANDIT, 100) < 0.05).sum()
+    assert alarms <= stats.binom.isf(1e-5, 100, 0.05)
+    assert rewards.p_values(case, [20_000] * 7, 3, [1, 1, 3, 1, 1, 1, 1]).max() < 1e-3
+
+
+def test_totals_show_their_scatter_by_rows_or_by_an_sd_column():
+    days = pd.DataFrame(
+        {"arm": ["arm1", "arm3"] * 3, "count": 100, "sum": [200, 400, 210, 420, 190, 380]}
+    )
+    found = sb.check(rising(), days)
+    assert found.sigma == pytest.approx(np.sqrt((200 + 800) / 100 / 4))
+    assert rising().records(days).tally.dof == {"arm1": 2, "arm3": 2}
+    one = days[:2].assign(sd=[3, 4])
+    assert sb.check(rising(), one).sigma == pytest.approx(12.5**0.5)
+    assert "untested" in repr(sb.check(rising(), days[:2]))
+    with pytest.raises(sb.InputError, match="sd column"):
+        sb.posterior(rising(), days[:2])
+    with pytest.raises(sb.InputError, match="row 1: the sd is -4"):
+        sb.check(rising(), one.assign(sd=[3, -4]))
+
+
+def test_a_verdict_says_what_it_rests_on():
+    tally = sb.Tally(*map(rising().by_name, ([1000] * 3, [2, 3, 4])))
+    stated, left_out = sb.Agent(rising(sigma=1), "uniform"), sb.Agent(rising(), "uniform")
+    stated.observe(tally), left_out.observe(tally)
+    assert (
+        stated.verdict().answer == "stop" and "rests on the stated sigma" in stated.verdict().text
+    )
+    assert left_out.verdict().answer == "go-on" and "sd column" in left_out.verdict().text
+
+
+def test_sigma_is_found_by_every_command(cli, tmp_path):
+    """The counts, means and standard deviations of Biesheuvel and Hothorn's (2002) IBS trial."""
+    model, log = tmp_path / "m.toml", tmp_path / "log.csv"
+    ranges = "e0 = [-2, 2]\nemax = [-2, 2]\ned50 = [0.01, 10]"
+    model.write_text(f'[params]\n{ranges}\n[each]\ndose = [0, 1, 2, 3, 4]\nmean = "{DOSES}"')
+    counts, means = np.array([71, 78, 75, 72, 73]), [0.2169, 0.5016, 0.5138, 0.5677, 0.5648]
+    sd = [0.6950, 0.8298, 0.6896, 0.7714, 0.8125]
+    pd.DataFrame({"arm": range(5), "count": counts, "sum": counts * means, "s": sd}).to_csv(log)
+    fit = json.loads(cli("fit", model, log, "--sd", "s", "--json"))
+    assert fit["params"]["sigma"]["mean"] == pytest.approx(0.762, abs=0.01)
+    assert "sigma ≈ 0.763" in cli("next", model, log, "--sd", "s", "--policy", "ts")
+    assert "needs a stated sigma" in cli("analyze", model, "--truth", "e0=0,emax=1,ed50=1")
+
+
+@pytest.mark.parametrize(
+    ("family", "draw", "method"),
+    [
+        ("poisson", lambda rng, mean, size: rng.poisson(mean), "auto"),
+        ("poisson", rewards.negative_binomial, "nuts"),
+        ("tweedie", rewards.revenue, "auto"),
+    ],
+)
+def test_posteriors_agree_with_a_glm(family, draw, method):
+    x = np.repeat(rewards.X.round(6), 600 if family == "poisson" else 6000)
+    y = draw(np.random.default_rng(0), np.exp(0.3 + 0.2 * x), len(x))
+    law = sm.families.Poisson() if family == "poisson" else sm.families.Tweedie(var_power=1.5)
+    glm = sm.GLM(y, sm.add_constant(x), law).fit(scale="X2")
+    problem = sb.Problem(
+        sb.each("exp(a + b*x)", x=np.unique(x)), dict.fromkeys("ab", (-3, 3)), family=family
+    )
+    tally = problem.records(pd.DataFrame({"arm": x, "reward": y})).tally
+    draws = sb.posterior(problem, tally, method=method)["posterior"]
+    for name, value, error in zip("ab", glm.params, glm.bse, strict=True):
+        assert float(draws[name].mean()) == pytest.approx(value, abs=0.2 * error)
+        assert float(draws[name].std()) == pytest.approx(error, rel=0.12)
+
+
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+def test_a_sigma_that_is_left_out_gives_students_t(method):
+    y = np.random.default_rng(0).normal(100, 300, 40)
+    problem = sb.Problem({"a": "theta"}, {"theta": (-5000, 5000)})
+    draws = sb.posterior(problem, pd.DataFrame({"arm": "a", "reward": y}), method=method)[
+        "posterior"
+    ]
+    for found, law in (
+        (draws["theta"], stats.t(39, y.mean(), stats.sem(y))),
+        (40 * y.var() / draws["sigma"] ** 2, stats.chi2(39)),
+    ):
+        assert stats.kstest(np.ravel(found[:, ::8]), law.cdf).pvalue > 1e-6
+
+
+@pytest.mark.parametrize(
+    ("family", "reward", "message"),
+    [
+        ("poisson", 1.5, "row 1: the reward is 1.5. A count is a whole number"),
+        ("poisson", -1, "row 1: the reward is -1"),
+        ("tweedie", -0.01, "row 1: the reward is -0.01. An amount is 0 or more"),
+        ("gamma", 0, "row 1: the reward is 0. A gamma reward"),
+    ],
+)
+def test_a_reward_that_its_family_cannot_produce_is_refused(family, reward, message):
+    agent = sb.Agent(rising(family=family), "uniform")
+    with pytest.raises(sb.InputError, match=message):
+        agent.observe(["arm1", "arm2", "arm3"], [1, reward, 2])
+    with pytest.raises(sb.InputError, match="the reward is"):
+        agent.observe("arm1", reward)
+    assert agent.tally.t == 0
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: rising(family="poisson", sigma=1), "Leave sigma out"),
+        (lambda: rising(family="poisson", power=1.5), "has no power"),
+        (lambda: rising(family="tweedie", power=2), "power must be a number above 1 and below 2"),
+        (lambda: sb.Problem(["a"], {"a": (-1, 1)}, family="poisson"), "must be at least 0"),
+        (lambda: sb.Problem(["a*b"], dict.fromkeys("ab", (-1, 1)), family="tweedie"), "at least 0"),
+        (lambda: sb.simulate(rising(), 1), "needs a stated sigma"),
+        (lambda: sb.simulate(rising(family="tweedie"), 1), "needs the rewards' dispersion"),
+        (lambda: sb.simulate(rising(family="poisson"), 1, dispersion=0.5), "at least 1"),
+        (lambda: sb.analyze(rising()).at(2).lower_bound(), "needs a stated sigma"),
+        (lambda: sb.analyze(rising()).at(2).pull_bound(100), "needs a stated sigma"),
+        (lambda: sb.Agent(rising(sigma="Nromal(1)")), "prior of sigma"),
+    ],
+)
+def test_what_cannot_be_done_says_why(attempt, message):
+    with pytest.raises(sb.InputError, match=message):
+        attempt()
+
+
+def test_lower_bounds_take_the_familys_kl():
+    problem = sb.Problem(["a", "b"], dict.fromkeys("ab", (0.1, 9)), family="poisson")
+    point, expected = sb.analyze(problem).at([3, 2]), 1 / (2 * np.log(2 / 3) + 1)
+    assert float(point.lower_bound()) == pytest.approx(expected, rel=1e-4)
+    assert float(point.lower_bound(dispersion=4).lai_robbins) == pytest.approx(4 * expected)
+
+
+def test_a_power_and_an_own_prior_of_sigma_are_stored(tmp_path):
+    assert pickle.loads(pickle.dumps(rising(family="tweedie", power=1.2))).noise.family.power == 1.2
+    prior = dist.Weibull(2.0, 2.0)
+    sb.Agent(rising(sigma=prior), "ts").save(tmp_path / "a.json")
+    with pytest.raises(sb.InputError, match="Pass it again as prior="):
+        sb.Agent.load(tmp_path / "a.json")
+    assert sb.Agent.load(tmp_path / "a.json", prior=prior).problem == rising(sigma=prior)
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "dispersion"), [("clicks", [0.3, 0.08], 2), ("revenue", [1, 2], 30)]
+)
+def test_the_built_in_models_gain_on_even_allocation(name, truth, dispersion):
+    policies = ["uniform", "ts"]
+    result = sb.simulate(
+        sb.load(name), truth, policies, 40_000, 16, batch=2000, dispersion=dispersion
+    )
+    even, thompson = result["regret"][..., -1].median("run")
+    assert thompson < 0.8 * even
