@@ -144,8 +144,11 @@ def numpyro_model(problem: Problem, data: Data = None, *, beta: float = 1) -> Ca
 
     def model(data: Data | Observed = data) -> None:
         engine, prior = by_mode[jnp.result_type(float) == jnp.float64]
-        rows = None if isinstance(data, Observed) else problem.records(data)
-        observed = data if isinstance(data, Observed) else Observed.of(problem, rows)
+        if isinstance(data, Observed):
+            rows, observed = None, data
+        else:
+            rows = problem.records(data)
+            observed = Observed.of(problem, rows)
         point = prior.site()
         means = numpyro.deterministic("mean", engine.values(point[: len(problem.symbols)])[0])
         if noise.samples_sigma and noise.sigma_prior is None:

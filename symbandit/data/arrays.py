@@ -48,14 +48,19 @@ class TallyArrays(NamedTuple):
         return self.counts if self.pending is None else self.counts + self.pending
 
     @property
+    def waiting(self) -> "Array":
+        """The pending pulls, of a tally that is known to count them."""
+        assert self.pending is not None
+        return self.pending
+
+    @property
     def freedom(self) -> "Array":
         """The degrees of freedom of the squares."""
         return self.counts - (self.counts > 0) if self.dof is None else self.dof
 
     def chosen(self, arm: "Array | int") -> "TallyArrays":
         """With one more pull pending."""
-        assert self.pending is not None
-        return self._replace(pending=self.pending + (np.arange(len(self.counts)) == arm))
+        return self._replace(pending=self.waiting + (np.arange(len(self.counts)) == arm))
 
     def observed(self, arm: "Array | int", reward: "Array | float") -> "TallyArrays":
         """After one more reward (Welford's update of the squares)."""

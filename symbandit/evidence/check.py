@@ -158,7 +158,7 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
     if "sigma" in faults:
         ratios = tally.squares / (noise.known * np.maximum(tally.freedom, 1))
         chances = np.asarray(scatter_tail(ratios, tally.freedom))
-        arms |= {*np.flatnonzero(chances < level), chances.argmin()}
+        arms |= {*np.flatnonzero(chances < level), int(chances.argmin())}
 
     shown, freedom = map(float, scatter(noise, tally, NUMPY))
     dispersion = None
@@ -195,7 +195,7 @@ def _misfits(engine: Engine, tally: TallyArrays, found: Tests, level: float) -> 
     while found.p_means < level:
         suspects = {*np.argsort(-found.terms)[:6], *np.argsort(-tally.counts)[:2]}
         without = {
-            k: TallyArrays(*np.where(np.arange(engine.n_arms) == k, 0, tally[:5]))
+            k: TallyArrays(*np.where(np.arange(engine.n_arms) == k, 0, np.array(tally[:5])))
             for k in suspects
             if tally.counts[k]
         }

@@ -85,7 +85,8 @@ class Stopping:
         self, engine: Engine, available: tuple[bool, ...], stops: Stops, tally: TallyArrays
     ) -> Stops:
         """After new rewards."""
-        (found, partitions, next_check), bounds = stops, ()
+        found, partitions, next_check = stops
+        bounds: Sequence[Bounds] = ()
         if partitions:
             deviance = Deviance.of(engine.family, tally, self._dispersion(engine, tally))
             bounds, partitions = partition.current(engine, partitions, tally, deviance)

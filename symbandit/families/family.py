@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Hashable
 from functools import cache
-from typing import ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import sympy as sp
@@ -79,6 +79,11 @@ class Family(Hashable, Protocol):
     takes_sigma: ClassVar[bool] = False
     scale: ClassVar[float | None] = None
     is_discrete: ClassVar[bool] = False
+
+    if TYPE_CHECKING:  # a frozen dataclass gets a hash, but the type checker does not see it
+
+        def __hash__(self) -> int:
+            return id(self)
 
     @abstractmethod
     def variance_formula(self) -> sp.Expr:

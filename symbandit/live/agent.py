@@ -167,7 +167,7 @@ class Agent:
             tally = position.tally.merged(records.arrays)
         # Once the agent has chosen, blank rows stand for its own choices, which it has counted.
         pending = (np.maximum if self._has_chosen else np.add)(
-            tally.pending, records.arrays.pending
+            tally.waiting, records.arrays.waiting
         )
         self._position = position._replace(tally=tally._replace(pending=pending))
 
@@ -180,9 +180,9 @@ class Agent:
             n: How many of its pulls.
         """
         tally = self._position.tally
-        gone = tally.pending if arm is None else whole_number("n", n) * self._names.mask([arm])
+        gone = tally.waiting if arm is None else whole_number("n", n) * self._names.mask([arm])
         self._position = self._position._replace(
-            tally=tally._replace(pending=np.maximum(tally.pending - gone, 0))
+            tally=tally._replace(pending=np.maximum(tally.waiting - gone, 0))
         )
 
     @_alone
@@ -251,7 +251,7 @@ class Agent:
             tally,
             self._planner.step.shares,
             self._has_chosen,
-            generator and generator.bit_generator.state,
+            None if generator is None else generator.bit_generator.state,
             state,
         )
         place = Path(path).resolve()
@@ -279,7 +279,8 @@ class Agent:
         agent._position = agent._position._replace(tally=saved.tally, state=saved.state)
         agent._has_chosen = saved.has_chosen
         if agent._position.generator is not None:
-            agent._position.generator.bit_generator.state = saved.generator
+            unchecked: Any = saved.generator  # JSON, which NumPy checks
+            agent._position.generator.bit_generator.state = unchecked
         return agent
 
     @_alone

@@ -61,7 +61,7 @@ class Planner:
             i: Array, carry: tuple[Array, Array, Array, State]
         ) -> tuple[Array, Array, Array, State]:
             arms, _, pending, before = carry
-            tally = TallyArrays(*rows[:4], pending)
+            tally = TallyArrays(*rows[:4])._replace(pending=pending)
             t = tally.pulls.sum().astype(int)
             # The first trial is the real choice, so the arm that is chosen never has no chance.
             rng = keys.trial(
@@ -72,7 +72,7 @@ class Planner:
             )
             if not self.step.policy.is_built_in:  # a built-in's choice only renews its caches
                 state = jax.tree.map(partial(jnp.where, is_trial), before, state)
-            pending = jnp.where(is_trial, pending, tally.chosen(choice.arm).pending)
+            pending = jnp.where(is_trial, pending, tally.chosen(choice.arm).waiting)
             return arms.at[i].set(choice.arm), jnp.array(choice, float), pending, state
 
         start = jnp.zeros(_AT_ONCE), jnp.zeros(len(Choice._fields)), rows[4], state

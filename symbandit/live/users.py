@@ -77,7 +77,7 @@ def next_arms(
         for code, rows in log.groupby(codes):
             own = Agent(problem, agent.policy, int(ids[code]), min_share=min_share)
             own.observe(rows.dropna(subset=rows.columns.intersection(["reward", "sum"])))
-            own.observe(Tally(pending=problem.by_name(tallies.pending[code])))
+            own.observe(Tally(pending=problem.by_name(tallies.waiting[code])))
             names.append(own.choose(among=among))
     else:
         arms = _compiled(step, tallies, ids, available) if len(users) else ids

@@ -50,7 +50,7 @@ class Loop:
         """So many runs before their first round."""
         setup, engine, zero = self.setup, self.step.engine, np.float64(0)
         order = np.zeros(setup.batch) if setup.batch > 1 and setup.policy.learns else None
-        stops = setup.stopping and setup.stopping.init(engine)
+        stops = setup.stopping.init(engine) if setup.stopping else None
         one = Run(setup.no_data, setup.policy.init(engine), zero, zero, order, stops)
         return Run(
             *(
@@ -81,9 +81,9 @@ class Loop:
             is_first = (is_own & (tally.pulls == 0)[:, None]).any(0)
             count = jnp.minimum(jnp.where(is_first, slots + 1, len(slots)).min(), stop - t)
             pending += (is_own & (slots < count)).sum(1)
-            return t + count, pending, pruned + count * choices.is_pruned[0]
+            return t + count, pending, pruned + count * jnp.asarray(choices.is_pruned)[0]
 
-        carry = start, run.tally.pending, run.pruned
+        carry = start, run.tally.waiting, run.pruned
         _, pending, pruned = jax.lax.while_loop(lambda carry: carry[0] < stop, take, carry)
         return run._replace(tally=run.tally._replace(pending=pending), state=state, pruned=pruned)
 
@@ -127,6 +127,7 @@ class Loop:
         def watch(stops: Stops, tally: TallyArrays) -> Stops:
             return stopping.watch(self.step.engine, self.setup.available, stops, tally)
 
+        assert runs.stops is not None
         return runs._replace(stops=jax.vmap(watch, (0, -1))(runs.stops, runs.tally))
 
     def _rounds(

@@ -36,7 +36,7 @@ def _play(job: Job, lane: int, report: Report) -> Outcome:
         return np.asarray(_rewards(setup.kinds, source, job.pool, streams.reward, block * _AHEAD))
 
     rng, state, tally = keys.generator(job.seed, run), policy.init(step.engine), setup.no_data
-    stops = setup.stopping and setup.stopping.init(step.engine)
+    stops = setup.stopping.init(step.engine) if setup.stopping else None
     order, pulls, pruned, checkpoints = [], [], 0, set(job.checkpoints.tolist())
     for t in range(horizon):
         if t % setup.cohort == 0:
@@ -53,14 +53,16 @@ def _play(job: Job, lane: int, report: Report) -> Outcome:
                 tally = tally.observed(pulled, earned)
                 state = policy.update(step.engine, state, tally, pulled, earned, rng)
             order.clear()
-            stops = setup.stopping and setup.stopping.watch(
-                step.engine, setup.available, stops, tally
-            )
+            if setup.stopping and stops:
+                stops = setup.stopping.watch(step.engine, setup.available, stops, tally)
         if t + 1 in checkpoints:
             pulls.append(tally.pulls)
         if (t + 1) % _AHEAD == 0 or t + 1 == horizon:
             report(t % _AHEAD + 1)
-    return Outcome(np.array(pulls), pruned, setup.recommend(state, tally), stops and stops.found)
+    found = np.asarray(stops.found) if stops else None
+    return Outcome(
+        np.array(pulls), np.array(pruned), np.asarray(setup.recommend(state, tally)), found
+    )
 
 
 def run(job: Job, report: Report) -> Outcome:

@@ -63,7 +63,7 @@ def delivered(
 
     Where the family knows the joint law of a sum and its squares, these are drawn at once.
     """
-    counts, draws = tally.pending, Draws(jax.random.fold_in(stream, tally.t.astype(int)))
+    counts, draws = tally.waiting, Draws(jax.random.fold_in(stream, tally.t.astype(int)))
     sums = kinds.family.total(JAX, draws, counts, source.means, source.dispersion)
     squares = kinds.family.squares(JAX, draws, counts, sums, source.dispersion)
     if squares is not None and not (kinds.uniform or kinds.records):
