@@ -62,7 +62,7 @@ class Approximation:
 
     def __init__(self, engine: Engine, g: int) -> None:
         self.engine, self.arms, self.params = engine, engine.arms[g], engine.params[g]
-        self.part: Any = engine.parts[g]
+        self.part = engine.parts[g]
         self.prior = prior_of(engine.problem, engine.problem.parts[g].params)
         self.first = self.part.cover(self.prior.knots(32))
         self.first_grid = constant(lambda: self._grid(self.first))
@@ -129,6 +129,8 @@ class Approximation:
 
 class _OnLine(Approximation):
     """Cells of the atlas, halved where bounds say that the mass may be: no mode can hide."""
+
+    part: LoweredLine
 
     def _size(self, fine: bool) -> tuple[int, int]:
         width = int(np.clip(len(self.part.spans) // 4, 5, 24))

@@ -9,6 +9,7 @@ from numpyro import diagnostics
 from symbandit.bayes import samplers
 from symbandit.bayes.inference_data import inference_data
 from symbandit.bayes.model import Observed, sampled_names
+from symbandit.data.records import Data
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import MAX_SEED
@@ -24,7 +25,7 @@ MANY_PARAMETERS = 15
 @in_float64
 def posterior(
     problem: Problem,
-    data: Any,
+    data: Data,
     seed: int = 0,
     *,
     draws: int = 1_000,

@@ -1,12 +1,13 @@
 """Boxes in a product of domains: their centres and halves, for NumPy and JAX alike."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 
-def middle(xp: Any, low: Any, high: Any) -> Any:
+def middle(xp: ModuleType, low: Any, high: Any) -> Any:
     """The midpoint; on an endless range, a point about twice as far out as its finite end."""
     has_low, has_high = xp.isfinite(low), xp.isfinite(high)
     a, b = xp.where(has_low, low, 0.0), xp.where(has_high, high, 0.0)
@@ -27,7 +28,7 @@ class Axes:
         self.high = np.array([ends[-1] for _, ends in ranges])
         self.is_discrete = np.array([(starts == ends).all() for starts, ends in ranges])
 
-    def below(self, xp: Any, points: Any) -> Any:
+    def below(self, xp: ModuleType, points: Any) -> Any:
         """The nearest point of the domain that is not above each point, or else its lowest."""
         rows = []
         for x, (starts, ends) in zip(points, self.ranges, strict=True):
@@ -39,7 +40,7 @@ class Axes:
             rows.append(xp.clip(x, starts[0], xp.asarray(ends)[i]))
         return xp.stack(rows)
 
-    def _above(self, xp: Any, points: Any) -> Any:
+    def _above(self, xp: ModuleType, points: Any) -> Any:
         rows = []
         for x, (starts, ends) in zip(points, self.ranges, strict=True):
             i = (
@@ -50,11 +51,11 @@ class Axes:
             rows.append(xp.maximum(x, xp.asarray(starts)[i]))
         return xp.stack(rows)
 
-    def centre(self, xp: Any, low: Any, high: Any) -> Any:
+    def centre(self, xp: ModuleType, low: Any, high: Any) -> Any:
         """A point of the domain in each box."""
         return self.below(xp, middle(xp, low, high))
 
-    def split(self, xp: Any, low: Any, high: Any, axis: Any) -> tuple[Any, Any]:
+    def split(self, xp: ModuleType, low: Any, high: Any, axis: Any) -> tuple[Any, Any]:
         """Each box halved along its `axis`: all the lower halves, then all the upper."""
         cut = middle(xp, low, high)
         chosen = xp.arange(len(self.ranges))[:, None] == axis

@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
+from types import ModuleType
 from typing import Any
 
 import sympy as sp
@@ -19,7 +20,7 @@ Pair = tuple[Any, Any]
 _ROUNDING = 2.0**-50
 
 
-def times(xp: Any, u: Pair, v: Pair) -> Pair:
+def times(xp: ModuleType, u: Pair, v: Pair) -> Pair:
     """The product. Zero times infinity is zero, since infinity is only a limit."""
     products = [a * b for a in u[: 2 - (u[0] is u[1])] for b in v[: 2 - (v[0] is v[1])]]
     products = [xp.where(xp.isnan(p), 0.0, p) for p in products]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -98,7 +99,7 @@ class Stack:
             for slot, column in numbers.items()
         }
 
-    def _gather(self, xp: Any, results: Sequence[Any]) -> Any:
+    def _gather(self, xp: ModuleType, results: Sequence[Any]) -> Any:
         return take(xp.concatenate(results), self._order)
 
 

@@ -1,5 +1,6 @@
 """symbandit analyze"""
 
+from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -10,6 +11,7 @@ from symbandit.errors import InputError
 
 if TYPE_CHECKING:
     from symbandit.exact.analysis import Analysis
+    from symbandit.exact.lower_bound import LowerBound
     from symbandit.exact.point import Point
 
 
@@ -30,7 +32,7 @@ def analyze(
         raise InputError("The bounds at a horizon depend on θ*. Add --truth.")
     analysis = sb.analyze(sb.load(model))
     has_bound = dispersion is not None or not analysis.problem.noise.is_open
-    reports: list[Any] = [analysis] if analysis.has_map or truth is None else []
+    reports: list[object] = [analysis] if analysis.has_map or truth is None else []
     found = _overall(analysis) if json else {}
     if truth is not None:
         point = analysis.at(options.theta(truth))
@@ -58,7 +60,7 @@ def _overall(analysis: "Analysis") -> dict[str, Any]:
     return {key: getattr(analysis, key) for key in ("optimal", *fields, "exact", "notes")}
 
 
-def _at(point: "Point", bound: Any) -> dict[str, Any]:
+def _at(point: "Point", bound: "LowerBound | None") -> dict[str, Any]:
     """Exact numbers become their text, such as "1/2"."""
     fields = (
         "theta",
@@ -77,7 +79,7 @@ def _at(point: "Point", bound: Any) -> dict[str, Any]:
     }
 
 
-def _draw(plot: Any, analysis: "Analysis", has_bound: bool, dispersion: float | None) -> Any:
+def _draw(plot: ModuleType, analysis: "Analysis", has_bound: bool, dispersion: float | None) -> Any:
     import matplotlib.pyplot as plt
 
     if len(analysis.problem.symbols) > 1:

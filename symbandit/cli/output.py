@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from unicodedata import category
 
@@ -81,7 +82,7 @@ def check_targets(outputs: Iterable[Path | None], inputs: Iterable[object] = ())
         sources.add(path.resolve())
 
 
-def picture(path: Path | None, draw: Callable[[Any], Any]) -> None:
+def picture(path: Path | None, draw: Callable[[ModuleType], Any]) -> None:
     """If there is a path, write to it the figure that `draw(symbandit.plot)` makes."""
     if path is None:
         return

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -11,6 +11,9 @@ import symbandit as sb
 from symbandit.cli import options, output
 from symbandit.data.files import replacing
 from symbandit.errors import InputError, whole_number
+
+if TYPE_CHECKING:
+    from symbandit.study.workers import Executor
 
 
 def simulate(
@@ -75,7 +78,7 @@ def simulate(
 
 
 @contextmanager
-def _executor(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+def _executor(workers: int | None, scheduler: str | None) -> Iterator["Executor | None"]:
     if workers is None and scheduler is None:
         yield None
         return

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from symbandit.data.names import TOTALS, identity, is_summary, loose
 from symbandit.errors import InputError, listing
 
 # The roles that a column can have, in the order of the result.
+Log: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+"""A data frame, or the path of a file."""
+
 _LABELS = ("arm", "user")
 _NUMBERS = ("reward", "count", "sum", "sd", "propensity")
 # A column with such a role's own name has that role without being named.
@@ -19,7 +22,7 @@ _DEFAULTS = ("arm", "reward", "count", "sum", "sd", "propensity")
 
 
 def read_log(
-    source: Any,
+    source: Log,
     *,
     arm: str | None = "arm",
     reward: str | None = None,

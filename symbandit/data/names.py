@@ -5,11 +5,18 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from symbandit.data.numerals import CURRENCY, is_ambiguous, readings
 from symbandit.errors import InputError, listing, suggest
+
+Arm: TypeAlias = str | float
+"""An arm's name, or the number that it spells."""
+
+Among: TypeAlias = Arm | Iterable[Arm] | None
+"""One arm or several; None for all."""
 
 TOTALS = ("total", "totals", "sum")
 SUMMARIES = (*TOTALS, "mean")
@@ -142,7 +149,7 @@ class Names:
                 found.setdefault(key, []).append(k)
         return found
 
-    def mask(self, names: object) -> np.ndarray:
+    def mask(self, names: Among) -> np.ndarray:
         """Marks one arm, or each of several; all for None."""
         if names is None:
             return np.ones(len(self.names), bool)

@@ -1,6 +1,5 @@
 """Data in any of its forms, checked against a model's arms."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.data.log import read_log
+from symbandit.data.log import Log, read_log
 from symbandit.data.names import Names, is_summary, loose
 from symbandit.data.numerals import CURRENCY
 from symbandit.data.tally import MAX_REWARD, Tally
 from symbandit.errors import InputError
 
-Data: TypeAlias = Tally | pd.DataFrame | str | os.PathLike[str] | None
+Data: TypeAlias = Tally | Log | None
 """A tally, a log or its path; or None for no data."""
 
 

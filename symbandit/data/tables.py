@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from symbandit.data import formats, numerals, sheets
-from symbandit.data.log import read_log
+from symbandit.data.log import Log, read_log
 from symbandit.data.names import TOTALS, identity, is_summary, loose, respelled, unsettled
 from symbandit.errors import InputError, number
 
@@ -158,7 +158,7 @@ def _header(source: str, lines: Sequence[str], sep: str) -> int:
 
 
 def estimate_table(
-    data: Any,
+    data: Log,
     *,
     type: str = "type",
     arm: str = "arm",

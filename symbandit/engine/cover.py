@@ -1,7 +1,7 @@
 """A cover of one part's domain by cells, made finer where one run's tally needs it."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from symbandit.engine.backend import Array
 from symbandit.exact.enclosure import Enclosure
 
 
+@runtime_checkable
 class Divisible(Protocol):
     """A part whose cells can be halved. A cell is its `low` and `high` corners and a `tag`."""
 

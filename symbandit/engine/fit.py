@@ -1,7 +1,7 @@
 """The θ that fits a tally best: a global search by bounds, then Gauss–Newton steps."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,10 @@ import sympy as sp
 from symbandit.calculus.boxes import Axes
 from symbandit.calculus.core import to_core
 from symbandit.engine.backend import Array
-from symbandit.engine.cover import refine
+from symbandit.engine.cover import Divisible, refine
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
+from symbandit.engine.reach import Lowered
 from symbandit.engine.table import LoweredTable
 from symbandit.exact.enclosure import Enclosure
 from symbandit.problem.parts import Part
@@ -51,9 +52,9 @@ def best_fit(engine: Engine, deviance: Deviance, fine: bool = False) -> Fit:
 
 
 def _of_part(engine: Engine, g: int, deviance: Deviance, fine: bool) -> Fit:
-    part: Any = engine.parts[g]
+    part = engine.parts[g]
     cells = coarse_cover(engine, g)
-    if not isinstance(part, LoweredTable):
+    if isinstance(part, Divisible):
 
         def urgency(measures: Array, _: Array) -> Array:
             least, found = measures
@@ -77,7 +78,7 @@ def _of_part(engine: Engine, g: int, deviance: Deviance, fine: bool) -> Fit:
     return _polished(part, engine.problem.parts[g], deviance, start, _POLISH_STEPS[fine])
 
 
-def _polished(part: Any, stated: Part, deviance: Deviance, start: Fit, steps: int) -> Fit:
+def _polished(part: Lowered, stated: Part, deviance: Deviance, start: Fit, steps: int) -> Fit:
     """Levenberg and Marquardt's method, with the parameters that press on an edge held there."""
     axes = Axes([(d.starts, d.ends) for d in stated.domains])
     kinks = [x for mean in stated.means for x in to_core(mean).atoms(*_NOT_SMOOTH)]

@@ -1,15 +1,14 @@
 """The confidence set of some data."""
 
-from typing import Any
-
-from symbandit.data.names import Names
+from symbandit.data.names import Among, Names
+from symbandit.data.records import Data
 from symbandit.errors import InputError
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.sets import ConfidenceSet, Sets
 from symbandit.problem.problem import Problem, checked
 
 
-def checked_sets(sets: Any) -> Sets:
+def checked_sets(sets: object) -> Sets:
     """`sets`, if it is a kind of confidence set."""
     if not isinstance(sets, Sets):
         raise InputError(f"sets must be Bands(...) or Likelihood(...), not {sets!r}.")
@@ -17,7 +16,7 @@ def checked_sets(sets: Any) -> Sets:
 
 
 def confidence_set(
-    problem: Problem, data: Any, sets: Sets = Bands(), *, among: Any = None
+    problem: Problem, data: Data, sets: Sets = Bands(), *, among: Among = None
 ) -> ConfidenceSet:
     """The values of θ that the data allow, and the arms that are best somewhere among them.
 

@@ -1,7 +1,6 @@
 """Confidence sets that pool all arms through the likelihood."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +15,7 @@ from symbandit.data.tally import Tally
 from symbandit.engine.backend import Array, in_float64, jit, unless_all
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine, engine_of
+from symbandit.engine.line import LoweredLine
 from symbandit.errors import number
 from symbandit.evidence import partition
 from symbandit.evidence.partition import Partitions
@@ -121,7 +121,8 @@ class Likelihood(Sets):
 
 def _on_line(problem: Problem, part: Line, cover: Enclosure, is_in: np.ndarray) -> list[Cell]:
     """The marked cells of a cover. Each lies in the closure of one chart, and is cut to it."""
-    lowered: Any = engine_of(problem).parts[0]
+    lowered = engine_of(problem).parts[0]
+    assert isinstance(lowered, LoweredLine)
     charts = lowered.spans + lowered.points
     found: list[Cell] = []
     for tag in np.unique(cover.axis[is_in]):

@@ -5,7 +5,7 @@ partition is rebuilt only now and then, but the bounds always use the current ta
 """
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from symbandit.bayes.prior import prior_of
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array, constant
 from symbandit.engine.cache import Cache
-from symbandit.engine.cover import refine
+from symbandit.engine.cover import Divisible, refine
 from symbandit.engine.deviance import HUGE, Deviance
 from symbandit.engine.engine import Engine
 from symbandit.engine.fit import coarse_cover
@@ -54,7 +54,7 @@ class Partition:
 
     def __init__(self, engine: Engine, g: int, uses_prior: bool) -> None:
         self._engine, self._arms = engine, engine.arms[g]
-        self._part: Any = engine.parts[g]
+        self._part = engine.parts[g]
         self._prior = (
             prior_of(engine.problem, engine.problem.parts[g].params) if uses_prior else None
         )
@@ -97,6 +97,7 @@ class Partition:
             return jnp.where(is_near, jnp.log(doubt) - 0.12 * behind, -jnp.inf)
 
         sizes = ((20, 6), (100, 32)) if len(self._first.cells.low) == 1 else ((28, 24), (160, 256))
+        assert isinstance(self._part, Divisible)
         cells, is_real = refine(
             self._part, self._first.cells, deviance.importance, measure, urgency, sizes[fine]
         )

@@ -1,6 +1,7 @@
 """Bounds of every arm on boxes of several parameters, for NumPy and JAX alike."""
 
 from functools import lru_cache
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ class Enclosure(NamedTuple):
     possible: Any
     axis: Any
 
-    def among(self, xp: Any, available: Any) -> "Enclosure":
+    def among(self, xp: ModuleType, available: Any) -> "Enclosure":
         """With only the marked arms in the running, or all if None. The rest have utility -inf."""
         if available is None:
             return self
@@ -114,7 +115,7 @@ class Encloser:
             low, high, centre, *means, payoffs, payoff_low, payoff_high, possible, axis
         )
 
-    def _size(self, xp: Any, low: Any, high: Any) -> Any:
+    def _size(self, xp: ModuleType, low: Any, high: Any) -> Any:
         """Each side's share of its whole range, relative to the largest share."""
         whole = (self.axes.high - self.axes.low)[:, None]
         share = (high - low) / np.where(np.isfinite(whole) & (whole > 0), whole, 1)

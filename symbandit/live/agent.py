@@ -14,7 +14,7 @@ import pandas as pd
 from symbandit.bayes.dispersion import estimate
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
-from symbandit.data.names import Names
+from symbandit.data.names import Among, Arm, Names
 from symbandit.data.records import Records, to_tally
 from symbandit.data.tally import MAX_REWARD, Tally
 from symbandit.engine import keys
@@ -27,6 +27,7 @@ from symbandit.live import storage
 from symbandit.live.planner import Position, planner
 from symbandit.live.status import Status
 from symbandit.policies.catalogue import default_policy, resolve
+from symbandit.policies.own import PolicyLike
 from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
 from symbandit.problem.problem import Problem
@@ -73,7 +74,7 @@ class Agent:
     def __init__(
         self,
         problem: Problem,
-        policy: Any = None,
+        policy: PolicyLike | None = None,
         seed: int = 0,
         *,
         min_share: Mapping[Any, float] | None = None,
@@ -101,14 +102,14 @@ class Agent:
         return to_tally(self.problem.names, self._position.tally)
 
     @overload
-    def choose(self, n: None = None, among: Any = None) -> str: ...
+    def choose(self, n: None = None, among: Among = None) -> str: ...
 
     @overload
-    def choose(self, n: int, among: Any = None) -> list[str]: ...
+    def choose(self, n: int, among: Among = None) -> list[str]: ...
 
     @_alone
     @in_float64
-    def choose(self, n: int | None = None, among: Any = None) -> str | list[str]:
+    def choose(self, n: int | None = None, among: Among = None) -> str | list[str]:
         """The name of the arm to try next; with `n`, a list of so many.
 
         Args:
@@ -172,7 +173,7 @@ class Agent:
         self._position = position._replace(tally=tally._replace(pending=pending))
 
     @_alone
-    def cancel(self, arm: Any = None, n: int = 1) -> None:
+    def cancel(self, arm: Arm | None = None, n: int = 1) -> None:
         """Forget `n` pending pulls of an arm whose rewards will never come; or all pending.
 
         Args:
@@ -187,7 +188,7 @@ class Agent:
 
     @_alone
     @in_float64
-    def probabilities(self, among: Any = None) -> dict[str, float]:
+    def probabilities(self, among: Among = None) -> dict[str, float]:
         """Each arm's chance of being the next choice: its propensity, to log for `replay`.
 
         The policy's part comes from some thousands of trial choices.
@@ -206,7 +207,7 @@ class Agent:
 
     @_alone
     @in_float64
-    def status(self, among: Any = None) -> Status:
+    def status(self, among: Among = None) -> Status:
         """The tally, the confidence set, why each other arm is out, the check and what is next.
 
         Args:
@@ -219,7 +220,7 @@ class Agent:
         choice = self._planner.peek(self._position, available)
         return Status(self.problem, self.policy, self.tally, available, choice)
 
-    def verdict(self, delta: float = 0.05, margin: float = 0, among: Any = None) -> Verdict:
+    def verdict(self, delta: float = 0.05, margin: float = 0, among: Among = None) -> Verdict:
         """Whether you may stop. It is wrong at most `delta` of the time, however often you ask.
 
         Args:
@@ -260,7 +261,7 @@ class Agent:
     @classmethod
     @in_float64
     def load(
-        cls, path: str | os.PathLike[str], *, policy: Any = None, prior: Any = None
+        cls, path: str | os.PathLike[str], *, policy: PolicyLike | None = None, prior: Any = None
     ) -> "Agent":
         """A saved agent, which continues exactly as the unsaved one would.
 

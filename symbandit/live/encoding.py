@@ -15,7 +15,7 @@ from symbandit.evidence.likelihood import Likelihood
 from symbandit.policies.catalogue import PLAIN, resolve
 from symbandit.policies.competitive import Competitive
 from symbandit.policies.guarded import Guarded
-from symbandit.policies.own import Own
+from symbandit.policies.own import Own, PolicyLike
 from symbandit.policies.wrapper import Wrapper
 
 _KINDS: dict[str, Any] = {
@@ -41,7 +41,7 @@ def policy_to_json(policy: Any) -> Any:
     return float(policy)
 
 
-def policy_from_json(saved: Any, given: Any) -> Any:
+def policy_from_json(saved: Any, given: PolicyLike | None) -> Any:
     """The policy. `given` supplies a user's own object, bare or in its wrappers."""
     if not isinstance(saved, Mapping):
         return saved
@@ -56,7 +56,7 @@ def policy_from_json(saved: Any, given: Any) -> Any:
         )
     own = resolve(given)
     while isinstance(own, Wrapper):
-        own = own.policy
+        own = own.wrapped
     if own.name != saved["own"]:
         raise InputError(f"the agent was saved with the policy {saved['own']}, not {own.name}.")
     return own

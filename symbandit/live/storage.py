@@ -16,7 +16,7 @@ from symbandit.errors import InputError
 from symbandit.live import encoding
 from symbandit.live.migrations import FORMAT, migrated
 from symbandit.policies.catalogue import resolve
-from symbandit.policies.own import Own
+from symbandit.policies.own import Own, PolicyLike
 from symbandit.policies.policy import Policy, State
 from symbandit.problem.formula import about
 from symbandit.problem.model_file import from_dict
@@ -88,7 +88,9 @@ def _restored(saved: Any, problem: Problem, policy: Policy) -> State:
     return state
 
 
-def read(path: str | os.PathLike[str], policy: Any, prior: Any) -> tuple[Saved, bytes]:
+def read(
+    path: str | os.PathLike[str], policy: PolicyLike | None, prior: Any
+) -> tuple[Saved, bytes]:
     """The file's contents and version. `policy` and `prior` supply the user's own objects."""
     text = read_text(path)
     with about(f"{path}:"):
@@ -111,7 +113,7 @@ def read(path: str | os.PathLike[str], policy: Any, prior: Any) -> tuple[Saved, 
             ) from None
 
 
-def _contents(file: Mapping[str, Any], policy: Any, prior: Any) -> Saved:
+def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) -> Saved:
     own = [key for key, text in file["problem"]["prior"].items() if text == OWN_OBJECT]
     own += [SIGMA] * (file["problem"].get("sigma") == OWN_OBJECT)
     if isinstance(prior, Mapping):

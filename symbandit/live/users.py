@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.data.log import read_log
-from symbandit.data.names import Names
+from symbandit.data.log import Log, read_log
+from symbandit.data.names import Among, Names
 from symbandit.data.tally import Tally
 from symbandit.engine import keys
 from symbandit.engine.backend import Array, in_float64
 from symbandit.errors import InputError
 from symbandit.live.agent import Agent
+from symbandit.policies.own import PolicyLike
 from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
 from symbandit.problem.problem import Problem
@@ -29,12 +30,12 @@ MAX_CELLS = 100_000_000
 @in_float64
 def next_arms(
     problem: Problem,
-    data: Any,
+    data: Log,
     by: str = "user",
-    policy: Any = None,
+    policy: PolicyLike | None = None,
     seed: int = 0,
     *,
-    among: Any = None,
+    among: Among = None,
     min_share: Mapping[Any, float] | None = None,
 ) -> pd.Series:
     """The next arm for every user in a log, each from their own rows alone.

@@ -1,9 +1,10 @@
 """The best arm and C(θ*) over two parameters, sampled on a grid."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.patches import Patch
 from scipy import ndimage
@@ -58,7 +59,9 @@ def sampled_map(problem: Problem) -> tuple[list[np.ndarray], np.ndarray, np.ndar
     return axes, np.where(is_in, best, np.nan), np.where(is_in, counts, np.nan)
 
 
-def regions(problem: Problem | Analysis, ax: Any = None) -> Any:
+def regions(
+    problem: Problem | Analysis, ax: Sequence[Axes] | np.ndarray | None = None
+) -> Sequence[Axes] | np.ndarray:
     """The best arm, and C(θ*), over two parameters. Takes and returns a pair of axes.
 
     Args:

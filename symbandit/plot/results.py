@@ -1,6 +1,6 @@
 """Pictures of a simulation's results."""
 
-from typing import Any
+from typing import Any, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -14,7 +14,7 @@ from symbandit.plot import style
 from symbandit.study.summary import summary
 
 
-def regret(result: xr.Dataset, ax: Any = None) -> Any:
+def regret(result: xr.Dataset, ax: Axes | np.ndarray | None = None) -> Any:
     """Mean regret against rounds, shaded two standard errors either way.
 
     With several truths there is a panel for each: `ax` and the result are then arrays of axes.
@@ -28,7 +28,7 @@ def regret(result: xr.Dataset, ax: Any = None) -> Any:
         >>> ax = sb.plot.regret(result)
     """
     if result.sizes.get("truth", 1) == 1:
-        ax = style.axes(ax)
+        ax = style.axes(cast("Axes | None", ax))
         style.legend(ax, _curves(result.squeeze("truth") if "truth" in result.dims else result, ax))
         return ax
     count = result.sizes["truth"]
@@ -40,12 +40,13 @@ def regret(result: xr.Dataset, ax: Any = None) -> Any:
         for spare in grid[count:]:
             spare.remove()
         ax = grid[:count]
-    if np.size(ax) != count:
+    panels = np.asarray(ax).ravel()
+    if len(panels) != count:
         raise InputError(
             f"The result has {count} truths. Give as many axes, or use .sel(truth=...)."
         )
-    curves = [_curves(result.isel(truth=i), panel) for i, panel in enumerate(np.ravel(ax))]
-    style.legend(np.ravel(ax)[min(count, 3) - 1], curves[0])
+    curves = [_curves(result.isel(truth=i), panel) for i, panel in enumerate(panels)]
+    style.legend(panels[min(count, 3) - 1], curves[0])
     return ax
 
 

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.patches import Patch
 
+from symbandit.data.records import Data
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.confidence import confidence_set
 from symbandit.exact.analysis import Analysis, analyze
@@ -64,7 +65,7 @@ def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def bands(problem: Problem, data: Any, sets: Bands = Bands(), ax: Axes | None = None) -> Axes:
+def bands(problem: Problem, data: Data, sets: Bands = Bands(), ax: Axes | None = None) -> Axes:
     """The paper's Figure 3: each arm's band, the confidence set, and the candidates.
 
     Args:

@@ -1,6 +1,6 @@
 """The short forms of the built-in policies."""
 
-from typing import Any
+from typing import cast
 
 from symbandit.bayes.prior import is_available
 from symbandit.errors import InputError, suggest
@@ -9,7 +9,7 @@ from symbandit.policies.guarded import Guarded
 from symbandit.policies.identify import Identify
 from symbandit.policies.kl_ucb import KLUCB
 from symbandit.policies.ossb import OSSB
-from symbandit.policies.own import Own
+from symbandit.policies.own import Own, PolicyLike
 from symbandit.policies.policy import Policy
 from symbandit.policies.theta_thompson import ThetaThompson
 from symbandit.policies.thompson import Thompson
@@ -30,7 +30,7 @@ PLAIN: tuple[type[Policy], ...] = (
 )
 
 
-def resolve(policy: Any) -> Policy:
+def resolve(policy: PolicyLike) -> Policy:
     """The Policy of a short form or of any object with a `choose` method."""
     if isinstance(policy, str):
         return _from_name(policy.strip().lower().replace("_", "-"))
@@ -40,7 +40,7 @@ def resolve(policy: Any) -> Policy:
         raise InputError(
             f'{policy!r} is not a policy. Give a name like "ts-c", or an object with choose().'
         )
-    return policy if type(policy).__module__.startswith("symbandit.") else Own(policy)
+    return cast(Policy, policy) if type(policy).__module__.startswith("symbandit.") else Own(policy)
 
 
 def _from_name(name: str) -> Policy:
@@ -48,7 +48,7 @@ def _from_name(name: str) -> Policy:
     known = {**plain, **{f"{short}-c": Competitive(policy) for short, policy in plain.items()}}
     inner = name.removeprefix("guarded-")
     if name == "guarded":
-        return Guarded(known[Guarded.policy])
+        return Guarded(known[str(Guarded.policy)])
     if inner not in known:
         raise InputError(f'"{name}" is not a policy. {suggest(name, ["guarded", *known])}')
     return known[name] if inner == name else Guarded(known[inner])

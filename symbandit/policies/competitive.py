@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from symbandit.engine.engine import Engine
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.confidence import checked_sets
 from symbandit.evidence.sets import Sets
+from symbandit.policies.own import PolicyLike
 from symbandit.policies.policy import Choice, Rng, Sampler, State, looks_best
 from symbandit.policies.wrapper import Wrapper
 
@@ -51,24 +52,24 @@ class Competitive(Wrapper):
         'ts-c'
     """
 
-    policy: Any
+    policy: PolicyLike
     sets: Sets = Bands()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         vars(self).update(uses_prior=checked_sets(self.sets).uses_prior or self.uses_prior)
-        vars(self).update(ignores_pending=self.policy.ignores_pending)
+        vars(self).update(ignores_pending=self.wrapped.ignores_pending)
 
     @property
     def name(self) -> str:
-        return f"{self.policy.name}-c" + ("" if self.sets == Bands() else f" [{self.sets}]")
+        return f"{self.wrapped.name}-c" + ("" if self.sets == Bands() else f" [{self.sets}]")
 
     @property
     def kind_of_set(self) -> Sets:
         return self.sets
 
     def init(self, engine: Engine) -> CompetitiveState:
-        return CompetitiveState(self.policy.init(engine), self.sets.init(engine))
+        return CompetitiveState(self.wrapped.init(engine), self.sets.init(engine))
 
     def decide(
         self, engine: Engine, state: CompetitiveState, tally: TallyArrays, allowed: Array, rng: Rng
@@ -76,7 +77,7 @@ class Competitive(Wrapper):
         allowed, is_pruned, sets = _candidates(
             self.sets, engine, state.sets, tally, unless_all(allowed)
         )
-        choice, inner = self.policy.decide(engine, state.inner, tally, allowed, rng)
+        choice, inner = self.wrapped.decide(engine, state.inner, tally, allowed, rng)
         return choice._replace(is_pruned=is_pruned), CompetitiveState(inner, sets)
 
     def sampler(
@@ -90,12 +91,12 @@ class Competitive(Wrapper):
         allowed, is_pruned, sets = _candidates(
             self.sets, engine, state.sets, tally, unless_all(allowed)
         )
-        draw, inner = self.policy.sampler(engine, state.inner, tally, allowed, rng)
+        draw, inner = self.wrapped.sampler(engine, state.inner, tally, allowed, rng)
         return lambda *args: draw(*args)._replace(is_pruned=is_pruned), CompetitiveState(
             inner, sets
         )
 
     def recommend(self, engine: Engine, state: CompetitiveState, tally: TallyArrays) -> Array:
         candidates, *_ = _candidates(self.sets, engine, state.sets, tally, None)
-        arm = self.policy.recommend(engine, state.inner, tally)
+        arm = self.wrapped.recommend(engine, state.inner, tally)
         return jnp.where(candidates[arm], arm, looks_best(engine, tally, candidates))

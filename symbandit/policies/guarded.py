@@ -1,7 +1,7 @@
 """A guard against formulas that are wrong."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from symbandit.engine.engine import Engine
 from symbandit.errors import number
 from symbandit.evidence import check
 from symbandit.policies.index import highest
+from symbandit.policies.own import PolicyLike
 from symbandit.policies.policy import Choice, Reason, Rng, State, compiled, looks_best, overruled
 from symbandit.policies.thompson import arm_draws
 from symbandit.policies.wrapper import Wrapper
@@ -94,7 +95,7 @@ class Guarded(Wrapper):
         'guarded-ucb-c'
     """
 
-    policy: Any = "ts-theta-c"
+    policy: PolicyLike = "ts-theta-c"
     trickle: float = 0.15
     level: float = check.LEVEL
     reads_squares = True
@@ -113,7 +114,7 @@ class Guarded(Wrapper):
         )
         return (
             "guarded"
-            + ("" if self.policy.name == Guarded.policy else f"-{self.policy.name}")
+            + ("" if self.wrapped.name == Guarded.policy else f"-{self.wrapped.name}")
             + options
         )
 
@@ -122,17 +123,17 @@ class Guarded(Wrapper):
         return _Guard(self.trickle, self.level)
 
     def init(self, engine: Engine) -> GuardedState:
-        return GuardedState(self.policy.init(engine), Cache.blank(np.True_, engine.n_arms))
+        return GuardedState(self.wrapped.init(engine), Cache.blank(np.True_, engine.n_arms))
 
     def decide(
         self, engine: Engine, state: GuardedState, tally: TallyArrays, allowed: Array, rng: Rng
     ) -> tuple[Choice, GuardedState]:
         forced, reason, watch = self._guard.forced(engine, state.watch, tally, allowed, rng)
         choice, inner = overruled(
-            self.policy, forced, reason, engine, state.inner, tally, allowed, rng
+            self.wrapped, forced, reason, engine, state.inner, tally, allowed, rng
         )
         return choice._replace(uses_formulas=watch.value), GuardedState(inner, watch)
 
     def recommend(self, engine: Engine, state: GuardedState, tally: TallyArrays) -> Array:
-        trusted = self.policy.recommend(engine, state.inner, tally)
+        trusted = self.wrapped.recommend(engine, state.inner, tally)
         return jnp.where(state.watch.value, trusted, looks_best(engine, tally, True))

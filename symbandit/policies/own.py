@@ -1,7 +1,8 @@
 """A user's own object as a policy."""
 
 import inspect
-from typing import Any, Protocol
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol, TypeAlias
 
 import jax
 import numpy as np
@@ -17,14 +18,21 @@ class Chooser(Protocol):
     """All that a policy of one's own must have. `Policy` lists the optional methods."""
 
     def choose(
-        self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Any, /
+        self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Rng, /
     ) -> tuple[Any, State]: ...
+
+
+PolicyLike: TypeAlias = str | Chooser
+"""A policy, or the short form of a built-in one."""
+
+Policies: TypeAlias = PolicyLike | Iterable[PolicyLike] | Mapping[str, PolicyLike]
+"""One policy or several, which a mapping labels."""
 
 
 class Own(Policy):
     """A user's object, with defaults for the methods that it lacks."""
 
-    def __init__(self, own: Any) -> None:
+    def __init__(self, own: Chooser) -> None:
         self.own = own
         for method in ("init", "choose", "update", "recommend"):
             names = list(inspect.signature(getattr(Policy, method)).parameters)
@@ -76,7 +84,7 @@ class Own(Policy):
     def update(
         self, engine: Engine, state: State, tally: TallyArrays, arm: Array, reward: Array, rng: Rng
     ) -> State:
-        if not self.learns:
+        if not hasattr(self.own, "update"):
             return state
         new = self.own.update(engine, state, tally, arm, reward, rng)
         if new is None and state is not None:

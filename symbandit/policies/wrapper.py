@@ -4,13 +4,14 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
 from symbandit.evidence.sets import Sets
+from symbandit.policies.own import PolicyLike
 from symbandit.policies.policy import Policy, Rng, State
 
 
 class Wrapper(Policy):
     """States `decide`, and passes on the rest. Its state has the field `inner`."""
 
-    policy: Policy
+    policy: PolicyLike
 
     def __init_subclass__(cls) -> None:
         """A wrapper is as traceable as what it wraps, whichever methods it overrides."""
@@ -23,23 +24,29 @@ class Wrapper(Policy):
         vars(self).update(reads_squares=self.reads_squares or inner.reads_squares)
 
     @property
+    def wrapped(self) -> Policy:
+        """`policy`, which is resolved as soon as the wrapper is made."""
+        assert isinstance(self.policy, Policy)
+        return self.policy
+
+    @property
     def is_built_in(self) -> bool:
-        return super().is_built_in and self.policy.is_built_in
+        return super().is_built_in and self.wrapped.is_built_in
 
     @property
     def learns(self) -> bool:
-        return self.policy.learns
+        return self.wrapped.learns
 
     def update(
         self, engine: Engine, state: State, tally: TallyArrays, arm: Array, reward: Array, rng: Rng
     ) -> State:
         return state._replace(
-            inner=self.policy.update(engine, state.inner, tally, arm, reward, rng)
+            inner=self.wrapped.update(engine, state.inner, tally, arm, reward, rng)
         )
 
     @property
     def kind_of_set(self) -> Sets | None:
-        return self.policy.kind_of_set
+        return self.wrapped.kind_of_set
 
     def choose(
         self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Rng

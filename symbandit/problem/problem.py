@@ -45,7 +45,8 @@ class Problem:
 
     Example:
         >>> arms = sb.each("exp(a - b*price)", price=[5, 10])
-        >>> sb.Problem(arms, {"a": (0, 3), "b": (0, 1)}, family="poisson", utility="price*mean").names
+        >>> params = {"a": (0, 3), "b": (0, 1)}
+        >>> sb.Problem(arms, params, family="poisson", utility="price*mean").names
         ('5', '10')
     """
 

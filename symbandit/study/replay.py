@@ -1,18 +1,20 @@
 """What other policies would have earned, estimated from a log."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from symbandit.data.names import Names
+from symbandit.data.log import Log
+from symbandit.data.names import Among, Names
 from symbandit.data.records import Records
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import MAX_SEED
 from symbandit.errors import InputError, whole_number
+from symbandit.policies.own import Policies
 from symbandit.problem.problem import Problem
 from symbandit.study.simulate import simulate
 from symbandit.study.truth import Resample
@@ -27,12 +29,12 @@ _ALARM = 1e-5
 @in_float64
 def replay(
     problem: Problem,
-    data: Any,
-    policies: Any = ("uniform", "ts", "ts-c"),
+    data: Log,
+    policies: Policies = ("uniform", "ts", "ts-c"),
     horizon: int | None = None,
     seed: int = 0,
     *,
-    among: Any = None,
+    among: Among = None,
     min_share: Mapping[Any, float] | None = None,
     batch: int = 1,
 ) -> pd.DataFrame:
@@ -70,14 +72,14 @@ def replay(
     )
     rng = np.random.default_rng(whole_number("seed", seed, 0, MAX_SEED))
 
-    def frame(scales: Any) -> pd.DataFrame:
+    def frame(scales: np.ndarray | float) -> pd.DataFrame:
         inverse = 1 / (weights * scales)
         names = pd.Categorical.from_codes(arms, pd.Index(problem.names))
         return pd.DataFrame(
             {"arm": names, "reward": rewards, "propensity": inverse / inverse.max()}
         )
 
-    def values(scales: list[Any], runs: int) -> pd.DataFrame:
+    def values(scales: Sequence[np.ndarray | float], runs: int) -> pd.DataFrame:
         truths = [Resample(frame(own)) for own in scales]
         result = simulate(
             problem,

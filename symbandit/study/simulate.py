@@ -10,19 +10,20 @@ import jax
 import numpy as np
 import xarray as xr
 
-from symbandit.data.names import Names
+from symbandit.data.names import Among, Names
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.keys import MAX_ROUNDS, MAX_SEED
 from symbandit.errors import InputError, whole_number
 from symbandit.evidence.verdict import STOP, STOP_IF_MODEL_HOLDS, Stopping
 from symbandit.policies.catalogue import resolve
+from symbandit.policies.own import Policies
 from symbandit.policies.policy import Policy
 from symbandit.policies.shares import read_shares
 from symbandit.problem.problem import Problem
 from symbandit.study.job import Job, Outcome, Setup
 from symbandit.study.truth import Truths
-from symbandit.study.workers import run_all
+from symbandit.study.workers import Executor, run_all
 
 FORMAT = 1
 MAX_RESULT = 500_000_000
@@ -33,7 +34,7 @@ MAX_BATCH = 1_000_000
 def simulate(
     problem: Problem,
     truth: Any,
-    policies: Any = ("ucb", "ucb-c", "ts", "ts-c"),
+    policies: Policies = ("ucb", "ucb-c", "ts", "ts-c"),
     horizon: int = 10_000,
     runs: int = 100,
     seed: int = 0,
@@ -41,12 +42,12 @@ def simulate(
     checkpoints: int | Sequence[int] = 100,
     cohort: int = 1,
     batch: int = 1,
-    among: Any = None,
+    among: Among = None,
     min_share: Mapping[Any, float] | None = None,
     dispersion: float | None = None,
     delta: float | None = None,
     margin: float = 0,
-    executor: Any = None,
+    executor: Executor | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Play policies against a truth many times, and record their regret.
@@ -144,13 +145,17 @@ def simulate(
     return result if truths.is_list else result.squeeze("truth")
 
 
-def label_policies(policies: Any) -> dict[str, Policy]:
+def label_policies(policies: Policies) -> dict[str, Policy]:
     """One policy, a list or a mapping of them, by label."""
     if isinstance(policies, Mapping):
         found = {str(label): resolve(policy) for label, policy in policies.items()}
     else:
-        is_many = isinstance(policies, Iterable) and not isinstance(policies, str)
-        resolved = [resolve(policy) for policy in (policies if is_many else [policies])]
+        several = (
+            policies
+            if isinstance(policies, Iterable) and not isinstance(policies, str)
+            else [policies]
+        )
+        resolved = [resolve(policy) for policy in several]
         found = {policy.name: policy for policy in resolved}
         if len(found) < len(resolved):
             raise InputError(

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from symbandit.bayes.samplers import from_prior
+from symbandit.data.log import Log
 from symbandit.engine.engine import Engine
 from symbandit.errors import InputError, number, suggest
 from symbandit.problem.arms import per_arm
@@ -53,7 +54,7 @@ class Resample:
         [[1.5, 0.0, 0.5]]
     """
 
-    data: Any
+    data: Log
 
 
 class Truths:

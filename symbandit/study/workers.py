@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any
+from typing import Protocol
 
 from rich.console import Console
 from rich.progress import Progress
@@ -13,6 +13,19 @@ from symbandit.engine.backend import in_float64
 from symbandit.errors import InputError
 from symbandit.study import compiled, plain
 from symbandit.study.job import Job, Outcome, Report
+
+
+class Submitted(Protocol):
+    """A job that an executor has taken."""
+
+    def result(self) -> Outcome: ...
+    def cancel(self) -> object: ...
+
+
+class Executor(Protocol):
+    """A `concurrent.futures` executor or a Dask client."""
+
+    def submit(self, function: Callable[[Job], Outcome], job: Job, /) -> Submitted: ...
 
 
 @in_float64
@@ -32,7 +45,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_all(jobs: Sequence[Job], executor: Any, progress: bool | None) -> list[Outcome]:
+def run_all(jobs: Sequence[Job], executor: Executor | None, progress: bool | None) -> list[Outcome]:
     """The outcomes of the jobs, in their order."""
     console = Console(stderr=True)
     is_shown = console.is_terminal if progress is None else progress
