@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from symbandit.bayes.prior import sigma_law
-from symbandit.calculus.arrays import Backend
+from symbandit.calculus.arrays import Backend, Scalar
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import JAX, Array
 from symbandit.engine.deviance import Deviance
@@ -77,6 +77,8 @@ def estimate(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> Disper
         return Dispersion(noise.known)
     xp, family = backend[0], noise.family
     value, dof = scatter(noise, tally, backend)
+    guess: Scalar
+    weight: Scalar
     if noise.sigma_prior is not None:
         guess, weight = _as_observations(noise)
     elif family.least_dispersion:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -114,7 +114,7 @@ class Prior:
 
     def log_prob(self, z: Array) -> Array:
         """The log density of coordinates."""
-        return sum(factor.log_prob(z[rows]) for factor, rows in self.factors)
+        return cast(Array, sum(factor.log_prob(z[rows]) for factor, rows in self.factors))
 
     def theta(self, z: Array) -> Array:
         """The parameters at coordinates."""
@@ -122,7 +122,9 @@ class Prior:
 
     def log_mass(self, low: Array, high: Array) -> Array:
         """The log mass of boxes of parameters."""
-        return sum(factor.log_mass(low[rows], high[rows]) for factor, rows in self.factors)
+        return cast(
+            Array, sum(factor.log_mass(low[rows], high[rows]) for factor, rows in self.factors)
+        )
 
     def knots(self, count: int) -> np.ndarray:
         """Quantiles of the first parameter, to start a cover from."""

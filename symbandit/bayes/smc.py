@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from symbandit.bayes.prior import Prior
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, while_loop
 
 _MOST_TEMPERATURES = 200
 LogDensity = Callable[[Array], Array]
@@ -54,7 +54,5 @@ def temper(rng: Array, prior: Prior, log_likelihood: LogDensity, count: int, mov
     start = adaptive_tempered.init(
         prior.sample(jax.random.fold_in(rng, _MOST_TEMPERATURES), count).T
     )
-    _, state, _ = jax.lax.while_loop(
-        lambda c: ~c[2] & (c[0] < _MOST_TEMPERATURES), step, (0, start, False)
-    )
+    _, state, _ = while_loop(lambda c: ~c[2] & (c[0] < _MOST_TEMPERATURES), step, (0, start, False))
     return state.particles

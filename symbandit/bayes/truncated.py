@@ -3,7 +3,7 @@
 NumPyro's own truncation rejects most distributions, and a `factor` leaves prior draws untruncated.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +51,7 @@ def log_density(base: Any, x: Array) -> Array:
 
 def in_domain(domain: Domain, x: Array) -> Array:
     """Whether points lie in the closure of a domain."""
-    return ((domain.starts <= x[..., None]) & (x[..., None] <= domain.ends)).any(-1)
+    return cast(Array, ((domain.starts <= x[..., None]) & (x[..., None] <= domain.ends)).any(-1))
 
 
 def _bounds(low: Any, high: Any) -> constraints.Constraint:
@@ -186,7 +186,7 @@ class TruncatedJoint(dist.Distribution):
         )
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        def redraw(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        def redraw(carry: tuple[Array | int, Array]) -> tuple[Array | int, Array]:
             tries, x = carry
             new = self.base.sample(jax.random.fold_in(key, tries), sample_shape)
             return tries + 1, jnp.where(self._holds(x)[..., None], x, new)

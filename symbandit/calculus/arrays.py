@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, reduce
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import scipy.special
@@ -12,8 +12,17 @@ import sympy as sp
 
 from symbandit.calculus.core import Arithmetic, to_core
 
-Array = Any
-"""A JAX array, or a NumPy array outside compiled code."""
+if TYPE_CHECKING:
+    import jax
+    from numpy.typing import NDArray
+
+    Array: TypeAlias = jax.Array | NDArray[Any]
+    """A JAX array, or a NumPy array outside compiled code."""
+else:
+    Array = Any  # stating and analysing a problem must not import JAX
+
+Scalar: TypeAlias = Array | float
+"""One number: an array without axes in compiled code, or a plain number outside it."""
 
 Backend = tuple[ModuleType, ModuleType]
 """An array module and its special functions."""

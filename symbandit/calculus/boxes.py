@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
+from symbandit.calculus.arrays import Array
 
-def middle(xp: ModuleType, low: Any, high: Any) -> Any:
+
+def middle(xp: ModuleType, low: Array, high: Array) -> Array:
     """The midpoint; on an endless range, a point about twice as far out as its finite end."""
     has_low, has_high = xp.isfinite(low), xp.isfinite(high)
     a, b = xp.where(has_low, low, 0.0), xp.where(has_high, high, 0.0)
@@ -28,7 +29,7 @@ class Axes:
         self.high = np.array([ends[-1] for _, ends in ranges])
         self.is_discrete = np.array([(starts == ends).all() for starts, ends in ranges])
 
-    def below(self, xp: ModuleType, points: Any) -> Any:
+    def below(self, xp: ModuleType, points: Array) -> Array:
         """The nearest point of the domain that is not above each point, or else its lowest."""
         rows = []
         for x, (starts, ends) in zip(points, self.ranges, strict=True):
@@ -40,7 +41,7 @@ class Axes:
             rows.append(xp.clip(x, starts[0], xp.asarray(ends)[i]))
         return xp.stack(rows)
 
-    def _above(self, xp: ModuleType, points: Any) -> Any:
+    def _above(self, xp: ModuleType, points: Array) -> Array:
         rows = []
         for x, (starts, ends) in zip(points, self.ranges, strict=True):
             i = (
@@ -51,11 +52,11 @@ class Axes:
             rows.append(xp.maximum(x, xp.asarray(starts)[i]))
         return xp.stack(rows)
 
-    def centre(self, xp: ModuleType, low: Any, high: Any) -> Any:
+    def centre(self, xp: ModuleType, low: Array, high: Array) -> Array:
         """A point of the domain in each box."""
         return self.below(xp, middle(xp, low, high))
 
-    def split(self, xp: ModuleType, low: Any, high: Any, axis: Any) -> tuple[Any, Any]:
+    def split(self, xp: ModuleType, low: Array, high: Array, axis: Array) -> tuple[Array, Array]:
         """Each box halved along its `axis`: all the lower halves, then all the upper."""
         cut = middle(xp, low, high)
         chosen = xp.arange(len(self.ranges))[:, None] == axis

@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from symbandit.calculus import arrays, balls
-from symbandit.calculus.arrays import Backend
+from symbandit.calculus.arrays import Array, Backend, Scalar
 from symbandit.calculus.intervals import intervals
 
 
@@ -59,7 +59,7 @@ class Stack:
             self._groups.append((_template(tree, iter(slots)), numbers_of, rows))
         self._order = np.argsort(np.concatenate([rows for _, _, rows in self._groups]))
 
-    def __call__(self, backend: Backend, point: Any) -> Any:
+    def __call__(self, backend: Backend, point: Array | Sequence[Scalar]) -> Array:
         """Every formula at the same points: one array for each symbol."""
         xp = backend[0]
         shape = np.broadcast_shapes(*map(xp.shape, point))
@@ -70,7 +70,7 @@ class Stack:
             results.append(xp.broadcast_to(found, (len(rows), *shape)))
         return self._gather(xp, results)
 
-    def bounds(self, backend: Backend, low: Any, high: Any) -> tuple[Any, Any]:
+    def bounds(self, backend: Backend, low: Array, high: Array) -> tuple[Array, Array]:
         """Lower and upper bounds of every formula on boxes."""
         xp = backend[0]
         box = dict(zip(self.symbols, zip(low, high, strict=True), strict=True))
@@ -82,7 +82,7 @@ class Stack:
         lows, highs = zip(*results, strict=True)
         return self._gather(xp, lows), self._gather(xp, highs)
 
-    def rowwise(self, backend: Backend, x: Any) -> Any:
+    def rowwise(self, backend: Backend, x: Array) -> Array:
         """Formula i of one symbol at x[i]."""
         xp = backend[0]
         results = []
@@ -99,11 +99,11 @@ class Stack:
             for slot, column in numbers.items()
         }
 
-    def _gather(self, xp: ModuleType, results: Sequence[Any]) -> Any:
+    def _gather(self, xp: ModuleType, results: Sequence[Array]) -> Array:
         return take(xp.concatenate(results), self._order)
 
 
-def take(array: Any, rows: np.ndarray) -> Any:
+def take(array: Array, rows: np.ndarray) -> Array:
     """array[rows] for rows known in advance; a slice where they are consecutive."""
     if rows.ndim == 1 and len(rows) and (np.diff(rows) == 1).all():
         return array[rows[0] : rows[-1] + 1]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,9 @@ from symbandit.data.numerals import CURRENCY
 from symbandit.data.tally import MAX_REWARD, Tally
 from symbandit.errors import InputError
 
+if TYPE_CHECKING:
+    from symbandit.calculus.arrays import Array
+
 Data: TypeAlias = Tally | Log | None
 """A tally, a log or its path; or None for no data."""
 
@@ -26,7 +29,7 @@ class Rewards(Protocol):
     @property
     def rule(self) -> str: ...
 
-    def impossible(self, counts: np.ndarray, sums: np.ndarray) -> np.ndarray: ...
+    def impossible(self, counts: np.ndarray, sums: np.ndarray) -> "Array | bool": ...
     def check_mean(self, owner: str, mean: float) -> None: ...
 
 
@@ -49,7 +52,7 @@ class Records:
     @classmethod
     def of(cls, names: Sequence[str], tally: TallyArrays) -> "Records":
         """A row for each arm."""
-        return cls(names, np.arange(len(names)), *tally[:3], tally.freedom)
+        return cls(names, np.arange(len(names)), *map(np.asarray, (*tally[:3], tally.freedom)))
 
     @property
     def has_rows(self) -> bool:
@@ -120,7 +123,7 @@ class Records:
 def to_tally(names: Sequence[str], arrays: TallyArrays) -> Tally:
     """The form that users see."""
 
-    def by_name(values: np.ndarray, where: np.ndarray) -> dict[str, Any]:
+    def by_name(values: "Array", where: "Array") -> dict[str, Any]:
         return dict(compress(zip(names, values.tolist(), strict=True), where))
 
     counts, dof, pending = arrays.counts, arrays.freedom, arrays.pulls - arrays.counts
@@ -171,7 +174,7 @@ def records(data: Data, names: Sequence[str], family: Rewards) -> Records:
     refuse(
         (counts == 0) & (abs(sums) > 0), "the count is 0 but the sum is {:g}. Correct one.", sums
     )
-    wrong = family.impossible(counts, sums)
+    wrong = np.asarray(family.impossible(counts, sums))
     refuse(wrong, f"the {'reward' if is_single else 'sum'} is {{:.15g}}. {family.rule}", sums)
     sd = log["sd"].to_numpy() if "sd" in log else np.full(len(log), np.nan)
     refuse((sd < 0) | (sd >= MAX_REWARD), "the sd is {:g}. Give one that is 0 or more.", sd)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import jax.scipy.special
 
-from symbandit.calculus.arrays import Array, Backend
+from symbandit.calculus.arrays import Array, Backend, Scalar
 from symbandit.errors import InputError
 
 P = ParamSpec("P")
@@ -18,12 +18,14 @@ T = TypeVar("T")
 __all__ = [
     "JAX",
     "Array",
+    "Scalar",
     "constant",
     "in_float64",
     "jit",
     "refresh",
     "refuse_if_forked",
     "unless_all",
+    "while_loop",
 ]
 
 JAX: Backend = (jnp, jax.scipy.special)
@@ -91,6 +93,11 @@ def constant(compute: Callable[[], T]) -> T:
     return found
 
 
+def while_loop(goes_on: Callable[[T], Array], step: Callable[[T], T], start: Any) -> T:
+    """JAX's loop, typed by its step: plain numbers and NumPy arrays in `start` get traced."""
+    return jax.lax.while_loop(goes_on, step, start)
+
+
 def refresh(is_stale: Array, renew: Callable[..., T], old: T, *args: Any) -> T:
     """`renew(old, *args)` if `is_stale`, else `old`.
 
@@ -107,7 +114,7 @@ def refresh(is_stale: Array, renew: Callable[..., T], old: T, *args: Any) -> T:
         def spread(x: Array, has_runs: bool) -> Array:
             return x if has_runs else jnp.broadcast_to(x, (size, *jnp.shape(x)))
 
-        def renew_one(carry: tuple[Array, T]) -> tuple[Array, T]:
+        def renew_one(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
             waiting, values = carry
             run = waiting.argmax()
             own = jax.tree.map(lambda x, has_runs: x[run] if has_runs else x, args, batched[2])
@@ -119,7 +126,7 @@ def refresh(is_stale: Array, renew: Callable[..., T], old: T, *args: Any) -> T:
             )
 
         start = spread(is_stale, batched[0]), jax.tree.map(spread, old, batched[1])
-        _, values = jax.lax.while_loop(lambda carry: carry[0].any(), renew_one, start)
+        _, values = while_loop(lambda carry: carry[0].any(), renew_one, start)
         return values, jax.tree.map(lambda _: True, values)
 
     result: T = call(is_stale, old, args)

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.engine.backend import JAX, Array
+from symbandit.engine.backend import JAX, Array, Scalar
 from symbandit.engine.reach import Reach
 from symbandit.engine.search import searched
 from symbandit.engine.values import Values
@@ -28,7 +28,7 @@ class LoweredBoxes:
         return first_cover(self._part, 7)
 
     def enclose(
-        self, low: Array, high: Array, tag: Array, weights: Array, available: Array | None = None
+        self, low: Array, high: Array, tag: Array, weights: Scalar, available: Array | None = None
     ) -> Enclosure:
         """Interval bounds on boxes."""
         return self._enclose(JAX, low, high, weights, available)

@@ -9,7 +9,7 @@ import numpy as np
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
-from symbandit.engine.backend import Array, refresh
+from symbandit.engine.backend import Array, refresh, while_loop
 
 _BLANK, _SAVED, _BUILT = 0, 1, 2
 
@@ -65,11 +65,12 @@ class Cache(NamedTuple):
             def once(carry: tuple[Array, Cache]) -> tuple[Array, Cache]:
                 value, origin = carry[1]
                 is_saved = origin[0] == _SAVED
-                new = Cache(value, jnp.r_[_BUILT, jnp.where(is_saved, origin[1:], now)])
-                new = new._replace(value=build(value, new.tally, keys.from_words(new.origin[1:3])))
+                built = jnp.r_[_BUILT, jnp.where(is_saved, origin[1:], now)]
+                new = Cache(value, built)
+                new = new._replace(value=build(value, new.tally, keys.from_words(built[1:3])))
                 return is_saved & is_outdated(new, tally), new
 
-            done: Cache = jax.lax.while_loop(lambda carry: carry[0], once, (True, cache))[1]
+            done: Cache = while_loop(lambda carry: carry[0], once, (True, cache))[1]
             return done
 
         return refresh(is_stale(self, tally), renew, self, tally, rng)

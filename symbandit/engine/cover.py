@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import jax
 import jax.numpy as jnp
 
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, Scalar, while_loop
 from symbandit.exact.enclosure import Enclosure
 
 
@@ -15,7 +15,7 @@ class Divisible(Protocol):
     """A part whose cells can be halved. A cell is its `low` and `high` corners and a `tag`."""
 
     def enclose(
-        self, low: Array, high: Array, tag: Array, weights: Array, available: Array | None = None
+        self, low: Array, high: Array, tag: Array, weights: Scalar, available: Array | None = None
     ) -> Enclosure:
         """The bounds on some cells. `weights` says by arm how much a change of mean matters."""
 
@@ -45,7 +45,7 @@ def refine(
     steps, width = size
     dimension, count = first.low.shape
 
-    def columns(cells: Enclosure) -> Array:
+    def columns(cells: Enclosure) -> jax.Array:
         return jnp.vstack([cells.low, cells.high, cells.axis, measure(cells)])
 
     def cells_of(table: Array) -> tuple[Array, Array, Array]:
@@ -62,7 +62,7 @@ def refine(
         )
         return jnp.where(is_open, jnp.nan_to_num(found), closed).astype(jnp.float32)
 
-    def halve(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def halve(carry: tuple[Array, jax.Array, Array]) -> tuple[Array, jax.Array, Array]:
         step, table, ranks = carry
         chosen = jax.lax.top_k(ranks, width)[1]
         halves = columns(part.enclose(*part.halve(*cells_of(table[:, chosen])), weights))
@@ -83,7 +83,7 @@ def refine(
     )
     table = jnp.hstack([table, jnp.repeat(spare, steps * width, axis=1)])
     start = jnp.array(0)
-    done, table, _ = jax.lax.while_loop(
+    done, table, _ = while_loop(
         lambda c: (c[0] < steps) & (c[2].max() > -1.5e30),
         halve,
         (start, table, scores(table, start)),

@@ -1,10 +1,12 @@
 """The draws that reward families ask for, from one JAX key."""
 
+from typing import cast
+
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, while_loop
 
 _NEARLY_NORMAL = 1e4
 
@@ -13,9 +15,9 @@ class Draws:
     """The first draw uses the key itself, and each later one a key of its own."""
 
     def __init__(self, rng: Array) -> None:
-        self._rng, self._count = rng, 0
+        self._rng, self._count = cast(jax.Array, rng), 0
 
-    def _next(self) -> Array:
+    def _next(self) -> jax.Array:
         self._count += 1
         return self._rng if self._count == 1 else jax.random.fold_in(self._rng, 2**31 + self._count)
 
@@ -74,5 +76,5 @@ def _gamma(rng: Array, shape: Array) -> Array:
         return tries + 1, jnp.where(jnp.isnan(found) & (jnp.log(u[1]) < 3 * small * rest), w, found)
 
     start = 0, jnp.full_like(small, jnp.nan)
-    w = jax.lax.while_loop(lambda c: jnp.isnan(c[1]).any() & (c[0] < 64), attempt, start)[1]
+    w = while_loop(lambda c: jnp.isnan(c[1]).any() & (c[0] < 64), attempt, start)[1]
     return d * (1 + w.astype(float)) ** 3

@@ -77,7 +77,11 @@ class Engine:
 
     def _reach(self, low: Array, high: Array, available: Array | None = None) -> list[Reach]:
         return [
-            part.reach(*(x if x is None else take(x, arms) for x in (low, high, available)))
+            part.reach(
+                take(low, arms),
+                take(high, arms),
+                None if available is None else take(available, arms),
+            )
             for part, arms in zip(self.parts, self.arms, strict=True)
         ]
 

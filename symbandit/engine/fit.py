@@ -10,7 +10,7 @@ import sympy as sp
 
 from symbandit.calculus.boxes import Axes
 from symbandit.calculus.core import to_core
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, while_loop
 from symbandit.engine.cover import Divisible, refine
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
@@ -28,7 +28,7 @@ class Fit(NamedTuple):
 
     theta: Array
     means: Array
-    rank: Array
+    rank: Array | int
 
 
 @lru_cache(maxsize=256)
@@ -87,7 +87,7 @@ def _polished(part: Lowered, stated: Part, deviance: Deviance, start: Fit, steps
     def is_free(theta: Array, pull: Array) -> Array:
         return ~(((theta <= axes.low) & (pull < 0)) | ((theta >= axes.high) & (pull > 0)))
 
-    def linearised(theta: Array, means: Array) -> tuple[Array, Array, Array]:
+    def linearised(theta: Array, means: Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         """The weighted Jacobian with unit columns, their lengths, and the gradient."""
         weights = jnp.sqrt(deviance.information(means))[:, None]
         slopes = weights * jax.jacfwd(lambda x: part.values(x)[0])(theta)
@@ -96,7 +96,7 @@ def _polished(part: Lowered, stated: Part, deviance: Deviance, start: Fit, steps
         pull = (slopes / lengths).T @ (weights * (deviance.observed - means)[:, None])[:, 0]
         return slopes / lengths, lengths, pull
 
-    def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         count, damping, theta, means = carry
         slopes, lengths, pull = linearised(theta, means)
         slopes, pull = (x * is_free(theta, pull) for x in (slopes, pull))
@@ -112,7 +112,7 @@ def _polished(part: Lowered, stated: Part, deviance: Deviance, start: Fit, steps
             jnp.where(is_better, new, means),
         )
 
-    _, _, theta, means = jax.lax.while_loop(lambda c: c[0] < steps, step, (0, 1e-3, *start[:2]))
+    _, _, theta, means = while_loop(lambda c: c[0] < steps, step, (0, 1e-3, *start[:2]))
     slopes, _, pull = linearised(theta, means)
     # A pull that is left over shows a kink, unless the formulas have none.
     slopes = slopes * (is_free(theta, pull) & (is_smooth | (abs(pull) < 1e-2)))

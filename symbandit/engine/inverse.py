@@ -15,7 +15,7 @@ from symbandit.calculus.core import X
 from symbandit.calculus.curve import Arc
 from symbandit.calculus.inversion import invert
 from symbandit.calculus.stack import Stack, take
-from symbandit.engine.backend import JAX, Array
+from symbandit.engine.backend import JAX, Array, while_loop
 
 _Y = sp.Dummy("y", real=True)
 _KNOTS = 32
@@ -86,7 +86,7 @@ class _Newton:
         is_done = (y <= self._y[:, 0]) | (y >= self._y[:, -1])
         span = abs(b - a)
 
-        def inside(x: Array, a: Array, b: Array) -> Array:
+        def inside(x: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
             is_wide = abs(b - a) > 4 * (1 + jnp.minimum(abs(a), abs(b)))
             far = jnp.sign(a + b) * jnp.sqrt((1 + abs(a)) * (1 + abs(b)))
             is_inside = (jnp.minimum(a, b) <= x) & (x <= jnp.maximum(a, b)) & ~is_wide
@@ -94,7 +94,7 @@ class _Newton:
                 is_inside, x, jnp.where(is_wide & (abs(a + b) > abs(a - b) / 2), far, (a + b) / 2)
             )
 
-        def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        def step(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             count, x, a, b, is_done = carry
             miss = self._values.rowwise(JAX, x) - y
             is_past = jnp.where(jnp.isnan(miss), x * self._direction > 0, miss > 0)
@@ -107,7 +107,7 @@ class _Newton:
             return count + 1, jnp.where(is_done, x, new), a, b, is_done | is_close
 
         start = (0, inside(a + (b - a) * (y - ya) / (yb - ya), a, b), a, b, is_done)
-        return jax.lax.while_loop(lambda c: ~c[-1].all() & (c[0] < 200), step, start)[1]
+        return while_loop(lambda c: ~c[-1].all() & (c[0] < 200), step, start)[1]
 
 
 class Inverse:

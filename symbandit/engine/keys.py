@@ -31,21 +31,21 @@ class Purpose(IntEnum):
     SHARE = 4
 
 
-def _mix(z: Array) -> Array:
+def _mix(z: jax.Array) -> jax.Array:
     z = (z ^ (z >> _U(30))) * _U(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> _U(27))) * _U(0x94D049BB133111EB)
     return z ^ (z >> _U(31))
 
 
-def _pack(state: Array) -> Array:
+def _pack(state: Array) -> jax.Array:
     return jax.lax.bitcast_convert_type(state, jnp.uint32)
 
 
-def _state(key: Array) -> Array:
+def _state(key: Array) -> jax.Array:
     return jax.lax.bitcast_convert_type(key, jnp.uint64)
 
 
-def _sequence(state: Array, shape: tuple[int, ...]) -> Array:
+def _sequence(state: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     steps = jnp.arange(1, math.prod(shape) + 1, dtype=jnp.uint64).reshape(shape)
     return _mix(state + steps * _GOLDEN)
 
@@ -63,7 +63,7 @@ _SPLITMIX = define_prng_impl(
 )
 
 
-def key(seed: Array | int) -> Array:
+def key(seed: Array | int | np.integer) -> Array:
     """The key of a seed."""
     return jax.random.key(seed, impl=_SPLITMIX)
 
@@ -92,7 +92,7 @@ def generator(seed: int, run: int = 0) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[run]))
 
 
-def from_words(words: Array) -> Array:
+def from_words(words: jax.Array) -> Array:
     """The key whose `key_data` these are."""
     return jax.random.wrap_key_data(words.astype(jnp.uint32), impl=_SPLITMIX)
 

@@ -12,7 +12,7 @@ from symbandit.calculus.boxes import middle
 from symbandit.calculus.core import X
 from symbandit.calculus.curve import Arc
 from symbandit.calculus.stack import Stack, take
-from symbandit.engine.backend import JAX, Array, constant
+from symbandit.engine.backend import JAX, Array, Scalar, constant
 from symbandit.engine.inverse import Inverse
 from symbandit.engine.reach import Reach, most, over_cells, rows_inside, work
 from symbandit.engine.search import searched
@@ -97,10 +97,10 @@ class LoweredLine:
             cuts = [low, *np.unique(knots[(low < knots) & (knots < high)]), high]
             cells += [(a, b, i) for a, b in pairwise(cuts)]
         lows, highs, tags = map(np.array, zip(*cells, strict=True))
-        return constant(lambda: self.enclose(lows[None], highs[None], tags, None))
+        return constant(lambda: self.enclose(lows[None], highs[None], tags, 1.0))
 
     def enclose(
-        self, low: Array, high: Array, tag: Array, weights: Array, available: Array | None = None
+        self, low: Array, high: Array, tag: Array, weights: Scalar, available: Array | None = None
     ) -> Enclosure:
         """Exact bounds: a cell lies in the chart `tag`, where every arm is monotone."""
         centre = middle(jnp, low, high)
@@ -154,7 +154,7 @@ class LoweredLine:
             jnp.r_[jnp.where(left < right, x, end), points][None]
             for x, end in zip((left, right), self.ends, strict=True)
         )
-        first = self.enclose(low, high, np.arange(len(is_met)), None, available)
+        first = self.enclose(low, high, np.arange(len(is_met)), 1.0, available)
         return searched(self, (first, is_met), bands, available, _SEARCH_STEPS)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from symbandit.calculus.core import X
 from symbandit.calculus.stack import Stack
-from symbandit.engine.backend import JAX, Array
+from symbandit.engine.backend import JAX, Array, while_loop
 from symbandit.engine.boxes import LoweredBoxes
 from symbandit.engine.inverse import Inverse
 from symbandit.engine.reach import Reach
@@ -69,7 +69,7 @@ class LoweredLinear(LoweredBoxes):
         limits = jnp.concatenate([np.where(np.isinf(self._box), _FAR, self._box), limits])
         is_wall = jnp.zeros(len(limits), bool).at[: 2 * size].set(np.isinf(self._box))
 
-        def pivot(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        def pivot(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
             count, basis, inverse, _, _ = carry
             theta = inverse @ limits[basis]
             excess = rows @ theta - limits
@@ -88,7 +88,7 @@ class LoweredLinear(LoweredBoxes):
 
         corner = jnp.arange(size) + size * (goal < 0)
         start = 0, corner, jnp.diag(jnp.where(goal < 0, -1.0, 1.0)), False, False
-        _, basis, inverse, _, is_void = jax.lax.while_loop(
+        _, basis, inverse, _, is_void = while_loop(
             lambda carry: ~carry[3] & (carry[0] < 30 + 10 * size), pivot, start
         )
         prices = goal @ inverse

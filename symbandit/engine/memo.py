@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.cache import Cache
 from symbandit.engine.engine import Engine
 
@@ -21,7 +21,7 @@ class Memo(NamedTuple):
 
     least: Array
     most: Array
-    margin: Array
+    margin: Scalar
     possible: Array
 
 
@@ -57,6 +57,7 @@ def possible(
         edges = jnp.stack(bands(tally))
         widths = abs(edges - tally.means)
         outward = np.array([[-1], [1]]) * jnp.where(jnp.isfinite(widths), widths, 0)
+        margin: Scalar
         if all(part.is_exact for part in engine.parts):
             tried = edges + old.margin * outward * np.array([-1, 0, 1])[:, None, None]
             inner, found, outer = jax.vmap(lambda edges: engine.possible(*edges))(tried)

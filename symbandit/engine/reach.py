@@ -1,7 +1,7 @@
 """What every kind of part tells about the θ at which all means lie in their bands."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -65,9 +65,12 @@ def most(values: Array, mask: np.ndarray, none: float) -> Array:
 def over_cells(is_met: Array, best: Array, lowest: Array, highest: Array) -> Reach:
     """The Reach from cells with fixed best arms. The arrays are arms by cells."""
     top = jnp.where(best, lowest, -jnp.inf).max(0)
-    is_sparse = isinstance(best, np.ndarray) and 8 * work(best) + 2_000 < best.size
+    if isinstance(best, np.ndarray) and 8 * work(best) + 2_000 < best.size:
+        possible = most(is_met, best, False)
+    else:
+        possible = cast(Array, (is_met & best).any(1))
     return Reach(
-        most(is_met, best, False) if is_sparse else (is_met & best).any(1),
+        possible,
         jnp.where(is_met, highest, -jnp.inf).max(1),
         jnp.where(is_met & best, highest, -jnp.inf).max(1),
         jnp.where(is_met, top, jnp.inf).min(),
@@ -76,4 +79,4 @@ def over_cells(is_met: Array, best: Array, lowest: Array, highest: Array) -> Rea
 
 def rows_inside(means: np.ndarray, low: Array, high: Array) -> Array:
     """Which columns of an arms by points array lie inside all bands."""
-    return ((low[:, None] < means) & (means < high[:, None])).all(0)
+    return cast(Array, ((low[:, None] < means) & (means < high[:, None])).all(0))

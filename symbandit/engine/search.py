@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, Scalar, while_loop
 from symbandit.engine.cover import Divisible
 from symbandit.engine.reach import Reach
 from symbandit.exact.enclosure import Enclosure
@@ -18,7 +18,7 @@ Score = Callable[[Enclosure], tuple[Array, Array]]
 
 def searched(
     part: Divisible,
-    first: tuple[Enclosure, Array],
+    first: tuple[Enclosure, Array | bool],
     bands: tuple[Array, Array],
     available: Array | None,
     steps: int,
@@ -45,7 +45,7 @@ def searched(
         return bound, jnp.vstack([cells.payoffs, -cells.payoffs.max(0)])
 
     def most(score: Score) -> Array:
-        def look(cells: Enclosure, is_real: Array, found: Array) -> tuple[Array, Array]:
+        def look(cells: Enclosure, is_real: Array | bool, found: Scalar) -> tuple[Array, Array]:
             """The scores seen at points so far, and the cells as columns: bounds, tag, ends."""
             may = ((low < cells.mean_high) & (cells.mean_low < high)).all(0) & is_real
             does = ((low < cells.means) & (cells.means < high)).all(0) & is_real
@@ -68,7 +68,7 @@ def searched(
         found, columns = look(*first, -jnp.inf)
         size = columns.shape[1] + 2 * _AT_ONCE * (steps + 1)
         queue, tail = _push(jnp.zeros((size, len(columns))), jnp.array(0), columns, found)
-        _, head, tail, queue, found = jax.lax.while_loop(
+        _, head, tail, queue, found = while_loop(
             lambda c: (c[0] < steps) & (c[1] < c[2]), halve, (0, jnp.array(0), tail, queue, found)
         )
         is_waiting = (head <= jnp.arange(size)) & (jnp.arange(size) < tail)
@@ -84,6 +84,6 @@ def searched(
 def _push(queue: Array, tail: Array, columns: Array, found: Array) -> tuple[Array, Array]:
     """Queue the cells whose bounds pass what has been seen."""
     is_open = (columns[: len(found)] > found[:, None]).any(0)
-    (order,) = jnp.nonzero(is_open, size=len(is_open), fill_value=0)
+    (order,) = jnp.nonzero(is_open, size=columns.shape[1], fill_value=0)
     queue = jax.lax.dynamic_update_slice_in_dim(queue, columns.T[order], tail, 0)
     return queue, tail + is_open.sum()

@@ -52,7 +52,7 @@ class LoweredTable:
 
     def values(self, theta: Array) -> tuple[Array, Array]:
         """Each arm's mean and utility at points of the table."""
-        row: Array = 0
+        row: Array | int = 0
         for x, (order, values) in zip(theta, self._axes, strict=True):
             row = row * len(order) + jnp.asarray(order)[jnp.searchsorted(values, x)]
         return jnp.asarray(self.means)[:, row], jnp.asarray(self.payoffs)[:, row]

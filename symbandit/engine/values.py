@@ -1,6 +1,7 @@
 """A part's formulas at given values of θ."""
 
 from collections.abc import Callable
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -48,6 +49,6 @@ def _differentiable(stack: Stack) -> Callable[[Array], Array]:
             rough = (along(theta[i] + step) - found) / step
             return jnp.where(jnp.isfinite(exact), exact, jnp.where(jnp.isfinite(rough), rough, 0))
 
-        return found, sum(slope(i) * change for i, change in enumerate(tangents[0]))
+        return found, cast(Array, sum(slope(i) * change for i, change in enumerate(tangents[0])))
 
     return values

@@ -13,7 +13,7 @@ from symbandit.calculus.cells import Stretch
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.tally import Tally
 from symbandit.engine import memo
-from symbandit.engine.backend import JAX, Array, refresh
+from symbandit.engine.backend import JAX, Array, Scalar, refresh
 from symbandit.engine.cache import Cache
 from symbandit.engine.engine import Engine
 from symbandit.errors import number
@@ -65,6 +65,7 @@ class Bands(Sets):
         """The edges of each arm's open band; if asked, as if pending rewards had come in."""
         ahead = tally.anticipated() if anticipate else tally
         level = self.alpha * jnp.log(jnp.maximum(ahead.t, 1))
+        dispersion: Scalar
         if self.sigma is None:
             family, dispersion = engine.family, estimate(engine.problem.noise, tally).upper(level)
         else:

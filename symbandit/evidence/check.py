@@ -36,7 +36,7 @@ def _deviance(engine: Engine, tally: TallyArrays) -> Deviance:
     return Deviance.of(engine.family, tally, *cautious(engine.problem.noise, tally))
 
 
-def _tests(engine: Engine, tally: TallyArrays, means: Array, rank: Array) -> Tests:
+def _tests(engine: Engine, tally: TallyArrays, means: Array, rank: Array | int) -> Tests:
     """Compare fitted means with a free mean for each arm, and the rewards' scatter with σ."""
     noise, deviance = engine.problem.noise, _deviance(engine, tally)
     terms, dof = deviance.terms(means[:, None])[:, 0], (tally.counts > 0).sum() - rank
@@ -57,7 +57,7 @@ def passes(engine: Engine, tally: TallyArrays, level: float, means_only: bool = 
         means = jnp.asarray(coarse_cover(engine, g).means)
         coarse.append(means[:, deviance.part(arms)(means).argmin()])
 
-    def p_value(means: Array, rank: Array) -> Array:
+    def p_value(means: Array, rank: Array | int) -> Array:
         found = _tests(engine, tally, means, rank)
         return found.p_means if means_only else found.p_value
 

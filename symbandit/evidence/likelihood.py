@@ -12,7 +12,7 @@ from symbandit.calculus import cells
 from symbandit.calculus.cells import Cell, Stretch
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.tally import Tally
-from symbandit.engine.backend import Array, in_float64, jit, unless_all
+from symbandit.engine.backend import Array, Scalar, in_float64, jit, unless_all
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.line import LoweredLine
@@ -53,7 +53,7 @@ class Likelihood(Sets):
         if self.delta is not None:
             number("delta", self.delta, 0, 1)
 
-    def _delta(self, tally: TallyArrays) -> Array:
+    def _delta(self, tally: TallyArrays) -> Scalar:
         return 1 / jnp.maximum(tally.t, 1) if self.delta is None else self.delta
 
     def _deviance(self, engine: Engine, tally: TallyArrays) -> Deviance:

@@ -34,7 +34,7 @@ def scatter_tail(ratio: Array, dof: Array) -> Array:
 
 
 def deviance_tail(
-    deviance: Deviance, terms: Array, counts: Array, means: Array, rank: Array
+    deviance: Deviance, terms: Array, counts: Array, means: Array, rank: Array | int
 ) -> Array:
     """The chance of so large a sum of terms, if the means are true and `rank` parameters fit them.
 
@@ -51,7 +51,9 @@ def deviance_tail(
     return _chi2_tail(terms.sum(), dof)
 
 
-def _discrete_tail(family: Family, terms: Array, counts: Array, means: Array, rank: Array) -> Array:
+def _discrete_tail(
+    family: Family, terms: Array, counts: Array, means: Array, rank: Array | int
+) -> Array:
     """Where an arm expects few events χ² fails, so the exact laws of those arms are convolved.
 
     The others get Bartlett's correction. A parameter uses up an arm whose term is near χ²; if

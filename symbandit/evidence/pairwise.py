@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import JAX, Array
+from symbandit.engine.backend import JAX, Array, Scalar
 from symbandit.engine.engine import Engine
 
 _SHARES = np.sin(np.linspace(0, np.pi / 2, 25)) ** 2
@@ -19,8 +19,8 @@ def winner(
     engine: Engine,
     tally: TallyArrays,
     dispersion: Array,
-    delta: Array,
-    margin: Array,
+    delta: Scalar,
+    margin: Scalar,
     available: Array,
 ) -> Array:
     """The available arm that no other beats by more than the margin, with error δ; or -1."""

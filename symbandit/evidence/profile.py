@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.engine import Engine
 from symbandit.evidence.partition import Bounds
 
 _LEVELS = 48
 
 
-def evidence_level(tally: TallyArrays, delta: Array | float) -> Array:
+def evidence_level(tally: TallyArrays, delta: Scalar | float) -> Array:
     """About the n·KL at which a mixture martingale passes 1/δ."""
     return -jnp.log(delta) + jnp.log1p(tally.t) / 2
 
@@ -22,7 +22,7 @@ class Profile:
     """Deviances count from the least one. The likelihood set holds those up to `budget`."""
 
     def __init__(
-        self, engine: Engine, parts: Sequence[Bounds], delta: Array, available: Array | None = None
+        self, engine: Engine, parts: Sequence[Bounds], delta: Scalar, available: Array | None = None
     ) -> None:
         self._engine, self._available = engine, available
         self._parts = [
@@ -70,7 +70,7 @@ class Profile:
             found.append((reaches + sum(under[:g] + under[g + 1 :])).min(1))
         return self._engine.by_arm(found)
 
-    def beaten(self, margin: Array) -> Array:
+    def beaten(self, margin: Scalar) -> Array:
         """For each arm, over the θ at which another is better by more than the margin."""
         found = []
         for g, (cells, *_) in enumerate(self._parts):

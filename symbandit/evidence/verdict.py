@@ -13,7 +13,7 @@ import numpy as np
 from symbandit.bayes.dispersion import cautious
 from symbandit.bayes.prior import is_available
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import JAX, Array, in_float64, jit, refresh, unless_all
+from symbandit.engine.backend import JAX, Array, Scalar, in_float64, jit, refresh, unless_all
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
 from symbandit.errors import listing, number
@@ -34,7 +34,7 @@ class Stops(NamedTuple):
 
     found: Array
     partitions: Partitions
-    next_check: Array
+    next_check: Scalar
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,11 @@ class Stopping:
             bounds, partitions = partition.current(engine, partitions, tally, deviance)
         first, arm = self._winners(engine, tally, bounds, unless_all(np.array(available)))
         is_due = (arm >= 0) & (found[1, 0] < 0) & (tally.t >= next_check)
+        unchecked: Array = jnp.array(False)
         fits = refresh(
             is_due,
             lambda _, tally: passes(engine, tally, LEVEL, means_only=True),
-            jnp.array(False),
+            unchecked,
             tally,
         )
         arms = jnp.stack([first, jnp.where(fits, arm, first)])

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from symbandit.calculus.arrays import NUMPY
+from symbandit.calculus.arrays import NUMPY, Array
 from symbandit.calculus.cells import Stretch
 from symbandit.calculus.real import Real
 from symbandit.exact.constrained import Constrained, place_at, rounded
@@ -23,7 +23,7 @@ RESOLUTION = (
     "an arm that is still open then is kept."
 )
 
-Score = Callable[[Enclosure], tuple[np.ndarray, np.ndarray]]
+Score = Callable[[Enclosure], tuple[Array, Array]]
 """A lower bound of some quantity on each box, and its value at the centre."""
 
 
@@ -66,7 +66,7 @@ class BoxRegion(Constrained):
                 (may, does), (bound, value) = self._status(boxes), score(boxes)
                 value = np.where(does, value, np.inf)
                 if value.min() < found:
-                    found, point = value.min(), boxes.centre[:, value.argmin()]
+                    found, point = value.min(), np.asarray(boxes.centre[:, value.argmin()])
                 fresh = np.vstack([bound, boxes.axis, boxes.low, boxes.high])
                 waiting = np.hstack([waiting, fresh[:, may]])
                 is_open = waiting[0] < found - _CLOSE * min(max(abs(found), 1e-3), 1e300)
@@ -99,7 +99,7 @@ class BoxRegion(Constrained):
     def nearest(self, arm: int, level: Real) -> Distance:
         y = float(level)
 
-        def away(boxes: Enclosure) -> tuple[np.ndarray, np.ndarray]:
+        def away(boxes: Enclosure) -> tuple[Array, Array]:
             bound = abs(np.clip(y, boxes.mean_low[arm], boxes.mean_high[arm]) - y)
             value = abs(boxes.means[arm] - y)
             # Among boxes that all reach the level, those whose centre is nearest go first.

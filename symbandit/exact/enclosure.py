@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
-from symbandit.calculus.arrays import Backend, for_arrays
+from symbandit.calculus.arrays import Array, Backend, Scalar, for_arrays
 from symbandit.calculus.boxes import Axes
 from symbandit.calculus.stack import Stack
 from symbandit.problem.parts import Part
@@ -22,19 +22,19 @@ class Enclosure(NamedTuple):
     best somewhere in the box; `axis` is the parameter along which to halve it.
     """
 
-    low: Any
-    high: Any
-    centre: Any
-    means: Any
-    mean_low: Any
-    mean_high: Any
-    payoffs: Any
-    payoff_low: Any
-    payoff_high: Any
-    possible: Any
-    axis: Any
+    low: Array
+    high: Array
+    centre: Array
+    means: Array
+    mean_low: Array
+    mean_high: Array
+    payoffs: Array
+    payoff_low: Array
+    payoff_high: Array
+    possible: Array
+    axis: Array
 
-    def among(self, xp: ModuleType, available: Any) -> "Enclosure":
+    def among(self, xp: ModuleType, available: Array | None) -> "Enclosure":
         """With only the marked arms in the running, or all if None. The rest have utility -inf."""
         if available is None:
             return self
@@ -66,7 +66,12 @@ class Encloser:
         self.slopes = Stack(slopes, part.symbols)
 
     def __call__(
-        self, backend: Backend, low: Any, high: Any, weights: Any = 1.0, available: Any = None
+        self,
+        backend: Backend,
+        low: Array,
+        high: Array,
+        weights: Scalar = 1.0,
+        available: Array | None = None,
     ) -> Enclosure:
         """Enclose the boxes. `weights` says by arm how much a change of mean matters."""
         xp = backend[0]
@@ -79,12 +84,12 @@ class Encloser:
             for sign, end in zip((-1, 1), self.slopes.bounds(backend, low, high), strict=True)
         )
 
-        def change(steepest: Any) -> Any:
+        def change(steepest: Array) -> Array:
             product = xp.where((steepest == 0) | (radius == 0), 0.0, steepest * radius)
             return xp.where(xp.isnan(product), xp.inf, product)
 
         swing = change(xp.maximum(-down, up))
-        reach = swing.sum(1) + _ROUNDING * abs(values)
+        reach = swing.sum(1) + _ROUNDING * xp.abs(values)
         least, most = xp.fmax(least, values - reach), xp.fmin(most, values + reach)
         least, most = (
             xp.where(xp.isnan(least), -xp.inf, least),
@@ -115,7 +120,7 @@ class Encloser:
             low, high, centre, *means, payoffs, payoff_low, payoff_high, possible, axis
         )
 
-    def _size(self, xp: ModuleType, low: Any, high: Any) -> Any:
+    def _size(self, xp: ModuleType, low: Array, high: Array) -> Array:
         """Each side's share of its whole range, relative to the largest share."""
         whole = (self.axes.high - self.axes.low)[:, None]
         share = (high - low) / np.where(np.isfinite(whole) & (whole > 0), whole, 1)

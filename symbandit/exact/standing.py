@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from symbandit.calculus.arrays import NUMPY
+from symbandit.calculus.arrays import NUMPY, Array
 from symbandit.problem.problem import Problem
 
 
@@ -37,7 +37,7 @@ class Standing:
     def _float_dispersions(self) -> np.ndarray:
         return np.array(self.dispersions, float)
 
-    def divergences(self, others: np.ndarray) -> np.ndarray:
+    def divergences(self, others: Array) -> np.ndarray:
         """KL from each arm's mean to others, which have the arms on their last axis."""
         return np.asarray(
             self._family.divergence(NUMPY, self.floats, others) / self._float_dispersions

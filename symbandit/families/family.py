@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symbandit.calculus import arrays
-from symbandit.calculus.arrays import Array, Backend
+from symbandit.calculus.arrays import Array, Backend, Scalar
 from symbandit.calculus.cells import Stretch
 from symbandit.calculus.core import Arithmetic
 from symbandit.calculus.real import Real
@@ -117,7 +117,7 @@ class Family(Hashable, Protocol):
         if not self.link.low <= mean <= self.link.high:
             raise InputError(f"{owner} is {mean:g}. {self.range_rule}.")
 
-    def impossible(self, counts: Array, sums: Array) -> Array:
+    def impossible(self, counts: Scalar, sums: Scalar) -> Array | bool:
         """Marks the sums that so many rewards cannot make. A NaN is pending, and is not marked."""
         low, high = self.link[:2]
         is_outside = (sums < low * (counts + (counts == 0))) | (

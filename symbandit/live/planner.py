@@ -58,8 +58,8 @@ class Planner:
         is_trial, streams = trial >= 0, Streams.of(seed)
 
         def choose(
-            i: Array, carry: tuple[Array, Array, Array, State]
-        ) -> tuple[Array, Array, Array, State]:
+            i: Array, carry: tuple[jax.Array, Array, Array, State]
+        ) -> tuple[jax.Array, Array, Array, State]:
             arms, _, pending, before = carry
             tally = TallyArrays(*rows[:4])._replace(pending=pending)
             t = tally.pulls.sum().astype(int)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.engine import Engine
 from symbandit.errors import InputError
 from symbandit.policies.policy import Policy, Rng, State
@@ -82,7 +82,13 @@ class Own(Policy):
         return found
 
     def update(
-        self, engine: Engine, state: State, tally: TallyArrays, arm: Array, reward: Array, rng: Rng
+        self,
+        engine: Engine,
+        state: State,
+        tally: TallyArrays,
+        arm: Array | int,
+        reward: Scalar,
+        rng: Rng,
     ) -> State:
         if not hasattr(self.own, "update"):
             return state

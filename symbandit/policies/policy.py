@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.engine import Engine
 from symbandit.engine.keys import as_key
 from symbandit.evidence.sets import Sets
@@ -128,7 +128,13 @@ class Policy:
         return lambda tally, rng: self.decide(engine, state, tally, allowed, rng)[0], state
 
     def update(
-        self, engine: Engine, state: State, tally: TallyArrays, arm: Array, reward: Array, rng: Rng
+        self,
+        engine: Engine,
+        state: State,
+        tally: TallyArrays,
+        arm: Array | int,
+        reward: Scalar,
+        rng: Rng,
     ) -> State:
         """The state after a reward, which `tally` already includes."""
         return state
@@ -138,7 +144,7 @@ class Policy:
         return looks_best(engine, tally, True)
 
 
-def looks_best(engine: Engine, tally: TallyArrays, among: Array) -> Array:
+def looks_best(engine: Engine, tally: TallyArrays, among: Array | bool) -> Array:
     """The arm whose observed mean has the highest utility; failing that, the most pulled.
 
     An arm with under a tenth of the leader's pulls is passed over: its mean may be luck.

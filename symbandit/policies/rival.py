@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import JAX, Array
@@ -24,7 +25,7 @@ class Rival(NamedTuple):
         divergences: How well one pull of each arm tells the two apart.
     """
 
-    cell: Array
+    cell: Array | np.integer
     theta: Array
     gaps: Array
     lead: Array

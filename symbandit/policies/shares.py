@@ -26,7 +26,7 @@ def read_shares(min_share: Mapping[Any, float] | None, names: Names) -> tuple[fl
     return tuple(shares.tolist())
 
 
-def reserved(shares: np.ndarray, stream: Array, t: Array) -> Array:
+def reserved(shares: np.ndarray, stream: Array, t: Array | int) -> Array:
     """The arm that round t is set aside for, or -1.
 
     This is systematic sampling from a random start: every round is an arm's with the chance of

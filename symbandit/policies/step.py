@@ -33,7 +33,7 @@ class Step:
         tally: TallyArrays,
         available: Array,
         streams: Streams,
-        t: Array,
+        t: Array | int,
         rng: Rng | None = None,
     ) -> tuple[Choice, State]:
         """The choice, and the policy's new state.
@@ -78,7 +78,7 @@ class Step:
 
 
 @partial(jax.jit, static_argnums=0, inline=True)
-def _due(shares: tuple[float, ...], available: Array, stream: Array, t: Array) -> Array:
+def _due(shares: tuple[float, ...], available: Array, stream: Array, t: Array | int) -> Array:
     """The available arm that the round is set aside for, or -1."""
     arm = reserved(np.array(shares), stream, t)
     return jnp.where(available[arm] & (t >= 0), arm, -1)

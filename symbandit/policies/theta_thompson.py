@@ -93,7 +93,7 @@ class ThetaThompson(Policy):
         return engine.by_param(thetas), engine.by_arm(payoffs)
 
     def recommend(self, engine: Engine, state: Grids, tally: TallyArrays) -> Array:
-        return self.expectations(engine, state, tally)[1].argmax()
+        return jnp.argmax(self.expectations(engine, state, tally)[1])
 
 
 def _theta(engine: Engine, posterior: Posterior, rng: Array) -> Array:

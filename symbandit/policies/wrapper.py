@@ -1,7 +1,7 @@
 """A policy around another one."""
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.engine import Engine
 from symbandit.evidence.sets import Sets
 from symbandit.policies.own import PolicyLike
@@ -38,7 +38,13 @@ class Wrapper(Policy):
         return self.wrapped.learns
 
     def update(
-        self, engine: Engine, state: State, tally: TallyArrays, arm: Array, reward: Array, rng: Rng
+        self,
+        engine: Engine,
+        state: State,
+        tally: TallyArrays,
+        arm: Array | int,
+        reward: Scalar,
+        rng: Rng,
     ) -> State:
         return state._replace(
             inner=self.wrapped.update(engine, state.inner, tally, arm, reward, rng)

@@ -110,7 +110,8 @@ def search(
             keep = generator.permutation(open_)[:_BEAM]
             if not len(keep):
                 return None
-            low, high = axes.split(np, low[:, keep], high[:, keep], np.full(len(keep), axis))
+            halves = axes.split(np, low[:, keep], high[:, keep], np.full(len(keep), axis))
+            low, high = map(np.asarray, halves)
     clear = np.ones(low.shape[1], bool)
     for x, ends in zip(low, excluded, strict=True):
         for end in ends:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, jit
+from symbandit.engine.backend import Array, jit, while_loop
 from symbandit.engine.keys import Streams
 from symbandit.engine.unroll import unrolled_loop
 from symbandit.errors import InputError
@@ -48,7 +48,7 @@ class Loop:
 
     def start(self, count: int) -> Run:
         """So many runs before their first round."""
-        setup, engine, zero = self.setup, self.step.engine, np.float64(0)
+        setup, engine, zero = self.setup, self.step.engine, np.zeros(())
         order = np.zeros(setup.batch) if setup.batch > 1 and setup.policy.learns else None
         stops = setup.stopping.init(engine) if setup.stopping else None
         one = Run(setup.no_data, setup.policy.init(engine), zero, zero, order, stops)
@@ -84,7 +84,7 @@ class Loop:
             return t + count, pending, pruned + count * jnp.asarray(choices.is_pruned)[0]
 
         carry = start, run.tally.waiting, run.pruned
-        _, pending, pruned = jax.lax.while_loop(lambda carry: carry[0] < stop, take, carry)
+        _, pending, pruned = while_loop(lambda carry: carry[0] < stop, take, carry)
         return run._replace(tally=run.tally._replace(pending=pending), state=state, pruned=pruned)
 
     def _learn(
@@ -142,7 +142,11 @@ class Loop:
         def pull(run: Run, source: Source, streams: Streams, t: Array) -> Run:
             if not is_batched:
                 return self._learn(run, run.arm, source, pool, streams, t)
-            order = None if run.order is None else run.order.at[t % setup.batch].set(run.arm)
+            order = (
+                None
+                if run.order is None
+                else jnp.asarray(run.order).at[t % setup.batch].set(run.arm)
+            )
             return run._replace(tally=run.tally.chosen(run.arm), order=order)
 
         def play(t: Array, runs: Run) -> Run:
