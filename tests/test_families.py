@@ -115,7 +115,7 @@ def test_densities_of_totals():
     np.testing.assert_allclose(density("poisson", 7, sums, 0.3, 1), stats.poisson.pmf(sums, 2.1))
     np.testing.assert_allclose(density("gaussian", 4, sums, 0.5, 9), stats.norm.pdf(sums, 2, 6))
     for counts, total in ((1, 0.7), (20, 55.0), (5000, 20_300.0)):
-        # At a power of 1.5, a mean of 4 and φ = 3: 4/3 events a reward, each exponential with mean 3.
+        # At a power of 1.5, a mean of 4 and φ = 3: 4/3 events a reward, exponential with mean 3.
         events = np.arange(1, 20_000)
         mixed = stats.poisson.pmf(events, counts * 4 / 3) @ stats.gamma.pdf(total, events, scale=3)
         assert density("tweedie", counts, total, 4.0, 3.0) == pytest.approx(mixed)

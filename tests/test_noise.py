@@ -256,3 +256,29 @@ def test_the_built_in_models_gain_on_even_allocation(name, truth, dispersion):
     )
     even, thompson = result["regret"][..., -1].median("run")
     assert thompson < 0.8 * even
+
+
+def test_first_rewards_and_rewards_that_are_all_alike_name_no_arm():
+    early, alike = (
+        sb.Agent(rising(sigma=1), "uniform"),
+        sb.Agent(rising(family="tweedie"), "uniform"),
+    )
+    early.observe(["arm1", "arm2", "arm3"], [-30, -30, 30])
+    alike.observe(["arm3"] * 6 + ["arm2"], [0.7] * 7)
+    assert early.verdict().answer == alike.verdict().answer == "go-on"
+    assert "untested" in repr(sb.check(alike.problem, alike.tally))
+    with pytest.raises(sb.InputError, match="all alike"):
+        sb.posterior(alike.problem, alike.tally)
+
+
+@pytest.mark.parametrize(
+    "options", [{"family": "poisson"}, {"sigma": "LogNormal(0, 0.1)"}], ids=label
+)
+def test_a_first_guess_does_not_outweigh_two_days_of_totals(options):
+    problem, rng, alarms = rising(**options), np.random.default_rng(0), 0
+    for _ in range(300):
+        sums = rng.normal(2000 * np.array([2, 3, 4] * 2), np.sqrt(20 * 2000 * 3)).round()
+        days = pd.DataFrame({"arm": problem.names * 2, "count": 2000, "sum": sums})
+        alarms += sb.check(problem, days, 1e-300).p_value < 0.01
+    assert alarms <= stats.binom.isf(1e-5, 300, 0.01)
+    assert "may only be noisier" in repr(sb.check(problem, days[:3].assign(sum=[9000, 6000, 8000])))

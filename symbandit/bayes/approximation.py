@@ -99,7 +99,7 @@ class Approximation:
         if cache is not None:
             cache = cache.current(
                 tally,
-                lambda cache, tally: own(tally).outdates(own(cache.tally), 2),
+                own(tally).outdates(own(cache.tally), 2),
                 lambda _, tally, rng: self.build(own(tally), rng),
                 rng,
             )

@@ -51,6 +51,11 @@ def _expected_squares(noise: Noise, tally: TallyArrays, backend: Backend) -> Arr
     return expected if noise.known is None else expected * noise.known
 
 
+def _beyond_rounding(squares: Array, counts: Array, means: Array) -> Array:
+    """Rewards that are all alike still leave a little in their squares."""
+    return squares * (squares > 1e-26 * counts * means**2)
+
+
 def scatter(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> tuple[Array, Array]:
     """φ pooled over the arms, as a multiple of a known φ; and its degrees of freedom, perhaps 0.
 
@@ -59,7 +64,8 @@ def scatter(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> tuple[A
     """
     xp, expected = backend[0], _expected_squares(noise, tally, backend)
     shares = expected / xp.maximum(expected.sum(), 1e-300)
-    value = tally.squares.sum() / xp.maximum(expected.sum(), 1e-300)
+    squares = _beyond_rounding(tally.squares, tally.counts, tally.means)
+    value = squares.sum() / xp.maximum(expected.sum(), 1e-300)
     kurtosis = value * noise.family.kurtosis(backend, xp.where(expected > 0, tally.means, 1.0))
     errors = 1 / xp.maximum(tally.freedom, 1) + kurtosis / (2 * xp.maximum(tally.counts, 1))
     return value, xp.where(
@@ -86,27 +92,27 @@ def estimate(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> Disper
     else:
         overall = tally.sums.sum() / xp.maximum(tally.counts.sum(), 1)
         between = (tally.counts * (tally.means - overall) ** 2).sum()
+        between = _beyond_rounding(between, tally.counts.sum(), overall)
         expected = xp.maximum((tally.counts > 0).sum() - 1, 1) * family.variance(backend, overall)
         guess, weight = between / xp.maximum(expected, 1e-300), 1 / (1 + dof)
     value = xp.maximum((dof * value + weight * guess) / (dof + weight), family.least_dispersion)
-    # Rounding leaves a little scatter among rewards that are all alike.
-    rounding = 1e-26 * (tally.means**2).max() if family.takes_sigma else 0
-    return Dispersion(xp.where(value > rounding, value, UNKNOWN), dof + weight)
+    return Dispersion(xp.where(value > 0, value, UNKNOWN), dof + weight)
 
 
 def cautious(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> Dispersion:
-    """φ for the verdict and the check: the largest of an arm's own, the pooled and the stated."""
-    xp, family = backend[0], noise.family
-    if family.dispersion is not None:
-        return estimate(noise, tally, backend)
+    """φ for the verdict and the check: the largest of an arm's own, the pooled and the stated.
+
+    Once the data show scatter, only their own degrees of freedom count.
+    """
+    xp, first = backend[0], estimate(noise, tally, backend)
+    if noise.family.dispersion is not None:
+        return first
     expected = _expected_squares(noise, tally, backend)
     own = xp.where(expected > 0, tally.squares / xp.maximum(expected, 1e-300), 0)
-    if noise.known is None:
-        pooled, dof = estimate(noise, tally, backend)
-        return Dispersion(xp.maximum(own, pooled), dof)
     pooled, dof = scatter(noise, tally, backend)
-    found = noise.known * xp.maximum(xp.maximum(own, pooled), 1)
-    return Dispersion(found, xp.where(dof > 0, dof, _SURE))
+    shown = xp.maximum(own, pooled) * (1 if noise.known is None else noise.known)
+    assumed = _SURE if first.dof is None else first.dof
+    return Dispersion(xp.maximum(shown, first.value), xp.where(dof > 0, dof, assumed))
 
 
 def deviance_of(noise: Noise, tally: TallyArrays, beta: float = 1) -> Deviance:

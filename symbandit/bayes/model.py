@@ -9,7 +9,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from symbandit.bayes.dispersion import UNKNOWN, estimate
+from symbandit.bayes.dispersion import UNKNOWN, Dispersion, estimate, scatter
 from symbandit.bayes.prior import prior_of
 from symbandit.calculus.arrays import NUMPY, Backend
 from symbandit.data.arrays import TallyArrays
@@ -46,13 +46,18 @@ class Observed(NamedTuple):
                 "rewards, several totals for an arm, or an sd column"
                 + ("; or state sigma." if noise.family.takes_sigma else ".")
             )
-        found = estimate(noise, tally, NUMPY)
-        if not noise.samples_sigma:
-            value = found.upper(_Z_95**2 / 2, NUMPY)
-        else:
-            value = (
-                found.value if noise.sigma_prior is None and found.value < UNKNOWN else np.ones(())
+        value = estimate(noise, tally, NUMPY).value
+        if tally.counts.any() and np.max(value) >= UNKNOWN:
+            raise InputError(
+                "The rewards so far are all alike, so they do not show how much rewards scatter. "
+                + ("Gather more, or state sigma." if noise.family.takes_sigma else "Gather more.")
             )
+        shown, dof = scatter(noise, tally, NUMPY)
+        if noise.samples_sigma:
+            value = value if noise.sigma_prior is None and value < UNKNOWN else np.ones(())
+        elif noise.known is None and shown > 0:
+            value = Dispersion(shown, np.maximum(dof, 2)).upper(_Z_95**2 / 2, NUMPY)
+            value = np.maximum(value, noise.family.least_dispersion)
         return cls(tally, value * np.ones(len(problem.names)))
 
     def sigma(self, point: Array) -> Array:
@@ -162,6 +167,10 @@ def numpyro_model(problem: Problem, data: Data = None, *, beta: float = 1) -> Ca
     def observe(rows: Records, observed: Observed, point: Array, means: Array) -> None:
         arms, counts, is_predicting = rows.arms, rows.counts, numpyro.get_mask() is False
         if is_predicting and not len(arms):
+            if noise.is_open and noise.sigma_prior is None:
+                raise InputError(
+                    "Only data can show how these rewards scatter. Give the model some."
+                )
             arms, counts = np.arange(len(means)), np.ones(len(means))
         if not len(arms):
             return

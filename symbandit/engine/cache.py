@@ -9,7 +9,7 @@ import numpy as np
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
-from symbandit.engine.backend import Array, refresh, while_loop
+from symbandit.engine.backend import Array, refresh
 
 _BLANK, _SAVED, _BUILT = 0, 1, 2
 
@@ -49,28 +49,20 @@ class Cache(NamedTuple):
     def current(
         self,
         tally: TallyArrays,
-        is_outdated: Callable[["Cache", TallyArrays], Array],
+        is_outdated: Array,
         build: Callable[[Any, TallyArrays, Array], Any],
         rng: Array | None = None,
     ) -> "Cache":
-        """The cache for this tally. `build` takes the old value, a tally and a key."""
+        """The cache for this tally. `build` takes the old value, a tally and a key.
 
-        def is_stale(cache: Cache, tally: TallyArrays) -> Array:
-            return (cache.origin[0] != _BUILT) | is_outdated(cache, tally)
+        A restored cache that is not outdated is built again from its origin.
+        """
 
-        def renew(cache: Cache, tally: TallyArrays, rng: Array | None) -> Cache:
+        def renew(old: Cache, is_kept: Array, tally: TallyArrays, rng: Array | None) -> Cache:
             words = np.zeros(2) if rng is None else jax.random.key_data(rng)
             now = jnp.concatenate([words, *tally[:3], tally.freedom], dtype=float)
+            new = old._replace(origin=jnp.r_[_BUILT, jnp.where(is_kept, old.origin[1:], now)])
+            return new._replace(value=build(old.value, new.tally, keys.from_words(new.origin[1:3])))
 
-            def once(carry: tuple[Array, Cache]) -> tuple[Array, Cache]:
-                value, origin = carry[1]
-                is_saved = origin[0] == _SAVED
-                built = jnp.r_[_BUILT, jnp.where(is_saved, origin[1:], now)]
-                new = Cache(value, built)
-                new = new._replace(value=build(value, new.tally, keys.from_words(built[1:3])))
-                return is_saved & is_outdated(new, tally), new
-
-            done: Cache = while_loop(lambda carry: carry[0], once, (True, cache))[1]
-            return done
-
-        return refresh(is_stale(self, tally), renew, self, tally, rng)
+        is_kept = (self.origin[0] != _BLANK) & ~is_outdated
+        return refresh(~is_kept | (self.origin[0] == _SAVED), renew, self, is_kept, tally, rng)

@@ -31,7 +31,7 @@ def blank(engine: Engine) -> Cache | None:
         return None
     edges = np.zeros((2, engine.n_arms))
     return Cache.blank(
-        Memo(edges, edges, np.float64(0.1), np.ones(engine.n_arms, bool)), engine.n_arms
+        Memo(edges + 1, edges, np.float64(0.1), np.ones(engine.n_arms, bool)), engine.n_arms
     )
 
 
@@ -49,25 +49,31 @@ def possible(
     if memo is None:
         return engine.possible(*bands(tally)), None
 
-    def is_outdated(memo: Cache, tally: TallyArrays) -> Array:
+    is_exact = all(part.is_exact for part in engine.parts)
+
+    def outward(tally: TallyArrays) -> tuple[Array, Array]:
+        """The edges, and each one's step away from the observed mean."""
         edges = jnp.stack(bands(tally))
-        return ((edges < memo.value.least) | (memo.value.most < edges)).any()
+        return edges, jnp.where(jnp.isfinite(edges), edges - tally.means, 0)
 
     def renew(old: Memo, tally: TallyArrays, _: Array) -> Memo:
-        edges = jnp.stack(bands(tally))
-        widths = abs(edges - tally.means)
-        outward = np.array([[-1], [1]]) * jnp.where(jnp.isfinite(widths), widths, 0)
+        edges, steps = outward(tally)
         margin: Scalar
-        if all(part.is_exact for part in engine.parts):
-            tried = edges + old.margin * outward * np.array([-1, 0, 1])[:, None, None]
+        if is_exact:
+            tried = edges + old.margin * steps * np.array([-1, 0, 1])[:, None, None]
             inner, found, outer = jax.vmap(lambda edges: engine.possible(*edges))(tried)
             holds = (inner == outer).all()
             inner, outer = jnp.where(holds, tried[0], edges), jnp.where(holds, tried[2], edges)
             margin = jnp.clip(old.margin * jnp.where(holds, 1.5, 0.25), 1e-6, 0.3)
         else:
-            inner, outer = edges - _OUTER_MARGIN * outward, edges + _OUTER_MARGIN * outward
+            inner, outer = edges - _OUTER_MARGIN * steps, edges + _OUTER_MARGIN * steps
             found, margin = engine.possible(*outer), old.margin
         return Memo(jnp.minimum(inner, outer), jnp.maximum(inner, outer), margin, found)
 
-    memo = memo.current(tally, is_outdated, renew)
+    least, most = memo.value.least, memo.value.most
+    if not is_exact:  # the answer depends on where the memo was made, which its origin gives
+        then, steps = outward(memo.tally)
+        least, most = then - _OUTER_MARGIN * abs(steps), then + _OUTER_MARGIN * abs(steps)
+    edges = jnp.stack(bands(tally))
+    memo = memo.current(tally, ((edges < least) | (most < edges)).any(), renew)
     return memo.value.possible, memo

@@ -70,21 +70,14 @@ class Bands(Sets):
             family, dispersion = engine.family, estimate(engine.problem.noise, tally).upper(level)
         else:
             family, dispersion = Gaussian(), self.sigma**2
-        low, high = family.interval(JAX, ahead.means, dispersion * level / ahead.counts)
-        # A band that reaches the end of the means' range holds that end.
-        is_open = ahead.counts == 0
-        return (
-            jnp.where(
-                is_open | (np.isfinite(family.link.low) and low <= family.link.low),
-                -jnp.inf,
-                low - self.slack,
-            ),
-            jnp.where(
-                is_open | (np.isfinite(family.link.high) and high >= family.link.high),
-                jnp.inf,
-                high + self.slack,
-            ),
-        )
+        budget = jnp.where(ahead.counts > 0, dispersion * level / ahead.counts, jnp.inf)
+        low, high = family.interval(JAX, ahead.means, budget)
+        # A band that reaches an end of the means' range holds that end.
+        if np.isfinite(family.link.low):
+            low = jnp.where(low <= family.link.low, -jnp.inf, low)
+        if np.isfinite(family.link.high):
+            high = jnp.where(high >= family.link.high, jnp.inf, high)
+        return (low - self.slack, high + self.slack) if self.slack else (low, high)
 
     def init(self, engine: Engine) -> Cache | None:
         return memo.blank(engine)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.bayes.dispersion import UNKNOWN, cautious, estimate, scatter
+from symbandit.bayes.dispersion import UNKNOWN, cautious, scatter
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.records import Data
@@ -20,6 +20,7 @@ from symbandit.evidence.null_law import deviance_tail, scatter_tail
 from symbandit.problem.problem import Problem
 
 LEVEL = 0.01
+_ENOUGH_SCATTER = 3
 
 
 class Tests(NamedTuple):
@@ -92,6 +93,7 @@ class Check:
         dispersion: φ as the data show it, pooled over the arms; None if they do not.
         sigma: Its root, for Gaussian rewards.
         untested: Why the formulas could not be tested, or "".
+        assumes: For data that do not show their scatter, what the test rests on instead.
     """
 
     ok: bool
@@ -107,6 +109,7 @@ class Check:
     dispersion: float | None
     sigma: float | None
     untested: str
+    assumes: str
 
     def __repr__(self) -> str:
         figures = {
@@ -123,6 +126,11 @@ class Check:
         if self.ok:
             return f"Model check: passed ({found['means']}).{shown}"
         found["means"] = f"the formulas do not fit the means ({found['means']})"
+        if self.assumes:
+            shown = (
+                f" The data do not show their scatter, so this rests on {self.assumes}: the "
+                "rewards may only be noisier than that."
+            )
         causes = ", and ".join(found[fault] for fault in self.faults)
         return f"Model check FAILED: {causes}. Arms that do not fit: {listing(self.arms)}.{shown}"
 
@@ -165,10 +173,16 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
     if freedom and noise.family.dispersion is None:
         unit = 1 if noise.known is None else np.average(noise.known, weights=tally.freedom)
         dispersion = float(max(shown * unit, noise.family.least_dispersion))
-    is_assumed = not noise.is_open or noise.sigma_prior is not None
+    is_unseen = noise.family.dispersion is None and not tally.freedom.any()
+    assumes = noise.stand_in if is_unseen else ""
+    value, support = cautious(noise, tally, NUMPY)
     untested = "" if found.dof > 0 else "too few arms have data to test the formulas"
-    if not (untested or is_assumed or (freedom and estimate(noise, tally, NUMPY).value < UNKNOWN)):
-        untested = "the data do not show how the rewards scatter, so the formulas are untested"
+    if (
+        not untested
+        and support is not None
+        and (support < _ENOUGH_SCATTER or value.max() >= UNKNOWN)
+    ):
+        untested = "the data barely show how the rewards scatter, so the formulas are untested"
     return Check(
         ok,
         float(found.p_value),
@@ -183,6 +197,7 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
         dispersion,
         dispersion**0.5 if dispersion is not None and noise.family.takes_sigma else None,
         untested,
+        assumes,
     )
 
 

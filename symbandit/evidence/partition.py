@@ -126,7 +126,7 @@ class Partition:
             return self._bounds(self._first, deviance), None
         cache = cache.current(
             tally,
-            lambda cache, tally: self._own(tally).outdates(self._own(cache.tally), 1.7),
+            self._own(tally).outdates(self._own(cache.tally), 1.7),
             lambda _, tally, __: self._build(self._own(tally)),
         )
         return self._bounds(cache.value, deviance), cache

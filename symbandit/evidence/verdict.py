@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.bayes.dispersion import cautious
+from symbandit.bayes.dispersion import UNKNOWN, cautious
 from symbandit.bayes.prior import is_available
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import JAX, Array, Scalar, in_float64, jit, refresh, unless_all
@@ -21,7 +21,6 @@ from symbandit.evidence import pairwise, partition
 from symbandit.evidence.check import LEVEL, examine, passes
 from symbandit.evidence.partition import Bounds, Partitions
 from symbandit.evidence.profile import Profile, evidence_level
-from symbandit.problem.noise import Noise
 
 STOP, STOP_IF_MODEL_HOLDS, GO_ON = "stop", "stop-if-model-holds", "go-on"
 _Z_99 = 2.576
@@ -61,6 +60,8 @@ class Stopping:
         found = cautious(engine.problem.noise, tally).upper(level)
         if engine.family.dispersion is not None:
             return found
+        # A second reward of some arm will soon show the scatter, and is worth waiting for.
+        found = jnp.where((tally.counts > 1).any(), found, UNKNOWN)
         return found * jnp.where(tally.freedom.sum() > 0, 1, _UNCONFIRMED**2)
 
     def _winners(
@@ -126,7 +127,7 @@ class Stopping:
         claim += "" if available.all() else " of the available arms"
         risk, assumes, caveat = f"error at most {self.delta:g}", "", ""
         if noise.family.dispersion is None and (tally.counts > 1).any() and not tally.freedom.any():
-            assumes = _assumed(noise)
+            assumes = noise.stand_in
             caveat = (
                 " One total for each arm does not show how the rewards scatter, so "
                 + (f"this rests on {assumes}." if assumes else "no arm can be named.")
@@ -148,14 +149,6 @@ class Stopping:
             f" Too little data to check the formulas of: {listing(unchecked)}." if unchecked else ""
         )
         return Verdict(STOP_IF_MODEL_HOLDS, names[second], unchecked, text + caveat, assumes)
-
-
-def _assumed(noise: Noise) -> str:
-    """What stands in for scatter that the data do not show."""
-    if noise.sigmas or noise.sigma_prior is not None:
-        return "the stated sigma" if noise.sigmas else "the prior of sigma"
-    least = noise.family.least_dispersion
-    return f"a dispersion of {least:g}" if least else ""
 
 
 def _unchecked(engine: Engine, tally: TallyArrays, winner: int, margin: float) -> np.ndarray:

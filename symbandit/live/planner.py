@@ -16,7 +16,8 @@ from symbandit.policies.policy import Choice, State
 from symbandit.policies.step import Step
 
 T = TypeVar("T")
-_AT_ONCE = 128
+_AT_ONCE = 32
+"""Choices a call. With larger arrays XLA spreads a call over threads, which doubles its time."""
 
 
 class Position(NamedTuple):

@@ -61,9 +61,7 @@ class _Guard:
         noise, rng = engine.problem.noise, jax.random.fold_in(rng, 2**31)
         watch = watch.current(
             tally,
-            lambda watch, now: deviance_of(noise, now).outdates(
-                deviance_of(noise, watch.tally), 1.2
-            ),
+            deviance_of(noise, tally).outdates(deviance_of(noise, watch.tally), 1.2),
             lambda _, tally, __: check.passes(engine, tally, self.level),
         )
         index = -tally.pulls

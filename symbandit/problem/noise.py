@@ -68,6 +68,14 @@ class Noise:
             return np.full(self._arms, self.family.scale)
         return np.array(self.sigmas, float) if self.sigmas else None
 
+    @property
+    def stand_in(self) -> str:
+        """What takes the place of scatter that the data do not show; "" if nothing can."""
+        if self.sigmas or self.sigma_prior is not None:
+            return "the stated sigma" if self.sigmas else "the prior of sigma"
+        least = self.family.least_dispersion
+        return f"a dispersion of {least:g}" if least else ""
+
     def assumed(self, dispersion: Any, purpose: str) -> list[sp.Expr]:
         """Each arm's φ where no data can show it: as given now, as stated, or the family's own."""
         family = self.family
