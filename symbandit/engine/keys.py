@@ -92,7 +92,7 @@ def generator(seed: int, run: int = 0) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[run]))
 
 
-def from_words(words: jax.Array) -> Array:
+def from_words(words: Array) -> Array:
     """The key whose `key_data` these are."""
     return jax.random.wrap_key_data(words.astype(jnp.uint32), impl=_SPLITMIX)
 

@@ -73,7 +73,8 @@ def possible(
     least, most = memo.value.least, memo.value.most
     if not is_exact:  # the answer depends on where the memo was made, which its origin gives
         then, steps = outward(memo.tally)
-        least, most = then - _OUTER_MARGIN * abs(steps), then + _OUTER_MARGIN * abs(steps)
+        slack = _OUTER_MARGIN * jnp.abs(steps)
+        least, most = then - slack, then + slack
     edges = jnp.stack(bands(tally))
     memo = memo.current(tally, ((edges < least) | (most < edges)).any(), renew)
     return memo.value.possible, memo

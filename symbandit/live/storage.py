@@ -140,6 +140,9 @@ def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) ->
     if not np.isfinite(rows).all() or (np.delete(rows, 1, axis=0) < 0).any():
         raise ValueError("a count or a sum is out of range")
     random, tally, shares = file["random"], TallyArrays(*rows[:5]), tuple(rows[5].tolist())
+    if found.traceable != (random["generator"] is None):
+        was = "not traceable" if found.traceable else "traceable"
+        raise InputError(f"the agent was saved with a {found.name} that is {was}. Pass that one.")
     state = _restored(file["state"], problem, found)
     return Saved(
         problem,
