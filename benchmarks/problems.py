@@ -42,3 +42,22 @@ def two_parameters():
     """The Emax curve less a quadratic side effect, on five doses."""
     arms = sb.each("emax*dose/(ed50 + dose) - dose^2/50", dose=[0.5, 1, 2, 3, 5])
     return sb.Problem(arms, {"emax": (0, 3), "ed50": (0.1, 5)}, sigma=0.5), [1, 1]
+
+
+def shop(prices):
+    """A price test with the wide ranges that a user would write."""
+    arms = sb.each("expit(a - b*price)", price=np.round(prices, 2))
+    return sb.Problem(arms, {"a": (-5, 0), "b": (0, 0.4)}, family="bernoulli", utility="price*mean")
+
+
+def doses():
+    """A sigmoid Emax curve on ten doses, with a cost of dose and no stated σ."""
+    arms = sb.each("e0 + emax*dose^h/(ed50^h + dose^h)", dose=range(1, 11))
+    ranges = {"e0": (-1, 1), "emax": (0, 4), "ed50": (1, 8), "h": (1, 4)}
+    return sb.Problem(arms, ranges, utility="mean - 0.2*dose")
+
+
+def hours():
+    """Counts against the hour at which a message is sent."""
+    arms = sb.each("exp(a + b*cos(pi*(hour - peak)/12))", hour=range(0, 24, 2))
+    return sb.Problem(arms, {"a": (-1, 1), "b": (0, 1), "peak": (0, 24)}, family="poisson")

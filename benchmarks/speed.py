@@ -72,11 +72,17 @@ def simulation(peers):
     table("Θ", "policy", "runs × rounds", "rounds a second", "× SMPyBandits", "compile, s")
     cases = [
         ("three-arm", THREE_ARM, "ucb ucb-c ucb-s kl-ucb kl-ucb-c ts ts-c uniform", 1000, 50_000),
-        ("three-arm", THREE_ARM, "ts-theta ts-theta-c guarded ossb identify", 128, 20_000),
+        (
+            "three-arm",
+            THREE_ARM,
+            "ts-theta ts-theta-c ts-robust guarded ossb identify",
+            128,
+            20_000,
+        ),
         ("10 arms, no closed-form inverse", problems.no_inverse(10), "ucb-c", 128, 50_000),
         ("table, 100 × 18", problems.table(100, 18), "ucb-c ts-c ts-theta", 256, 10_000),
         ("2 parameters, 5 arms", problems.two_parameters(), "ucb-c", 32, 50_000),
-        ("2 parameters, 5 arms", problems.two_parameters(), "ts-theta", 16, 10_000),
+        ("2 parameters, 5 arms", problems.two_parameters(), "ts-theta ts-robust", 16, 10_000),
     ]
     for name, case, policies, runs, horizon in cases:
         for policy in policies.split():
@@ -118,7 +124,7 @@ def scaling():
 
 def live(peers):
     table("live cycle", "µs", "µs after a million rewards", "× MABWiser's time")
-    for policy in ("ucb-c", "ts-c", "guarded"):
+    for policy in ("ucb-c", "ts-c", "ts-robust", "guarded"):
         agent, times = sb.Agent(THREE_ARM[0], policy), []
         means = {"arm1": 2, "arm2": 2.5, "arm3": 3}
 
@@ -182,7 +188,7 @@ def single_jobs(folder):
             ready,
             f"sb.next_arms(three, r'{log}', policy='ts-c')",
         ),
-        "next arms for 100,000 users, `guarded`": (ready, f"sb.next_arms(three, r'{log}')"),
+        "next arms for 100,000 users, `ts-robust`": (ready, f"sb.next_arms(three, r'{log}')"),
         "`ucb-c`, 100 runs × 100,000 rounds": (ready, "sb.simulate(three, 1.5, 'ucb-c', 10**5)"),
         "`ucb-c`, 100 runs × 1,000,000 rounds": (ready, "sb.simulate(three, 1.5, 'ucb-c', 10**6)"),
         "`ucb-c`, table 10,000 × 100, 16 × 2,000": (

@@ -38,7 +38,7 @@ GENRES = [
     "Western",
 ]
 AGE_BANDS = [0, 18, 25, 35, 45, 50, 56, 200]  # those of MovieLens 1M
-POLICIES = ["ucb", "ucb-c", "ts", "ts-c"]
+POLICIES = ["ucb", "ucb-c", "ts", "ts-c", "ts-theta", "ts-robust"]
 
 
 def read(folder):
@@ -88,12 +88,11 @@ def main(folder, picture="movielens.png"):
     result = study(read(Path(folder)))
     regret = result["regret"].isel(round=-1).mean("run").to_pandas().T
     print(regret.round(0), regret.mean().round(0).to_string(), sep="\n")
-    for plain in ("ucb", "ts"):
-        worse = (regret[f"{plain}-c"] > regret[plain]).sum()
-        ratio = regret[f"{plain}-c"].mean() / regret[plain].mean()
-        print(
-            f"{plain}-c: {ratio:.2f} of {plain}'s regret; worse in {worse} of {len(regret)} groups"
-        )
+    for name in (name for name in POLICIES if "-" in name):
+        plain = name.split("-")[0]
+        worse = (regret[name] > regret[plain]).sum()
+        ratio = regret[name].mean() / regret[plain].mean()
+        print(f"{name}: {ratio:.2f} of {plain}'s regret; worse in {worse} of {len(regret)} groups")
 
     by_group = xr.Dataset({"regret": result["regret"].mean("run").rename(truth="run")})
     sb.plot.regret(by_group).set_title(f"MovieLens, mean of {len(regret)} groups")

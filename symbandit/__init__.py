@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from symbandit.policies.identify import Identify
     from symbandit.policies.kl_ucb import KLUCB
     from symbandit.policies.ossb import OSSB
+    from symbandit.policies.robust_thompson import RobustThompson
     from symbandit.policies.theta_thompson import ThetaThompson
     from symbandit.policies.thompson import Thompson
     from symbandit.policies.ucb import UCB
@@ -56,6 +57,7 @@ _MODULES = {
     "Identify": "policies.identify",
     "KLUCB": "policies.kl_ucb",
     "OSSB": "policies.ossb",
+    "RobustThompson": "policies.robust_thompson",
     "ThetaThompson": "policies.theta_thompson",
     "Thompson": "policies.thompson",
     "UCB": "policies.ucb",
@@ -87,6 +89,7 @@ __all__ = [
     "Means",
     "Problem",
     "Resample",
+    "RobustThompson",
     "Tally",
     "ThetaThompson",
     "Thompson",

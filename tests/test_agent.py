@@ -43,6 +43,8 @@ def play(agent, reward, rounds):
         ("three-arm", 1.5, "ucb-c"),
         ("three-arm", 1.5, "ts-c"),
         ("three-arm", 2.6, "guarded"),
+        ("three-arm", 1.5, "ts-robust"),
+        ("linear", [0.5, 0.2], "ts-robust"),
         ("three-arm", 0.5, sb.Competitive(EXP3())),
         ("informative", -0.5, "ossb"),
         ("logistic", [1, 0.05], "ts-theta-c"),
@@ -167,9 +169,17 @@ def test_an_own_prior_is_passed_again(tmp_path):
     assert sb.Agent.load(tmp_path / "a.json", prior=prior).problem == problem
 
 
-def test_the_default_policy_needs_no_prior(three_arm):
-    assert sb.Agent(three_arm).policy == sb.Guarded(sb.Competitive(sb.ThetaThompson()))
-    assert sb.Agent(sb.Problem(["theta", 0], {"theta": (0, "oo")}, 1)).policy.name == "guarded-ts-c"
+def test_an_own_policy_must_be_of_the_kind_that_was_saved(three_arm, tmp_path):
+    class First:
+        def __init__(self, traceable):
+            self.traceable = traceable
+
+        def choose(self, engine, state, tally, allowed, rng):
+            return allowed.argmax(), state
+
+    sb.Agent(three_arm, First(True)).save(tmp_path / "a.json")
+    with pytest.raises(sb.InputError, match="First that is traceable"):
+        sb.Agent.load(tmp_path / "a.json", policy=First(False))
 
 
 SAVER = """

@@ -69,3 +69,9 @@ def test_format_2_holds_no_cache_and_opens(tmp_path):
     agent.choose(3)
     agent.save(tmp_path / "a.json")
     assert len(json.dumps(json.loads((tmp_path / "a.json").read_text())["state"])) < 1500
+
+
+def test_a_default_agent_on_rival_formulas_opens():
+    agent = sb.Agent.load(FILES / "agent-2-rivals.json")
+    assert agent.policy == sb.RobustThompson() and [*agent.problem.rivals] == ["line", "bump"]
+    assert agent.tally.counts["2"] == 900 and agent.probabilities()["2"] > 0.99

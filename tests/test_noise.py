@@ -41,7 +41,7 @@ def label(options):
 
 @pytest.mark.parametrize("options", OPEN[::2] + OPEN[3:4], ids=label)
 def test_every_policy_learns_without_a_stated_dispersion(options):
-    policies = ["ucb-c", "kl-ucb", "ts-c", "ts-theta", "ucb-s", "ossb", "guarded"]
+    policies = ["ucb-c", "kl-ucb", "ts-c", "ts-theta", "ucb-s", "ossb", "guarded", "ts-robust"]
     policies = policies if label(options) == "tweedie" else policies[:4]
     result = sb.simulate(rising(**options), 2, policies, 1000, 16, dispersion=1.5, checkpoints=1)
     assert (result["regret"].median("run") < 350).all()  # even allocation has 1,000

@@ -12,7 +12,7 @@ from scipy import stats
 
 import symbandit as sb
 from symbandit.bayes import samplers
-from symbandit.bayes.model import Observed
+from symbandit.bayes.observed import Observed
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.engine import engine_of
 

@@ -4,8 +4,9 @@ It is approximated on a grid of weighted cells or particles. The weights follow 
 in every round; the grid is rebuilt whenever the posterior may have moved or narrowed.
 """
 
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,25 +14,35 @@ import numpy as np
 
 from symbandit.bayes import smc
 from symbandit.bayes.dispersion import deviance_of
-from symbandit.bayes.prior import prior_of
+from symbandit.bayes.prior import prior_of, rival_weights
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, constant
+from symbandit.engine.backend import Array, Scalar, constant
 from symbandit.engine.cache import Cache
 from symbandit.engine.cover import refine
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
 from symbandit.engine.line import LoweredLine
+from symbandit.engine.reach import Lowered
+from symbandit.engine.rivals import LoweredRivals
 from symbandit.engine.table import LoweredTable
 from symbandit.exact.enclosure import Enclosure
+from symbandit.problem.parts import Part, Rivals
 
 
 class Grid(NamedTuple):
-    """Cells or particles, on the last axis, with their means and log weights."""
+    """Cells or particles, on the last axis, with their means and log weights.
+
+    Once they are `weighed`, the weights add up to the evidence.
+    """
 
     low: Array
     high: Array
     means: Array
     log_weight: Array
+
+    def at(self, index: Array | slice) -> "Grid":
+        """One or some of them."""
+        return Grid(*(jnp.asarray(x)[..., index] for x in self))
 
     def weighed(self, deviance: Deviance) -> "Grid":
         """With the posterior's log weights."""
@@ -60,12 +71,22 @@ def pick(log_weights: Array, u: Array) -> Array:
 class Approximation:
     """Of a finite part, whose grid is the rows of its table. Deviances are of the part's arms."""
 
-    def __init__(self, engine: Engine, g: int) -> None:
-        self.engine, self.arms, self.params = engine, engine.arms[g], engine.params[g]
-        self.part = engine.parts[g]
-        self.prior = prior_of(engine.problem, engine.problem.parts[g].params)
-        self.first = self.part.cover(self.prior.knots(32))
-        self.first_grid = constant(lambda: self._grid(self.first))
+    def __init__(self, engine: Engine, part: Lowered, stated: Part) -> None:
+        self.engine, self.part = engine, part
+        self.arms, self.params = np.array(stated.arms), np.array(stated.params)
+        self.prior = prior_of(engine.problem, stated.params)
+
+    @cached_property
+    def first(self) -> Enclosure:
+        """The cells before any refinement."""
+        with jax.core.eval_context():
+            return self.part.cover(self.prior.knots(32))
+
+    @cached_property
+    def first_grid(self) -> Grid:
+        """Those cells with their prior masses."""
+        first = self.first
+        return constant(lambda: self._grid(first))
 
     def _grid(self, cells: Enclosure, is_real: Array | bool = True) -> Grid:
         mass = jnp.where(is_real, self.prior.log_mass(cells.low, cells.high), -jnp.inf)
@@ -76,12 +97,12 @@ class Approximation:
     def _means(self, z: Array) -> Array:
         return self.part.values(self.prior.theta(z))[0]
 
-    def fit_of(self, deviance: Deviance) -> smc.LogDensity:
-        """The log likelihood of one point's coordinates."""
-        return lambda z: deviance.log_likelihood(deviance(self._means(z[:, None])))[0]
+    def fit_of(self, deviance: Deviance) -> smc.LogLikelihood:
+        """The log likelihood of coordinates."""
+        return lambda z, share: deviance.log_likelihood(deviance.tempered(share)(self._means(z)))
 
     def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
-        """A grid for this deviance; a much larger one if `fine`."""
+        """A grid for this deviance; on a line, a much larger one if `fine`."""
         return self.first_grid
 
     def init(self) -> Cache | None:
@@ -113,13 +134,11 @@ class Approximation:
     def draw(self, grid: Grid, deviance: Deviance, rng: Array) -> Array:
         """The part's parameters, drawn from a weighed grid."""
         u = jax.random.uniform(rng, (2,))
-        i = pick(grid.log_weight, u[0])
-        low, high = jnp.asarray(grid.low)[:, i], jnp.asarray(grid.high)[:, i]
-        return low + u[1] * (high - low)
+        return self.points(grid.at(pick(grid.log_weight, u[0])), u[1])
 
-    def points(self, grid: Grid) -> Array:
-        """The parameters at each cell or particle."""
-        return (grid.low + grid.high) / 2
+    def points(self, grid: Grid, share: Scalar = 0.5) -> Array:
+        """The parameters at each particle, or at a share of the way across each cell."""
+        return grid.low + share * (grid.high - grid.low)
 
     def _blank(self, count: int) -> Cache:
         corners = np.zeros((len(self.params), count))
@@ -168,28 +187,77 @@ class _OnBoxes(Approximation):
 
     def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
         moves = 4 + 2 * len(self.params)
-        z = smc.temper(rng, self.prior, self.fit_of(deviance), self._PARTICLES, moves).T
-        means = self._means(z)
-        return Grid(z, z, means, -deviance.log_likelihood(deviance(means)))
+        (z, fit), evidence = smc.temper(
+            rng, self.prior, self.fit_of(deviance), self._PARTICLES, moves
+        )
+        return Grid(z, z, self._means(z), evidence - np.log(self._PARTICLES) - fit)
 
     def draw(self, grid: Grid, deviance: Deviance, rng: Array) -> Array:
-        from blackjax.mcmc import random_walk
+        def fit(z: Array) -> Array:
+            return self.fit_of(deviance)(z, 1.0)
 
-        def log_density(z: Array) -> Array:
-            return self.prior.log_prob(z) + self.fit_of(deviance)(z)
+        def move(i: Array, particle: smc.Particles) -> smc.Particles:
+            return smc.move(jax.random.fold_in(rng, i), particle, self.prior, fit, grid.low)
 
-        def move(i: Array, state: Any) -> Any:
-            return smc.move(jax.random.fold_in(rng, i), state, log_density, grid.low.T)[0]
+        z = grid.at(pick(grid.log_weight, jax.random.uniform(rng))[None]).low
+        moved = jax.lax.fori_loop(0, self._MOVES, move, smc.Particles(z, fit(z)))
+        return self.prior.theta(moved.z)[:, 0]
 
-        start = random_walk.init(super().draw(grid, deviance, rng), log_density)
-        return self.prior.theta(jax.lax.fori_loop(0, self._MOVES, move, start).position)
-
-    def points(self, grid: Grid) -> Array:
+    def points(self, grid: Grid, share: Scalar = 0.5) -> Array:
         return self.prior.theta(grid.low)
+
+
+class _OnRivals(Approximation):
+    """The rivals' own grids side by side, so that each weighs as much as its evidence."""
+
+    def __init__(self, engine: Engine, part: Lowered, stated: Part) -> None:
+        super().__init__(engine, part, stated)
+        assert isinstance(part, LoweredRivals) and isinstance(stated, Rivals)
+        self._stated, pairs = stated, zip(part.rivals, stated.rivals, strict=True)
+        self._rivals = [_approximation(engine, *pair) for pair in pairs]
+        sizes = [
+            len((x.value if (x := own.init()) else own.first_grid)[-1]) for own in self._rivals
+        ]
+        self._ends = np.cumsum([0, *sizes])
+
+    def init(self) -> Cache:
+        return self._blank(self._ends[-1])
+
+    def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
+        grids = []
+        for i, weight in enumerate(rival_weights(self.engine.problem)):
+            grid = self._rivals[i].build(deviance, jax.random.fold_in(rng, i))
+            low, high = (self._stated.embedded(jnp, i, corner) for corner in grid[:2])
+            grids.append(Grid(low, high, grid.means, grid.log_weight + weight))
+        return Grid(*(jnp.concatenate(field, -1) for field in zip(*grids, strict=True)))
+
+    def _own(self, i: int, grid: Grid) -> Grid:
+        rows = self._rivals[i].params
+        return grid._replace(low=grid.low[rows], high=grid.high[rows])
+
+    def _chosen(self, number: Array, points: list[Array]) -> Array:
+        points = [self._stated.embedded(jnp, i, own) for i, own in enumerate(points)]
+        return jnp.choose(number.astype(int), points, mode="clip")
+
+    def draw(self, grid: Grid, deviance: Deviance, rng: Array) -> Array:
+        u = jax.random.uniform(jax.random.fold_in(rng, 2**31))
+        number = grid.at(pick(grid.log_weight, u)).low[0]
+        grids = [self._own(i, grid.at(slice(*ends))) for i, ends in enumerate(pairwise(self._ends))]
+        pairs = zip(self._rivals, grids, strict=True)
+        return self._chosen(number, [rival.draw(own, deviance, rng) for rival, own in pairs])
+
+    def points(self, grid: Grid, share: Scalar = 0.5) -> Array:
+        own = [rival.points(self._own(i, grid), share) for i, rival in enumerate(self._rivals)]
+        return self._chosen(grid.low[0], own)
+
+
+def _approximation(engine: Engine, part: Lowered, stated: Part) -> Approximation:
+    kinds = {LoweredTable: Approximation, LoweredLine: _OnLine, LoweredRivals: _OnRivals}
+    return kinds.get(type(part), _OnBoxes)(engine, part, stated)
 
 
 @lru_cache(maxsize=64)
 def approximations(engine: Engine) -> list[Approximation]:
     """One for each part of the problem."""
-    kinds = {LoweredTable: Approximation, LoweredLine: _OnLine}
-    return [kinds.get(type(part), _OnBoxes)(engine, g) for g, part in enumerate(engine.parts)]
+    pairs = zip(engine.parts, engine.problem.parts, strict=True)
+    return [_approximation(engine, *pair) for pair in pairs]

@@ -3,50 +3,58 @@
 import importlib.metadata
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import xarray as xr
 
-from symbandit.bayes.model import Observed, log_density, sampled_names
+from symbandit.bayes.model import log_density, sampled_names
+from symbandit.bayes.observed import Observed
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.records import Records
-from symbandit.engine.engine import Engine
 from symbandit.problem.domain import Values
+from symbandit.problem.either import Either
+from symbandit.problem.problem import Problem
 
 MAX_POINTWISE = 20_000_000
-_values = jax.jit(Engine.values, static_argnums=0)
+
+
+class Sample(NamedTuple):
+    """Draws by chain: of the parameters, of the variables by arm, and of the arms' utilities."""
+
+    points: np.ndarray
+    by_arm: Mapping[str, np.ndarray]
+    payoffs: np.ndarray
+
+
+class Samples(NamedTuple):
+    """What the samplers found. `rivals` are their chances, and `report` says how it went."""
+
+    prior: Sample
+    posterior: Sample
+    diverging: np.ndarray | None
+    rivals: np.ndarray | None
+    report: Mapping[str, Any]
 
 
 def inference_data(
-    engine: Engine,
-    records: Records,
-    observed: Observed,
-    points: np.ndarray,
-    from_prior: np.ndarray,
-    diverging: np.ndarray | None,
-    report: Mapping[str, Any],
-    seed: int,
+    problem: Problem, records: Records, observed: Observed, samples: Samples, seed: int
 ) -> Any:
     """An InferenceData for ArviZ 0.x, and a DataTree for 1.x."""
-    problem, rng = engine.problem, np.random.default_rng(seed)
-    arms, counts, sums = _rows(records, points[..., 0].size)
+    rng = np.random.default_rng(seed)
+    arms, counts, sums = _rows(records, samples.posterior.points[..., 0].size)
     groups: dict[str, Any] = {}
-    for name, draws in (("prior", from_prior), ("posterior", points)):
-        columns = np.moveaxis(draws, -1, 0)
-        means, payoffs = (
-            np.moveaxis(x, 0, -1)
-            for x in jax.device_get(_values(engine, columns[: len(problem.symbols)]))
-        )
+    for name, (points, by_arm, _) in (("prior", samples.prior), ("posterior", samples.posterior)):
+        columns, means = np.moveaxis(problem.in_force(points), -1, 0), by_arm["mean"]
         variables = dict(zip(sampled_names(problem), columns, strict=True))
         groups[name] = _group({key: (("chain", "draw"), x) for key, x in variables.items()})
-        groups[name]["mean"] = xr.DataArray(
-            means, {"arm": list(problem.names)}, ("chain", "draw", "arm")
-        )
+        for key, x in by_arm.items():
+            groups[name][key] = xr.DataArray(
+                x, {"arm": list(problem.names)}, ("chain", "draw", "arm")
+            )
         if not len(arms):
             continue
-        expected, family = means[..., arms], engine.family
+        expected, family = means[..., arms], problem.noise.family
         dispersion = (
             columns[-1][..., None] ** 2
             if problem.noise.samples_sigma
@@ -61,6 +69,7 @@ def inference_data(
             {"reward": ("row", sums.astype(int) if family.is_discrete else sums)}
         )
 
+    points, _, payoffs = samples.posterior
     is_best = payoffs >= payoffs.max(axis=-1, keepdims=True)
     chances = (is_best / is_best.sum(axis=-1, keepdims=True)).mean(axis=(0, 1))
     constants = _group(
@@ -69,13 +78,17 @@ def inference_data(
     constants["p_best"] = xr.DataArray(chances, {"arm": list(problem.names)})
     if problem.noise.known is None and not problem.noise.samples_sigma and len(arms):
         constants["dispersion"] = observed.dispersion[0]
-    if isinstance(first := problem.domains[0], Values) and first.labels:
+    if observed.spread is not None:
+        constants["spread"] = observed.spread
+    if isinstance(problem, Either):
+        constants["p_model"] = xr.DataArray(samples.rivals, {"model": [*problem.rivals]})
+    elif isinstance(first := problem.domains[0], Values) and first.labels:
         shares = np.bincount(points[..., 0].astype(int).ravel(), minlength=len(first.labels))
         constants["p_label"] = xr.DataArray(shares / shares.sum(), {"label": first.labels})
     groups["constant_data"] = constants
-    groups["posterior"].attrs.update(report)
-    if diverging is not None:
-        groups["sample_stats"] = _group({"diverging": (("chain", "draw"), diverging)})
+    groups["posterior"].attrs.update(samples.report)
+    if samples.diverging is not None:
+        groups["sample_stats"] = _group({"diverging": (("chain", "draw"), samples.diverging)})
     if int(importlib.metadata.version("arviz").split(".")[0]) >= 1:
         return xr.DataTree.from_dict(groups)
     with warnings.catch_warnings():

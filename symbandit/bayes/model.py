@@ -1,83 +1,27 @@
-"""The problem as a NumPyro model. Every sampler takes its prior and likelihood from here."""
+"""The problem as a NumPyro model. The other samplers share its prior and likelihood."""
 
 import copy
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from symbandit.bayes.dispersion import UNKNOWN, Dispersion, estimate, scatter
-from symbandit.bayes.prior import prior_of
+from symbandit.bayes.observed import Observed, derived, log_likelihood, scatter_fit
+from symbandit.bayes.order import in_order
+from symbandit.bayes.prior import completed, prior_of
 from symbandit.calculus.arrays import NUMPY, Backend
-from symbandit.data.arrays import TallyArrays
 from symbandit.data.records import Data, Records
 from symbandit.engine.backend import JAX, Array
-from symbandit.engine.deviance import Deviance
 from symbandit.engine.draws import Draws
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.errors import InputError, number
 from symbandit.families.family import Family
 from symbandit.problem.domain import Values
-from symbandit.problem.problem import Problem
-
-_Z_95 = 1.96
-
-
-class Observed(NamedTuple):
-    """The data as the samplers take them.
-
-    `dispersion` is φ by arm. Where σ is sampled it is instead the square of the unit in which
-    σ's prior is stated: 1 for the user's own prior, and else the data's own estimate.
-    """
-
-    tally: TallyArrays
-    dispersion: Array
-
-    @classmethod
-    def of(cls, problem: Problem, records: Records) -> "Observed":
-        """Refuses totals that cannot show a dispersion which nothing else gives."""
-        noise, tally = problem.noise, records.arrays
-        if noise.is_open and not tally.freedom.any() and (tally.counts > 1).any():
-            raise InputError(
-                "One total for each arm does not show how the rewards scatter. Give single "
-                "rewards, several totals for an arm, or an sd column"
-                + ("; or state sigma." if noise.family.takes_sigma else ".")
-            )
-        value = estimate(noise, tally, NUMPY).value
-        if tally.counts.any() and np.max(value) >= UNKNOWN:
-            raise InputError(
-                "The rewards so far are all alike, so they do not show how much rewards scatter. "
-                + ("Gather more, or state sigma." if noise.family.takes_sigma else "Gather more.")
-            )
-        shown, dof = scatter(noise, tally, NUMPY)
-        if noise.samples_sigma:
-            value = value if noise.sigma_prior is None and value < UNKNOWN else np.ones(())
-        elif noise.known is None and shown > 0:
-            value = Dispersion(shown, np.maximum(dof, 2)).upper(_Z_95**2 / 2, NUMPY)
-            value = np.maximum(value, noise.family.least_dispersion)
-        return cls(tally, value * np.ones(len(problem.names)))
-
-    def sigma(self, point: Array) -> Array:
-        """σ at points of the prior, whose last row it is."""
-        return point[-1] * self.dispersion[0] ** 0.5
-
-
-def log_likelihood(engine: Engine, point: Array, data: Observed) -> Array:
-    """Of the tally at one value of all parameters, followed by σ if that is sampled."""
-    problem, tally = engine.problem, data.tally
-    means = engine.values(point[: len(problem.symbols)])[0][:, None]
-    if not problem.noise.samples_sigma:
-        return -Deviance.of(engine.family, tally, data.dispersion)(means)[0] / 2
-    sigma = data.sigma(point)
-    fit = -Deviance.of(engine.family, tally, sigma**2)(means)[0] / 2
-    return fit + _scatter(tally.squares, tally.freedom + (tally.counts > 0), sigma)
-
-
-def _scatter(squares: Array, dof: Array, sigma: Array) -> Array:
-    return -dof.sum() * jnp.log(sigma) - squares.sum() / (2 * sigma**2)
+from symbandit.problem.problem import Problem, checked
 
 
 def log_density(
@@ -109,17 +53,27 @@ class Totals(dist.Distribution):
         return self.family.total(JAX, Draws(key), self.counts, means, self.dispersion)
 
 
-def sampled_names(problem: Problem) -> list[str]:
+def sampled_names(problem: Problem, robust: bool = False) -> list[str]:
     """The parameters, then σ if it is sampled. Refuses a name that the draws need themselves."""
     names, sigma = [s.name for s in problem.symbols], ["sigma"] * problem.noise.samples_sigma
     pairs = zip(names, problem.domains, strict=True)
     sites = [f"{name}_index" for name, domain in pairs if isinstance(domain, Values)]
+    sites += ["formula", "misfit", "seed", "marginal"] * robust
     for name in {"chain", "draw", "arm", "row", *sigma, *sites} & set(names):
         raise InputError(f'The draws use the name "{name}" themselves. Rename that parameter.')
     return names + sigma
 
 
-def numpyro_model(problem: Problem, data: Data = None, *, beta: float = 1) -> Callable[..., None]:
+def _site_key() -> Array:
+    """A random key that changes with each draw, also in a sampler that hands the model none."""
+    seed = jax.lax.stop_gradient(numpyro.sample("seed", dist.Normal()))
+    bits = jax.lax.bitcast_convert_type(jnp.float32(seed), jnp.uint32)
+    return jax.random.fold_in(jax.random.key(0), bits)
+
+
+def numpyro_model(
+    problem: Problem, data: Data = None, *, beta: float = 1, robust: bool = False
+) -> Callable[..., None]:
     """An ordinary NumPyro model of the problem, for your own MCMC or SVI.
 
     The model takes the data (a Tally, a data frame or a log's path) as its one argument; they
@@ -131,6 +85,8 @@ def numpyro_model(problem: Problem, data: Data = None, *, beta: float = 1) -> Ca
         problem: The problem, with its prior.
         data: A Tally, a data frame, or the path of a log file.
         beta: Above 1 it widens the likelihood.
+        robust: Lets each true `mean` miss its `formula` by about `misfit`, as `RobustThompson`
+            does. These are integrated out of the density, and drawn given the parameters.
 
     Returns:
         The model, a function.
@@ -141,28 +97,40 @@ def numpyro_model(problem: Problem, data: Data = None, *, beta: float = 1) -> Ca
         >>> list(handlers.trace(handlers.seed(sb.numpyro_model(problem), 0)).get_trace())
         ['theta', 'mean']
     """
+    problem = completed(checked(problem)) if robust else problem
     shared, beta, noise = engine_of(problem), number("beta", beta), problem.noise
-    site = "reward_" if "reward" in sampled_names(problem) else "reward"
-    stated = prior_of(problem)
+    site = "reward_" if "reward" in sampled_names(problem, robust) else "reward"
+    stated = prior_of(problem, with_sigma=True)
     # JAX remembers the width that it gave a NumPy array, so a 32-bit caller gets arrays of its own.
     by_mode = {True: (shared, stated), False: (Engine(problem), copy.deepcopy(stated))}
 
     def model(data: Data | Observed = data) -> None:
         engine, prior = by_mode[jnp.result_type(float) == jnp.float64]
+        point = prior.site()
         if isinstance(data, Observed):
             rows, observed = None, data
         else:
             rows = problem.records(data)
-            observed = Observed.of(problem, rows)
-        point = prior.site()
-        means = numpyro.deterministic("mean", engine.values(point[: len(problem.symbols)])[0])
+            observed = Observed.of(problem, rows, robust)
         if noise.samples_sigma and noise.sigma_prior is None:
             numpyro.deterministic("sigma", observed.sigma(point))
-        with numpyro.handlers.scale(scale=1 / beta):
-            if rows is None:
-                numpyro.factor(site, log_likelihood(engine, point, observed))
-            else:
-                observe(rows.finished(), observed, point, means)
+        if rows is None or (robust and numpyro.get_mask() is not False):
+            numpyro.factor(
+                "marginal" if robust else site, log_likelihood(engine, point, observed, 1 / beta)
+            )
+        if rows is None:
+            return
+        draw = partial(derived, engine, jax.lax.stop_gradient(point) if robust else point, observed)
+        found, _ = (
+            in_order(engine, partial(draw, 1 / beta), lambda x: x[0]["mean"], _site_key())
+            if robust
+            else draw(1.0, None)
+        )
+        for name, value in found.items():
+            numpyro.deterministic(name, value)
+        # The robust model's rewards count through the marginal. Their site serves ArviZ alone.
+        with numpyro.handlers.scale(scale=1e-30 if robust else 1 / beta):
+            observe(rows.finished(), observed, point, found["mean"])
 
     def observe(rows: Records, observed: Observed, point: Array, means: Array) -> None:
         arms, counts, is_predicting = rows.arms, rows.counts, numpyro.get_mask() is False
@@ -180,7 +148,7 @@ def numpyro_model(problem: Problem, data: Data = None, *, beta: float = 1) -> Ca
         with numpyro.plate("row", len(arms)):
             law = Totals(noise.family, counts, means[arms], dispersion)
             numpyro.sample(site, law, obs=None if is_predicting else rows.sums)
-        if noise.samples_sigma and rows.dof.any() and not is_predicting:
-            numpyro.factor("scatter", _scatter(rows.squares, rows.dof, observed.sigma(point)))
+        if noise.samples_sigma and rows.dof.any() and not (is_predicting or robust):
+            numpyro.factor("scatter", scatter_fit(rows.squares, rows.dof, observed.sigma(point)))
 
     return model

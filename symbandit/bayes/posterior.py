@@ -3,20 +3,25 @@
 import warnings
 from typing import Any
 
+import jax
 import numpy as np
 from numpyro import diagnostics
+from scipy import stats
 
 from symbandit.bayes import samplers
-from symbandit.bayes.inference_data import inference_data
-from symbandit.bayes.model import Observed, sampled_names
+from symbandit.bayes.inference_data import Sample, Samples, inference_data
+from symbandit.bayes.model import sampled_names
+from symbandit.bayes.observed import Observed
+from symbandit.bayes.prior import completed
 from symbandit.data.records import Data
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import MAX_SEED
 from symbandit.errors import InputError, number, suggest, whole_number
 from symbandit.problem.domain import Values
+from symbandit.problem.either import Either
 from symbandit.problem.parts import Boxes
-from symbandit.problem.problem import Problem
+from symbandit.problem.problem import Problem, checked
 
 METHODS = ("auto", "smc", "nuts")
 MANY_PARAMETERS = 15
@@ -33,6 +38,7 @@ def posterior(
     method: str = "auto",
     beta: float = 1,
     sigma: Any = None,
+    robust: bool = False,
 ) -> Any:
     """Draw θ from its posterior, in the form that the installed ArviZ takes.
 
@@ -46,11 +52,14 @@ def posterior(
             15 parameters that hang together, and NUTS for more. "smc" and "nuts" force those.
         beta: Above 1 it widens the likelihood.
         sigma: A value or a prior in place of the problem's σ.
+        robust: Lets each true `mean` miss its `formula` by about `misfit`, as `RobustThompson`
+            does.
 
     Returns:
         The groups `posterior` and `prior` (the parameters, and `mean` by arm), the predictive
         groups, `log_likelihood` and `observed_data` (`reward` by row), and `constant_data`,
-        whose `p_best` is each arm's probability of being best.
+        whose `p_best` is each arm's probability of being best. For rival formulas it also has
+        `p_model`, and a rival's parameters are NaN in the draws of the others.
 
     Example:
         >>> problem = sb.load("three-arm")
@@ -58,17 +67,20 @@ def posterior(
         >>> round(float(sb.posterior(problem, data)["posterior"]["theta"].mean()), 1)
         0.5
     """
-    engine = engine_of(problem)
-    if sigma is not None:
-        engine = engine_of(problem.with_sigma(sigma))
+    problem = checked(problem) if sigma is None else checked(problem).with_sigma(sigma)
+    engine = engine_of(completed(problem) if robust else problem)
     problem, seed = engine.problem, whole_number("seed", seed, 0, MAX_SEED)
     shape = whole_number("chains", chains, 1, 64), whole_number("draws", draws, 4, 10**6)
     method, beta = _method(problem, str(method).lower()), number("beta", beta)
-    sampled_names(problem)
-    records, diverging = problem.records(data), None
-    observed = Observed.of(problem, records)
+    sampled_names(problem, robust)
+    records, diverging, chances = problem.records(data), None, None
+    observed = Observed.of(problem, records, robust)
     if method == "nuts":
         points, diverging = samplers.by_nuts(engine, beta, shape, observed, seed)
+        if problem.noise.samples_sigma:
+            points[..., -1] /= observed.sigma(np.ones(1))
+    elif isinstance(problem, Either):
+        points, chances = map(np.array, samplers.by_rivals(engine, beta, shape, observed, seed))
     else:
         points = np.array(samplers.by_parts(engine, beta, shape, method == "smc", observed, seed))
     is_integrated = not problem.noise.samples_sigma and not any(
@@ -76,11 +88,17 @@ def posterior(
     )
     method = method if method != "auto" else "integration" if is_integrated else "smc"
     report = {"method": method} | ({} if method == "integration" else _checked(points, diverging))
-    from_prior = np.array(samplers.from_prior(engine, shape[1], seed))[None]
-    if problem.noise.samples_sigma:
-        for own in (from_prior,) if method == "nuts" else (from_prior, points):
-            own[..., -1] = observed.sigma(np.moveaxis(own, -1, 0))
-    return inference_data(engine, records, observed, points, from_prior, diverging, report, seed)
+
+    def sample(points: np.ndarray, data: Observed) -> Sample:
+        points, *by_arm = jax.tree.map(np.array, samplers.by_arm(engine, beta, data, points, seed))
+        if problem.noise.samples_sigma:
+            points[..., -1] = observed.sigma(np.moveaxis(points, -1, 0))
+        return Sample(points, *by_arm)
+
+    no_data = observed._replace(tally=jax.tree.map(np.zeros_like, observed.tally))
+    prior = sample(np.array(samplers.from_prior(engine, shape[1], seed))[None], no_data)
+    found = Samples(prior, sample(points, observed), diverging, chances, report)
+    return inference_data(problem, records, observed, found, seed)
 
 
 def _method(problem: Problem, method: str) -> str:
@@ -89,7 +107,8 @@ def _method(problem: Problem, method: str) -> str:
     is_continuous = not any(isinstance(domain, Values) for domain in problem.domains)
     if method == "nuts" and not is_continuous:
         raise InputError(
-            'NUTS cannot move a parameter with a finite set of values. Use method="auto".'
+            "NUTS cannot move a parameter with a finite set of values, or among rivals. "
+            'Use method="auto".'
         )
     most = max(len(part.params) for part in problem.parts)
     most = len(problem.symbols) if problem.noise.samples_sigma else most
@@ -98,11 +117,17 @@ def _method(problem: Problem, method: str) -> str:
 
 def _checked(points: np.ndarray, diverging: np.ndarray | None) -> dict[str, Any]:
     """R-hat, effective size and divergences, with a warning if they cast doubt on the draws."""
-    ranks = np.argsort(np.argsort(points.reshape(-1, points.shape[-1]), 0), 0).reshape(points.shape)
-    ranks = np.where([len(np.unique(x)) > 100 for x in points.T], ranks, points)
-    ranks = ranks[..., np.ptp(points, axis=(0, 1)) > 0].astype(float)
+    moving = points[..., np.ptp(points, axis=(0, 1)) > 0]
+    pooled = np.concatenate(moving)
+    # Distances from the median show chains that agree on the centre but not on the width.
+    ranks, folded = (
+        stats.rankdata(x, axis=0).reshape(moving.shape)
+        for x in (pooled, abs(pooled - np.median(pooled, 0)))
+    )
     with np.errstate(all="ignore"):
-        r_hat = float(np.max(diagnostics.split_gelman_rubin(ranks), initial=1))
+        r_hat = float(
+            np.nanmax(diagnostics.split_gelman_rubin(np.dstack([ranks, folded])), initial=1)
+        )
         size = float(np.min(diagnostics.effective_sample_size(ranks), initial=points[..., 0].size))
     divergences = 0 if diverging is None else int(diverging.sum())
     draws = points.shape[1]

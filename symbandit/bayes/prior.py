@@ -18,6 +18,7 @@ from symbandit.errors import InputError, listing
 from symbandit.problem.domain import Ranges, Values, domain
 from symbandit.problem.formula import about
 from symbandit.problem.noise import Noise
+from symbandit.problem.parts import Rivals
 from symbandit.problem.prior import Named
 from symbandit.problem.problem import Problem
 
@@ -135,24 +136,70 @@ class Prior:
         return law.quantiles(np.r_[np.arange(1, count) / count, tails])
 
 
-def is_available(problem: Problem) -> bool:
-    """Whether every parameter has a prior, or a bounded domain to be uniform on."""
+class _OfRivals(Prior):
+    """A box lies within one rival, whose parameters alone give it its mass."""
+
+    def __init__(self, factors: Sequence[tuple[Factor, list[int]]], part: Rivals) -> None:
+        super().__init__(factors)
+        self._owner = {row: i for i, rival in enumerate(part.rivals) for row in rival.params}
+
+    def log_mass(self, low: Array, high: Array) -> Array:
+        found = jnp.where(low[0] % 1 == 0, 0.0, -jnp.inf)
+        for factor, rows in self.factors:
+            counts = low[0] == self._owner.get(rows[0], low[0])
+            found += jnp.where(counts, factor.log_mass(low[rows], high[rows]), 0)
+        return found
+
+
+def missing(problem: Problem) -> list[int]:
+    """The parameters that have no prior, and no bounded domain to be uniform on."""
     stated = {i for key in problem.priors for i in key}
-    return all(
-        i in stated or np.isfinite(d.ends[-1] - d.starts[0]) for i, d in enumerate(problem.domains)
-    )
+    domains = enumerate(problem.domains)
+    return [i for i, d in domains if i not in stated and np.isinf(d.ends[-1] - d.starts[0])]
+
+
+def _stand_ins(problem: Problem) -> dict[int, Named]:
+    """For each of those, a prior with heavy tails around the point of its range nearest to 0."""
+    ends = {
+        i: (problem.domains[i].starts[0], problem.domains[i].ends[-1]) for i in missing(problem)
+    }
+    return {i: Named("Cauchy", (float(np.clip(0, *own)), 10)) for i, own in ends.items()}
+
+
+def stand_in_notes(problem: Problem) -> list[str]:
+    """A sentence on each stand-in."""
+    return [
+        f"{problem.symbols[i]} has an endless range and no prior, so {prior} stands in."
+        for i, prior in _stand_ins(problem).items()
+    ]
+
+
+def completed(problem: Problem) -> Problem:
+    """The problem with those stand-ins as priors."""
+    added = {(i,): prior for i, prior in _stand_ins(problem).items()}
+    return problem.changed(priors=problem.priors | added) if added else problem
 
 
 @lru_cache(maxsize=256)
-def prior_of(problem: Problem, params: tuple[int, ...] | None = None) -> Prior:
-    """The prior of some parameters; by default of all, and then of σ too if that is sampled."""
+def prior_of(
+    problem: Problem, params: tuple[int, ...] | None = None, with_sigma: bool = False
+) -> Prior:
+    """The prior of some parameters, or of all; and if asked, then of a σ that is sampled."""
     rows = tuple(range(len(problem.symbols))) if params is None else params
     keys = dict.fromkeys(next((key for key in problem.priors if i in key), (i,)) for i in rows)
     factors = [(_factor(problem, key), [rows.index(i) for i in key]) for key in keys]
-    if params is None and (noise := problem.noise).samples_sigma:
+    if with_sigma and (noise := problem.noise).samples_sigma:
         name = "sigma over its estimate" if noise.sigma_prior is None else "sigma"
         factors.append((Continuous([name], sigma_law(noise)), [len(rows)]))
-    return Prior(factors)
+    part = problem.parts[0]
+    return _OfRivals(factors, part) if isinstance(part, Rivals) and 0 in rows else Prior(factors)
+
+
+def rival_weights(problem: Problem) -> np.ndarray:
+    """The log of each rival's prior chance."""
+    labels = problem.domains[0]
+    weights = np.array(problem.priors.get((0,), np.ones(len(labels.starts))))
+    return np.asarray(np.log(weights / weights.sum()))
 
 
 @lru_cache(maxsize=64)

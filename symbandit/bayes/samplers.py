@@ -10,47 +10,86 @@ from numpyro import infer
 
 from symbandit.bayes import smc
 from symbandit.bayes.approximation import approximations
-from symbandit.bayes.model import Observed, log_likelihood, numpyro_model, sampled_names
-from symbandit.bayes.prior import Prior, prior_of
+from symbandit.bayes.model import numpyro_model, sampled_names
+from symbandit.bayes.observed import Observed, derived, log_likelihood
+from symbandit.bayes.order import in_order, ladder
+from symbandit.bayes.prior import Prior, prior_of, rival_weights
 from symbandit.engine import keys
-from symbandit.engine.backend import Array, jit
-from symbandit.engine.deviance import Deviance
+from symbandit.engine.backend import Array, Scalar, jit
 from symbandit.engine.engine import Engine
-from symbandit.problem.parts import Boxes
+from symbandit.problem.parts import Boxes, Rivals
 
 Shape = tuple[int, int]
 
 
-def _tempered(rng: Array, prior: Prior, fit: smc.LogDensity, shape: Shape) -> Array:
-    """Each chain is an SMC run of its own, so that R-hat compares independent runs."""
+def _tempered(
+    rng: Array, prior: Prior, fit: smc.LogLikelihood, shape: Shape
+) -> tuple[Array, Array]:
+    """The draws and each chain's log evidence. R-hat can compare chains: each is an SMC run."""
     size = sum(len(rows) for _, rows in prior.factors)
 
-    def chain(rng: Array) -> Array:
+    def chain(rng: Array) -> tuple[Array, Array]:
         first, second = jax.random.split(rng)
-        z = smc.temper(first, prior, fit, max(2 * shape[1], 2000), 20 + 10 * size)
-        return prior.theta(jax.random.permutation(second, z)[: shape[1]].T)
+        (z, _), evidence = smc.temper(first, prior, fit, max(2 * shape[1], 2000), 20 + 10 * size)
+        return prior.theta(jax.random.permutation(second, z, 1)[:, : shape[1]]), evidence
 
-    return jnp.moveaxis(jax.lax.map(chain, jax.random.split(rng, shape[0])), 1, 0)
+    points, evidence = jax.lax.map(chain, jax.random.split(rng, shape[0]))
+    return jnp.moveaxis(points, 1, 0), evidence
+
+
+def _joint(
+    engine: Engine, beta: float, shape: Shape, data: Observed, rng: Array, rival: int | None = None
+) -> tuple[Array, Array]:
+    """By SMC on all parameters and σ together; or on those of one rival."""
+    problem, part = engine.problem, engine.problem.parts[0]
+    params = part.rivals[rival].params if rival is not None and isinstance(part, Rivals) else None
+    prior = prior_of(problem, params, with_sigma=True)
+
+    def whole(own: Array) -> Array:
+        if params is None:
+            return own
+        assert isinstance(part, Rivals) and rival is not None
+        return jnp.concatenate([part.embedded(jnp, rival, own[: len(params)]), own[len(params) :]])
+
+    def fit(z: Array, share: Scalar) -> Array:
+        one = partial(log_likelihood, engine, data=data, share=share / beta)
+        return jax.vmap(one, 1)(whole(prior.theta(z)))
+
+    points, evidence = _tempered(rng, prior, fit, shape)
+    return whole(points), evidence
+
+
+@jit("soon", static_argnums=(0, 1, 2))
+def by_rivals(
+    engine: Engine, beta: float, shape: Shape, data: Observed, seed: Array
+) -> tuple[Array, Array]:
+    """Each draw is from one rival, as its chain's evidence says. Also each rival's chance."""
+    weights, rng = rival_weights(engine.problem), keys.key(seed)
+    found = [
+        _joint(engine, beta, shape, data, jax.random.fold_in(rng, i), i)
+        for i in range(len(weights))
+    ]
+    points, evidence = map(jnp.stack, zip(*found, strict=True))
+    odds = evidence.T + weights
+    chosen = jax.random.categorical(rng, odds[:, None], shape=shape)
+    mixed = jnp.choose(chosen, points, mode="clip")
+    return jnp.moveaxis(mixed, 0, -1), jax.nn.softmax(jax.nn.logsumexp(odds, 0))
 
 
 @jit("soon", static_argnums=(0, 1, 2, 3))
 def by_parts(
     engine: Engine, beta: float, shape: Shape, only_smc: bool, data: Observed, seed: Array
 ) -> Array:
-    """By integration over the atlas for a line or a table, and by tempered SMC for the rest."""
+    """By integration over the atlas for a line or a table, and by SMC for the rest."""
     rng = keys.key(seed)
     if only_smc or engine.problem.noise.samples_sigma:
-        prior = prior_of(engine.problem)
-        found = _tempered(
-            rng, prior, lambda z: log_likelihood(engine, prior.theta(z), data) / beta, shape
-        )
-        return jnp.moveaxis(found, 0, -1)
+        return jnp.moveaxis(_joint(engine, beta, shape, data, rng)[0], 0, -1)
     draws = []
     for g, part in enumerate(approximations(engine)):
         own = jax.random.fold_in(rng, g)
-        deviance = Deviance.of(engine.family, data.tally, beta * data.dispersion).part(part.arms)
+        deviance = data.deviance(engine, np.zeros(0)).tempered(1 / beta).part(part.arms)
         if isinstance(engine.problem.parts[g], Boxes):
-            draws.append(_tempered(own, part.prior, part.fit_of(deviance), shape))
+            draws.append(_tempered(own, part.prior, part.fit_of(deviance), shape)[0])
         else:
             one = partial(
                 part.draw, part.build(deviance, own, fine=True).weighed(deviance), deviance
@@ -64,9 +103,32 @@ def by_parts(
 
 
 @jit("soon", static_argnums=(0, 1))
+def by_arm(
+    engine: Engine, beta: float, data: Observed, points: Array, seed: Array
+) -> tuple[Array, dict[str, Array], Array]:
+    """The points, each with what `derived` gives.
+
+    Where the robust model holds the means to an order, each try takes a new point from the chain.
+    """
+
+    def one(chain: Array, point: Array, rng: Array) -> tuple[Array, dict[str, Array], Array]:
+        if data.spread is None or ladder(engine) is None:
+            return point, *derived(engine, point, data, 1 / beta, rng)
+
+        def attempt(rng: Array) -> tuple[Array, dict[str, Array], Array]:
+            point = jax.random.choice(jax.random.fold_in(rng, 0), chain)
+            return point, *derived(engine, point, data, 1 / beta, rng)
+
+        return in_order(engine, attempt, lambda found: found[1]["mean"], rng)
+
+    rngs = jax.random.split(keys.stream(seed, 0, keys.Purpose.CHOOSE), points.shape[:2])
+    return jax.vmap(jax.vmap(one, (None, 0, 0)))(points, points, rngs)
+
+
+@jit("soon", static_argnums=(0, 1))
 def from_prior(engine: Engine, count: int, seed: Array) -> Array:
     """Draws from the prior, a row each. Row i depends only on the seed and on i."""
-    prior = prior_of(engine.problem)
+    prior = prior_of(engine.problem, with_sigma=True)
 
     def one(run: Array) -> Array:
         return prior.theta(prior.sample(keys.stream(seed, run, keys.Purpose.TRUTH), 1))[:, 0]
@@ -75,8 +137,8 @@ def from_prior(engine: Engine, count: int, seed: Array) -> Array:
 
 
 @lru_cache(maxsize=16)
-def _nuts(engine: Engine, beta: float, shape: Shape) -> Any:
-    model = numpyro_model(engine.problem, beta=beta)
+def _nuts(engine: Engine, beta: float, shape: Shape, robust: bool) -> Any:
+    model = numpyro_model(engine.problem, beta=beta, robust=robust)
     kernel = infer.NUTS(
         model, dense_mass=True, target_accept_prob=0.9, init_strategy=infer.init_to_sample
     )
@@ -94,7 +156,7 @@ def by_nuts(
 ) -> tuple[np.ndarray, np.ndarray]:
     """By NUTS from starts drawn from the prior. Also returns which transitions diverged."""
     names = sampled_names(engine.problem)
-    samples, diverging = _nuts(engine, beta, shape)(
+    samples, diverging = _nuts(engine, beta, shape, data.spread is not None)(
         data, jax.random.split(jax.random.key(seed), shape[0])
     )
     return np.stack([samples[name] for name in names], axis=-1), np.asarray(diverging)

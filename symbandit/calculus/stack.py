@@ -82,13 +82,15 @@ class Stack:
         lows, highs = zip(*results, strict=True)
         return self._gather(xp, lows), self._gather(xp, highs)
 
-    def rowwise(self, backend: Backend, x: Array) -> Array:
-        """Formula i of one symbol at x[i]."""
+    def rowwise(self, backend: Backend, x: Array, *shared: Scalar) -> Array:
+        """Formula i with its first symbol at x[i], and the others at `shared`."""
         xp = backend[0]
         results = []
         for template, numbers, rows in self._groups:
             own = take(x, rows)
-            known = self._bind(numbers, x.ndim - 1) | {self.symbols[0]: own}
+            known = self._bind(numbers, x.ndim - 1) | dict(
+                zip(self.symbols, (own, *shared), strict=True)
+            )
             results.append(xp.broadcast_to(arrays.values(backend)(template, known), own.shape))
         return self._gather(xp, results)
 

@@ -82,6 +82,9 @@ def _at(point: "Point", bound: "LowerBound | None") -> dict[str, Any]:
 def _draw(plot: ModuleType, analysis: "Analysis", has_bound: bool, dispersion: float | None) -> Any:
     import matplotlib.pyplot as plt
 
+    rivals = getattr(analysis.problem, "rivals", {}).values()
+    if any(len(rival.symbols) == 1 for rival in rivals):
+        return plot.means(analysis)
     if len(analysis.problem.symbols) > 1:
         return plot.regions(analysis)
     if not has_bound:

@@ -11,6 +11,12 @@ import symbandit as sb
 from symbandit.cli import options, output
 from symbandit.errors import InputError
 
+_FORCED = {
+    "min_share": "{:,} of these are set aside for minimum shares.",
+    "forced_exploration": "{:,} of these are forced by the guard to check a formula, however bad "
+    "their arms look.",
+}
+
 
 def next_arm(
     model: options.Model,
@@ -18,7 +24,7 @@ def next_arm(
     batch: Annotated[
         int | None, Option(help="Plan so many pulls, as a count for each arm.")
     ] = None,
-    policy: Annotated[str | None, Option(help="A short form. The default is guarded.")] = None,
+    policy: Annotated[str | None, Option(help="A short form. The default is ts-robust.")] = None,
     among: options.Among = None,
     min_share: options.MinShare = None,
     by: Annotated[
@@ -61,7 +67,9 @@ def next_arm(
     counts = {name: plan[name] for name in problem.names}
     if json:
         found: dict[str, Any] = (
-            {"next": status.next, "why": status.why} if batch is None else {"batch": counts}
+            {"next": status.next, "why": status.why}
+            if batch is None
+            else {"batch": counts, "made_by": agent.reasons}
         )
         fields = ("candidates", "reasons", "uses_formulas")
         found |= {
@@ -72,7 +80,8 @@ def next_arm(
         found |= {key: getattr(status, key) for key in fields} | {
             "confidence_set": status.confidence_set.set
         }
-        output.as_json(found | {"check": vars(status.check), "verdict": vars(verdict)})
+        reports = {"check": status.check, "departures": status.departures, "verdict": verdict}
+        output.as_json(found | {key: vars(report) for key, report in reports.items()})
     else:
         header, *rows = status.rows()
         column = (
@@ -89,16 +98,15 @@ def next_arm(
             output.say(f"Next: {name}", f"{status.why} Its chance was {chances[name]:.0%}.")
         else:
             output.say("Next: " + ", ".join(f"{n:,} × {name}" for name, n in counts.items() if n))
-            if status.uses_formulas and plan.keys() - set(status.candidates):
-                output.say(
-                    "Arms that are out get a few pulls if a guard or a minimum share asks for them."
-                )
+            output.say(
+                *(_FORCED[why].format(n) for why, n in agent.reasons.items() if why in _FORCED)
+            )
     output.picture(
         plot,
         lambda p: (
             p.bands(problem, data)
             if len(problem.symbols) == 1
-            else p.fit(sb.posterior(problem, data, seed))
+            else p.fit(sb.posterior(problem, data, seed, robust=True))
         ),
     )
 

@@ -35,6 +35,11 @@ class Cache(NamedTuple):
         """The rewards seen when the value was built."""
         return TallyArrays(*self.origin[3:].reshape(4, -1))
 
+    @property
+    def key(self) -> Array:
+        """The random key that the value was built with."""
+        return keys.from_words(self.origin[1:3])
+
     def saved(self) -> list[float] | None:
         """The origin, if there is one."""
         stage, *origin = np.asarray(self.origin).tolist()
@@ -46,6 +51,17 @@ class Cache(NamedTuple):
             return self
         return self._replace(origin=np.array([_SAVED, *saved], float).reshape(self.origin.shape))
 
+    def is_stale(self, is_outdated: Array) -> Array:
+        """Whether the value has to be built: it is outdated, or not there."""
+        return is_outdated | (self.origin[0] != _BUILT)
+
+    def dated(self, is_outdated: Array, tally: TallyArrays, rng: Array | None) -> "Cache":
+        """With the origin to build from: the present, or a saved one that is not outdated."""
+        words = np.zeros(2) if rng is None else jax.random.key_data(rng)
+        now = jnp.concatenate([words, *tally[:3], tally.freedom], dtype=float)
+        is_kept = (self.origin[0] != _BLANK) & ~is_outdated
+        return self._replace(origin=jnp.r_[_BUILT, jnp.where(is_kept, self.origin[1:], now)])
+
     def current(
         self,
         tally: TallyArrays,
@@ -53,16 +69,10 @@ class Cache(NamedTuple):
         build: Callable[[Any, TallyArrays, Array], Any],
         rng: Array | None = None,
     ) -> "Cache":
-        """The cache for this tally. `build` takes the old value, a tally and a key.
+        """The cache for this tally. `build` takes the old value, a tally and a key."""
 
-        A restored cache that is not outdated is built again from its origin.
-        """
+        def renew(old: Cache, is_outdated: Array, tally: TallyArrays, rng: Array | None) -> Cache:
+            new = old.dated(is_outdated, tally, rng)
+            return new._replace(value=build(old.value, new.tally, new.key))
 
-        def renew(old: Cache, is_kept: Array, tally: TallyArrays, rng: Array | None) -> Cache:
-            words = np.zeros(2) if rng is None else jax.random.key_data(rng)
-            now = jnp.concatenate([words, *tally[:3], tally.freedom], dtype=float)
-            new = old._replace(origin=jnp.r_[_BUILT, jnp.where(is_kept, old.origin[1:], now)])
-            return new._replace(value=build(old.value, new.tally, keys.from_words(new.origin[1:3])))
-
-        is_kept = (self.origin[0] != _BLANK) & ~is_outdated
-        return refresh(~is_kept | (self.origin[0] == _SAVED), renew, self, is_kept, tally, rng)
+        return refresh(self.is_stale(is_outdated), renew, self, is_outdated, tally, rng)

@@ -1,6 +1,7 @@
 """How badly means fit a tally: the deviance 2 Σ n_k KL(μ̂_k, μ_k) / φ_k."""
 
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import numpy as np
 
 from symbandit.calculus.stack import take
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import JAX, Array
+from symbandit.engine.backend import JAX, Array, Scalar
 from symbandit.exact.enclosure import Enclosure
 from symbandit.families.family import Family
 
@@ -38,9 +39,13 @@ class Deviance:
         """Of a tally at a dispersion."""
         return cls(family, tally.counts / dispersion, tally.means, dof)
 
-    def part(self, arms: np.ndarray) -> "Deviance":
+    def part(self, arms: np.ndarray) -> Self:
         """Of some of the arms."""
         return replace(self, weights=take(self.weights, arms), observed=take(self.observed, arms))
+
+    def tempered(self, share: Scalar) -> Self:
+        """With a share of the data's weight."""
+        return replace(self, weights=share * self.weights)
 
     def terms(self, means: Array) -> Array:
         """Each arm's share, at each column of means."""
@@ -48,9 +53,13 @@ class Deviance:
         found = 2 * weights * self.family.divergence(JAX, self.observed[:, None], means)
         return jnp.where(weights > 0, jnp.where(found < HUGE, found, HUGE), 0)
 
+    def total(self, terms: Array) -> Array:
+        """The deviance at each column of terms. It rises with each of them."""
+        return terms.sum(0)
+
     def __call__(self, means: Array) -> Array:
         """The deviance at each column of means."""
-        return self.terms(means).sum(0)
+        return self.total(self.terms(means))
 
     def least(self, cells: Enclosure) -> Array:
         """A lower bound on each cell."""
@@ -58,7 +67,7 @@ class Deviance:
 
     def most(self, cells: Enclosure) -> Array:
         """An upper bound on each cell."""
-        return jnp.maximum(self.terms(cells.mean_low), self.terms(cells.mean_high)).sum(0)
+        return self.total(jnp.maximum(self.terms(cells.mean_low), self.terms(cells.mean_high)))
 
     def log_likelihood(self, deviance: Array) -> Array:
         """At a deviance, up to a constant. An estimated dispersion is integrated out."""

@@ -6,15 +6,17 @@ from functools import cached_property, lru_cache
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.calculus.stack import take
-from symbandit.engine.backend import Array
+from symbandit.calculus.stack import Stack, take
+from symbandit.engine.backend import JAX, Array
 from symbandit.engine.boxes import LoweredBoxes
 from symbandit.engine.line import LoweredLine
 from symbandit.engine.linear import LoweredLinear
 from symbandit.engine.reach import Lowered, Reach
+from symbandit.engine.rivals import LoweredRivals
 from symbandit.engine.table import LoweredTable
 from symbandit.engine.utility import Utility
-from symbandit.problem.parts import Boxes, Line, Linear, Part, Table
+from symbandit.problem.formula import MEAN
+from symbandit.problem.parts import Boxes, Line, Linear, Part, Rivals, Table
 from symbandit.problem.problem import Problem, checked
 
 
@@ -23,6 +25,8 @@ def _lower(part: Part) -> Lowered:
         return LoweredLine(part)
     if isinstance(part, Table):
         return LoweredTable(part)
+    if isinstance(part, Rivals):
+        return LoweredRivals(part, [*map(_lower, part.rivals)])
     assert isinstance(part, Boxes)
     return LoweredLinear(part) if isinstance(part, Linear) else LoweredBoxes(part)
 
@@ -65,6 +69,18 @@ class Engine:
     def by_param(self, by_part: Sequence[Array]) -> Array:
         """The parts' arrays as one, in the order of the parameters."""
         return take(jnp.concatenate(list(by_part)), np.argsort(np.concatenate(self.params)))
+
+    def for_arms(self, by_part: Array) -> Array:
+        """For each arm, the entry of its part."""
+        return self.by_arm([by_part[np.full(len(arms), g)] for g, arms in enumerate(self.arms)])
+
+    def payoffs(self, means: Array, theta: Array) -> Array:
+        """Each arm's utility at θ, for means that need not be the formulas' own."""
+        problem = self.problem
+        if not problem.utility_needs_theta:
+            return self.utility(means)
+        found = Stack(problem.utilities, [MEAN, *problem.symbols]).rowwise(JAX, means, *theta)
+        return jnp.where(jnp.isnan(found), -jnp.inf, found)
 
     def values(self, theta: Array) -> tuple[Array, Array]:
         """Each arm's mean and utility at θ, which has the parameters on its first axis."""

@@ -15,9 +15,10 @@ from symbandit.engine.cover import Divisible, refine
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
 from symbandit.engine.reach import Lowered
+from symbandit.engine.rivals import LoweredRivals
 from symbandit.engine.table import LoweredTable
 from symbandit.exact.enclosure import Enclosure
-from symbandit.problem.parts import Part
+from symbandit.problem.parts import Part, Rivals
 
 _POLISH_STEPS = 60, 400
 _NOT_SMOOTH = sp.Abs, sp.Max, sp.Min, sp.floor, sp.Piecewise
@@ -32,28 +33,36 @@ class Fit(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def coarse_cover(engine: Engine, g: int) -> Enclosure:
+def coarse_cover(part: Lowered, stated: Part) -> Enclosure:
     """A part's cover that assumes no prior: even, or by powers of ten where it has no end."""
-    domain = engine.problem.parts[g].domains[0]
+    domain = stated.domains[0]
     low, high = domain.starts[0], domain.ends[-1]
     powers = 10.0 ** np.arange(-1, 12)
-    return engine.parts[g].cover(
+    return part.cover(
         np.linspace(low, high, 33) if np.isfinite(high - low) else np.r_[0, powers, -powers]
     )
 
 
 def best_fit(engine: Engine, deviance: Deviance, fine: bool = False) -> Fit:
     """The fit of least deviance. `fine` searches longer."""
-    thetas, means, ranks = zip(
-        *(_of_part(engine, g, deviance.part(arms), fine) for g, arms in enumerate(engine.arms)),
-        strict=True,
-    )
+    parts = zip(engine.parts, engine.problem.parts, engine.arms, strict=True)
+    found = [_of_part(part, stated, deviance.part(arms), fine) for part, stated, arms in parts]
+    thetas, means, ranks = zip(*found, strict=True)
     return Fit(engine.by_param(thetas), engine.by_arm(means), sum(ranks))
 
 
-def _of_part(engine: Engine, g: int, deviance: Deviance, fine: bool) -> Fit:
-    part = engine.parts[g]
-    cells = coarse_cover(engine, g)
+def _of_rivals(part: LoweredRivals, stated: Rivals, deviance: Deviance, fine: bool) -> Fit:
+    fits = [_of_part(*own, deviance, fine) for own in zip(part.rivals, stated.rivals, strict=True)]
+    fits = [fit._replace(theta=stated.embedded(jnp, i, fit.theta)) for i, fit in enumerate(fits)]
+    thetas, means, ranks = map(jnp.array, zip(*fits, strict=True))
+    i = deviance(means.T).argmin()
+    return Fit(thetas[i], means[i], ranks[i])
+
+
+def _of_part(part: Lowered, stated: Part, deviance: Deviance, fine: bool) -> Fit:
+    if isinstance(part, LoweredRivals) and isinstance(stated, Rivals):
+        return _of_rivals(part, stated, deviance, fine)
+    cells = coarse_cover(part, stated)
     if isinstance(part, Divisible):
 
         def urgency(measures: Array, _: Array) -> Array:
@@ -62,7 +71,7 @@ def _of_part(engine: Engine, g: int, deviance: Deviance, fine: bool) -> Fit:
                 least < jnp.nanmin(found) - 0.05, -jnp.sqrt(least) - jnp.sqrt(found), -jnp.inf
             )
 
-        size = (60, 64) if fine else (20, 6) if len(engine.params[g]) == 1 else (8, 16)
+        size = (60, 64) if fine else (20, 6) if len(stated.params) == 1 else (8, 16)
         cells, _ = refine(
             part,
             cells,
@@ -75,7 +84,7 @@ def _of_part(engine: Engine, g: int, deviance: Deviance, fine: bool) -> Fit:
     start = Fit(jnp.asarray(cells.centre)[:, i], jnp.asarray(cells.means)[:, i], 0)
     if isinstance(part, LoweredTable):
         return start
-    return _polished(part, engine.problem.parts[g], deviance, start, _POLISH_STEPS[fine])
+    return _polished(part, stated, deviance, start, _POLISH_STEPS[fine])
 
 
 def _polished(part: Lowered, stated: Part, deviance: Deviance, start: Fit, steps: int) -> Fit:

@@ -94,7 +94,7 @@ def generator(seed: int, run: int = 0) -> np.random.Generator:
 
 def from_words(words: Array) -> Array:
     """The key whose `key_data` these are."""
-    return jax.random.wrap_key_data(words.astype(jnp.uint32), impl=_SPLITMIX)
+    return jax.random.wrap_key_data(jnp.asarray(words, jnp.uint32), impl=_SPLITMIX)
 
 
 def trial(rng: Array, number: Array) -> Array:

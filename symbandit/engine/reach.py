@@ -35,6 +35,8 @@ class Lowered(Protocol):
     is_exact: bool
     cost: float
 
+    def __hash__(self) -> int: ...
+
     def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
         """The bounds, for open bands from `low` to `high`. Only available arms can be best."""
 

@@ -19,7 +19,7 @@ class Utility:
         if problem.utility_needs_theta:
             raise InputError(
                 "The utility names a parameter, so an arm's mean alone does not say how good it "
-                'is. Use a policy that works with θ: "ts-theta", "ts-theta-c" or "ucb-s".'
+                'is. Use a policy that works with θ: "ts-robust", "ts-theta" or "ucb-s".'
             )
         self.is_plain = problem.is_plain
         if self.is_plain:
@@ -33,6 +33,13 @@ class Utility:
         most = max(map(len, marks))
         self._marks, self._values = np.array([m + m[-1:] * (most - len(m)) for m in marks]).T
         self._formulas = Stack(problem.utilities, [MEAN])
+
+    @property
+    def has_target(self) -> bool:
+        """Whether every arm's utility peaks at a mean that is neither the least nor the most."""
+        if self.is_plain:
+            return False
+        return bool((self._values.max(0) > self._values[[0, -1]].max(0)).all())
 
     def __call__(self, means: Array) -> Array:
         """The utility of each arm's mean."""

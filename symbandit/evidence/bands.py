@@ -124,7 +124,8 @@ class Bands(Sets):
         arms = np.flatnonzero(available).tolist()
         winning = {} if allowed.is_empty else {k: allowed.winning(k) for k in arms}
         candidates = [k for k, region in winning.items() if not region.is_empty()]
-        notes = [RESOLUTION for region in allowed.regions if isinstance(region, BoxRegion)]
+        pieces = [x for own in allowed.regions for x in getattr(own, "regions", [own])]
+        notes = [RESOLUTION for region in pieces if isinstance(region, BoxRegion)]
         notes += [
             note for region in (*allowed.regions, *winning.values()) for note in region.notes()
         ]

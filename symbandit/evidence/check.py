@@ -54,8 +54,8 @@ def _tests(engine: Engine, tally: TallyArrays, means: Array, rank: Array | int) 
 def passes(engine: Engine, tally: TallyArrays, level: float, means_only: bool = False) -> Array:
     """The check inside compiled code. A coarse fit that passes in the worst case settles it."""
     deviance, coarse = _deviance(engine, tally), []
-    for g, arms in enumerate(engine.arms):
-        means = jnp.asarray(coarse_cover(engine, g).means)
+    for part, stated, arms in zip(engine.parts, engine.problem.parts, engine.arms, strict=True):
+        means = jnp.asarray(coarse_cover(part, stated).means)
         coarse.append(means[:, deviance.part(arms)(means).argmin()])
 
     def p_value(means: Array, rank: Array | int) -> Array:
@@ -190,7 +190,7 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
         float(found.terms.sum()),
         max(int(found.dof), 0),
         shown**0.5 if freedom and noise.sigmas else 1.0,
-        dict(zip(problem.params, problem.readable(fit.theta), strict=True)),
+        problem.readable(fit.theta),
         problem.by_name(fit.means.tolist()),
         tuple(faults),
         p_values,

@@ -54,11 +54,13 @@ class Partition:
 
     def __init__(self, engine: Engine, g: int, uses_prior: bool) -> None:
         self._engine, self._arms = engine, engine.arms[g]
-        self._part = engine.parts[g]
-        self._prior = (
-            prior_of(engine.problem, engine.problem.parts[g].params) if uses_prior else None
+        self._part, stated = engine.parts[g], engine.problem.parts[g]
+        self._prior = prior_of(engine.problem, stated.params) if uses_prior else None
+        first = (
+            self._part.cover(self._prior.knots(24))
+            if self._prior
+            else coarse_cover(self._part, stated)
         )
-        first = self._part.cover(self._prior.knots(24)) if self._prior else coarse_cover(engine, g)
         self._first = Cells(first, constant(lambda: self._mass(first)))
         self._is_fixed = isinstance(self._part, LoweredTable)
 

@@ -14,6 +14,7 @@ from symbandit.data.tally import Tally
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
 from symbandit.problem.domain import describe
+from symbandit.problem.either import Either
 from symbandit.problem.problem import Problem
 
 
@@ -50,16 +51,29 @@ class ConfidenceSet:
         return self._written[1]
 
     def __str__(self) -> str:
-        names = ", ".join(self.problem.params)
-        if self.set.has(sp.ConditionSet):
-            return f"a region of ({names}); posterior or fit gives their ranges"
-        return f"{f'({names})' if ',' in names else names} in {describe(self.set)}"
+        if not isinstance(self.problem, Either) or self.set is sp.EmptySet:
+            return _described(self.problem, self.set)
+        if isinstance(self.set, sp.ConditionSet):
+            return "a region of the rivals' parameters; posterior or fit weighs them"
+        pairs = (own.args for own in (self.set.args if self.set.is_Union else [self.set]))
+        left = {str(label.args[0]): members for label, members in pairs}
+        return "; ".join(
+            f"{name}: {_described(rival, left[name]) if name in left else 'ruled out'}"
+            for name, rival in self.problem.rivals.items()
+        )
 
     def __repr__(self) -> str:
         return "\n".join([str(self), f"candidates: {', '.join(self.candidates)}", *self.notes])
 
     def _repr_latex_(self) -> str:
         return rf"$\hat\Theta = {sp.latex(self.set)}$"
+
+
+def _described(problem: Problem, members: sp.Set) -> str:
+    names = ", ".join(problem.params)
+    if members.has(sp.ConditionSet):
+        return f"a region of ({names}), whose ranges posterior or fit gives"
+    return f"{f'({names})' if ',' in names else names} in {describe(members)}"
 
 
 class Sets(ABC):

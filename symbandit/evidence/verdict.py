@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.bayes.dispersion import UNKNOWN, cautious
-from symbandit.bayes.prior import is_available
+from symbandit.bayes.prior import missing
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import JAX, Array, Scalar, in_float64, jit, refresh, unless_all
 from symbandit.engine.deviance import Deviance
@@ -24,7 +24,7 @@ from symbandit.evidence.profile import Profile, evidence_level
 
 STOP, STOP_IF_MODEL_HOLDS, GO_ON = "stop", "stop-if-model-holds", "go-on"
 _Z_99 = 2.576
-_UNCONFIRMED = 1.5
+_UNCONFIRMED = {STOP: 1.5, STOP_IF_MODEL_HOLDS: 2.0}
 """A σ that no scatter has confirmed is often a guess, so a verdict allows for so many times it."""
 
 
@@ -51,18 +51,22 @@ class Stopping:
         """Before any data."""
         return Stops(
             -np.ones((2, 2)),
-            partition.blank(engine) if is_available(engine.problem) else (),
+            () if missing(engine.problem) else partition.blank(engine),
             np.float64(0),
         )
 
-    def _dispersion(self, engine: Engine, tally: TallyArrays) -> Array:
+    def _dispersion(self, engine: Engine, tally: TallyArrays, kind: str) -> Array:
         level = evidence_level(tally, self.delta / (2 * engine.n_arms))
         found = cautious(engine.problem.noise, tally).upper(level)
         if engine.family.dispersion is not None:
             return found
         # A second reward of some arm will soon show the scatter, and is worth waiting for.
         found = jnp.where((tally.counts > 1).any(), found, UNKNOWN)
-        return found * jnp.where(tally.freedom.sum() > 0, 1, _UNCONFIRMED**2)
+        return found * jnp.where(tally.freedom.sum() > 0, 1, _UNCONFIRMED[kind] ** 2)
+
+    def _deviance(self, engine: Engine, tally: TallyArrays) -> Deviance:
+        dispersion = self._dispersion(engine, tally, STOP_IF_MODEL_HOLDS)
+        return Deviance.of(engine.family, tally, dispersion)
 
     def _winners(
         self, engine: Engine, tally: TallyArrays, bounds: Sequence[Bounds], available: Array | None
@@ -72,7 +76,7 @@ class Stopping:
         The second needs bounds, and stands only if the formulas fit the means.
         """
         everyone = np.ones(engine.n_arms, bool) if available is None else available
-        dispersion = self._dispersion(engine, tally)
+        dispersion = self._dispersion(engine, tally, STOP)
         first = pairwise.winner(engine, tally, dispersion, self.delta / 2, self.margin, everyone)
         if not bounds:
             return first, jnp.array(-1)
@@ -89,7 +93,7 @@ class Stopping:
         found, partitions, next_check = stops
         bounds: Sequence[Bounds] = ()
         if partitions:
-            deviance = Deviance.of(engine.family, tally, self._dispersion(engine, tally))
+            deviance = self._deviance(engine, tally)
             bounds, partitions = partition.current(engine, partitions, tally, deviance)
         first, arm = self._winners(engine, tally, bounds, unless_all(np.array(available)))
         is_due = (arm >= 0) & (found[1, 0] < 0) & (tally.t >= next_check)
@@ -112,10 +116,8 @@ class Stopping:
     def _look(
         self, engine: Engine, tally: TallyArrays, available: Array | None
     ) -> tuple[Array, Array]:
-        deviance = Deviance.of(engine.family, tally, self._dispersion(engine, tally))
-        bounds = (
-            partition.thorough(engine, deviance, available) if is_available(engine.problem) else ()
-        )
+        deviance = self._deviance(engine, tally)
+        bounds = () if missing(engine.problem) else partition.thorough(engine, deviance, available)
         return self._winners(engine, tally, bounds, available)
 
     @in_float64

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symbandit.errors import InputError
+from symbandit.errors import InputError, listing
 from symbandit.exact.competition import Competition
 from symbandit.exact.display import Report, Rows, plain
 from symbandit.exact.line_region import LineRegion
 from symbandit.exact.point import Point
 from symbandit.exact.product import Product
 from symbandit.exact.region import Region
+from symbandit.exact.rivals_region import RivalsRegion
 from symbandit.exact.table_region import TableRegion
+from symbandit.problem.either import Either
 from symbandit.problem.problem import Problem, checked
 
 
@@ -51,6 +53,9 @@ class Analysis(Report):
         """For each arm, the θ at which it is best or ties for best."""
         if self.has_map:
             return self._sets(self.competition.best)
+        if isinstance(self.problem, Either):
+            arms = range(len(self.problem.names))
+            return self.problem.by_name(self._whole.winning(k).to_set() for k in arms)
         everything = sp.ProductSet(*self.problem.params.values())
         payoffs = self.problem.payoffs
         return {
@@ -96,8 +101,7 @@ class Analysis(Report):
 
     def rows(self) -> Rows:
         if not self.has_map:
-            never = [self._whole.winning(k).is_empty() for k in range(len(self.problem.names))]
-            answers = ("no" if is_never else "yes" for is_never in never)
+            answers = (_answer(self._whole.winning(k)) for k in range(len(self.problem.names)))
             return [("arm", "can be best"), *zip(self.problem.names, answers, strict=True)]
         rows = [(name, self.optimal[name], self.competitive[name]) for name in self.problem.names]
         return [("arm", "best on", "competitive on"), *rows]
@@ -113,6 +117,12 @@ class Analysis(Report):
         if self.competition.competitive.all() and not self.competition.best.all():
             lines.append("Every arm is competitive everywhere: the formulas bound no arm's pulls.")
         return lines + self.notes
+
+
+def _answer(winning: Region) -> str:
+    if winning.is_empty():
+        return "no"
+    return f"under {listing(winning.left())}" if isinstance(winning, RivalsRegion) else "yes"
 
 
 def analyze(problem: Problem) -> Analysis:

@@ -26,7 +26,7 @@ class Point(Report):
     def __init__(self, whole: Product, values: Sequence[sp.Expr]) -> None:
         self.problem, self._whole = whole.problem, whole
         self._standing = Standing(self.problem, values)
-        self.theta = dict(zip(self.problem.params, self.problem.shown(values), strict=True))
+        self.theta = self.problem.by_param(self.problem.shown(values))
         self.best = tuple(self.problem.names[k] for k in self._standing.best)
 
     @property

@@ -12,8 +12,9 @@ from symbandit.exact.box_region import BoxRegion
 from symbandit.exact.line_region import LineRegion
 from symbandit.exact.linear_region import LinearRegion
 from symbandit.exact.region import INFINITY, Region
+from symbandit.exact.rivals_region import RivalsRegion
 from symbandit.exact.table_region import TableRegion
-from symbandit.problem.parts import Boxes, Line, Linear, Part, Table
+from symbandit.problem.parts import Boxes, Line, Linear, Part, Rivals, Table
 from symbandit.problem.problem import Problem
 
 
@@ -23,6 +24,8 @@ def whole(part: Part, available: np.ndarray) -> Region:
         return LineRegion(atlas(part, np.flatnonzero(available).tolist()), part.cells)
     if isinstance(part, Table):
         return TableRegion(part, available, np.ones(len(part.points), bool))
+    if isinstance(part, Rivals):
+        return RivalsRegion(part, [whole(rival, available) for rival in part.rivals])
     assert isinstance(part, Boxes)
     return LinearRegion(part, available) if isinstance(part, Linear) else BoxRegion(part, available)
 

@@ -66,7 +66,7 @@ class Rivalry:
         names = problem.names[self._arm], problem.names[self._against]
         if self._arm == self._against:
             own = problem.shown(self._standing.values)
-            return Witness(*names, dict(zip(problem.params, own, strict=True)), 0)
+            return Witness(*names, problem.by_param(own), 0)
         first = self.distance.place
         if first is None or float(self.distance.high) > _WITNESS_WITHIN:
             return None
@@ -78,9 +78,7 @@ class Rivalry:
             for g, place in places.items()
             for i, x in zip(problem.parts[g].params, place.values, strict=True)
         }
-        return Witness(
-            *names, {name: values[i] for i, name in enumerate(problem.params)}, first.side
-        )
+        return Witness(*names, problem.by_param(values[i] for i in sorted(values)), first.side)
 
     def _completed(self, first: Place) -> dict[int, Place] | None:
         """Places in the other parts, at which the arm is best overall."""

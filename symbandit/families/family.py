@@ -199,17 +199,17 @@ class Family(Hashable, Protocol):
         """Each arm's mean, drawn from a posterior of its own data.
 
         This is for positive means. A sum counts as Poisson events of one size, the variance over
-        the mean, which under a flat prior gives a gamma law.
+        the mean, which under a flat prior gives a gamma law. Counts need not be whole.
         """
-        xp = backend[0]
+        xp, total = backend[0], counts.sum()
 
         def event_size(means: Array) -> Array:
             return dispersion * self.variance(backend, means) / means
 
-        overall = xp.where(sums.sum() > 0, sums.sum() / xp.maximum(counts.sum(), 1), 1.0)
+        overall = xp.where(sums.sum() > 0, sums.sum() / (total + (total == 0)), 1.0)
         usual = event_size(overall)
         size = event_size((sums + usual) / (counts + usual / overall))
-        return size * random.standard_gamma(1 + sums / size) / xp.maximum(counts, 1)
+        return size * random.standard_gamma(1 + sums / size) / (counts + (counts == 0))
 
     def mixture(self, backend: Backend, counts: Array, sums: Array) -> tuple[Array, Array]:
         """(a, b) such that a·KL(μ̂, μ)/φ − b is the log of a mixture martingale for the mean μ.

@@ -47,7 +47,7 @@ class Gaussian(Family):
         self, backend: Backend, random: Random, counts: Array, sums: Array, dispersion: Array
     ) -> Array:
         """From Normal(μ̂, σ² / n), as in the paper."""
-        counts = backend[0].maximum(counts, 1)
+        counts = counts + (counts == 0)
         return sums / counts + backend[0].sqrt(dispersion / counts) * random.standard_normal(
             sums.shape
         )

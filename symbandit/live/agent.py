@@ -26,8 +26,9 @@ from symbandit.evidence.verdict import Stopping, Verdict
 from symbandit.live import storage
 from symbandit.live.planner import Position, planner
 from symbandit.live.status import Status
-from symbandit.policies.catalogue import default_policy, resolve
+from symbandit.policies.catalogue import resolve
 from symbandit.policies.own import PolicyLike
+from symbandit.policies.policy import Reason
 from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
 from symbandit.problem.problem import Problem
@@ -57,8 +58,7 @@ class Agent:
 
     Args:
         problem: The problem.
-        policy: A policy or its short form. The default is guarded "ts-theta-c", or guarded
-            "ts-c" where an unbounded Θ has no prior.
+        policy: A policy or its short form. The default is "ts-robust".
         seed: Fixes all randomness.
         min_share: Arms mapped to the share of the rounds that is set aside for them, as for a
             control. The policy may choose them in the other rounds too.
@@ -81,7 +81,7 @@ class Agent:
     ) -> None:
         self.engine = engine_of(problem)
         self.problem, self.seed = problem, whole_number("seed", seed, 0, MAX_SEED)
-        self.policy = default_policy(problem) if policy is None else resolve(policy)
+        self.policy = resolve("ts-robust" if policy is None else policy)
         warn_of_unused_prior(problem, [self.policy])
         estimate(problem.noise, TallyArrays.empty(len(problem.names)), NUMPY)  # checks σ's prior
         self._names = Names(problem.names)
@@ -92,7 +92,7 @@ class Agent:
             jax.device_put(self.seed),
             None if self.policy.traceable else keys.generator(self.seed),
         )
-        self._has_chosen = False
+        self._has_chosen, self._reasons = False, np.zeros(len(Reason))
         self._lock = threading.RLock()
         self._versions: dict[Path, bytes] = {}
 
@@ -100,6 +100,14 @@ class Agent:
     def tally(self) -> Tally:
         """What has been observed, and what is pending."""
         return to_tally(self.problem.names, self._position.tally)
+
+    @property
+    def reasons(self) -> dict[str, int]:
+        """What made the pulls of the last `choose`, with a count for each.
+
+        That is the "policy", a "min_share", or a guard's "forced_exploration" or "misfit".
+        """
+        return {why.name.lower(): int(n) for why, n in zip(Reason, self._reasons, strict=True) if n}
 
     @overload
     def choose(self, n: None = None, among: Among = None) -> str: ...
@@ -118,10 +126,10 @@ class Agent:
         """
         count = 1 if n is None else whole_number("n", n, 1, MAX_BATCH)
         available = self._names.mask(among)
-        arms, _, position = self._planner.plan(self._position, available, count)
+        arms, reasons, _, position = self._planner.plan(self._position, available, count)
         if not all(0 <= k < len(available) and available[k] for k in set(arms)):
             raise InputError(f"{self.policy.name}.choose returned an arm that was not allowed.")
-        self._position, self._has_chosen = position, True
+        self._position, self._has_chosen, self._reasons = position, True, reasons
         return self.problem.names[arms[0]] if n is None else [self.problem.names[k] for k in arms]
 
     @_alone
@@ -208,7 +216,7 @@ class Agent:
     @_alone
     @in_float64
     def status(self, among: Among = None) -> Status:
-        """The tally, the confidence set, why each other arm is out, the check and what is next.
+        """The tally, the confidence set, why each other arm is out, the fit and what is next.
 
         Args:
             among: The arms that are available; all by default.

@@ -12,7 +12,7 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
 from symbandit.engine.backend import Array, jit
 from symbandit.engine.keys import Streams
-from symbandit.policies.policy import Choice, State
+from symbandit.policies.policy import Choice, Reason, State
 from symbandit.policies.step import Step
 
 T = TypeVar("T")
@@ -30,9 +30,10 @@ class Position(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Some choices, the last one with its reason, and the position after them."""
+    """Some choices, how many had each `Reason`, the last one, and the position after them."""
 
     arms: list[int]
+    reasons: np.ndarray
     last: Choice
     position: Position
 
@@ -51,7 +52,8 @@ class Planner:
         """Choices in a row, or trials of the policy's next one from number `trial` on.
 
         Each array that enters or leaves costs time. So `order` holds the tally, the available
-        arms, the count and `trial`; and the arms, the last choice and the pending pulls come back.
+        arms, the count and `trial`; and back come the arms, the last choice, the count of each
+        reason and the pending pulls.
         """
         *rows, marks = order[:-2].reshape(6, -1)
         count, trial = order[-2:].astype(int)
@@ -59,9 +61,9 @@ class Planner:
         is_trial, streams = trial >= 0, Streams.of(seed)
 
         def choose(
-            i: Array, carry: tuple[jax.Array, Array, Array, State]
-        ) -> tuple[jax.Array, Array, Array, State]:
-            arms, _, pending, before = carry
+            i: Array, carry: tuple[jax.Array, Array, Array, Array, State]
+        ) -> tuple[jax.Array, Array, Array, Array, State]:
+            arms, _, reasons, pending, before = carry
             tally = TallyArrays(*rows[:4])._replace(pending=pending)
             t = tally.pulls.sum().astype(int)
             # The first trial is the real choice, so the arm that is chosen never has no chance.
@@ -74,9 +76,10 @@ class Planner:
             if not self.step.policy.is_built_in:  # a built-in's choice only renews its caches
                 state = jax.tree.map(partial(jnp.where, is_trial), before, state)
             pending = jnp.where(is_trial, pending, tally.chosen(choice.arm).waiting)
-            return arms.at[i].set(choice.arm), jnp.array(choice, float), pending, state
+            reasons += np.arange(len(Reason)) == choice.reason
+            return arms.at[i].set(choice.arm), jnp.array(choice, float), reasons, pending, state
 
-        start = jnp.zeros(_AT_ONCE), jnp.zeros(len(Choice._fields)), rows[4], state
+        start = *map(jnp.zeros, (_AT_ONCE, len(Choice._fields), len(Reason))), rows[4], state
         *found, state = jax.lax.fori_loop(0, count, choose, start)
         return jnp.concatenate(found), state
 
@@ -84,7 +87,8 @@ class Planner:
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
         """So many choices, each made with the earlier ones pending; or so many trials of one."""
-        (tally, state, seed, _), arms = position, []
+        (tally, state, seed, _), arms, reasons = position, [], np.zeros(len(Reason))
+        end = _AT_ONCE + len(Choice._fields)
         for done in range(0, count, _AT_ONCE):
             size = min(_AT_ONCE, count - done)
             order = np.concatenate([*tally[:5], available, (size, done if is_trial else -1)])
@@ -92,8 +96,9 @@ class Planner:
             found = np.array(found)
             tally = tally._replace(pending=found[-len(available) :])
             arms += found[:size].astype(int).tolist()
-        last = Choice(*found[_AT_ONCE : -len(available)].tolist())
-        return Plan(arms, last, Position(tally, state, seed, None))
+            reasons += found[end : -len(available)]
+        last = Choice(*found[_AT_ONCE:end].tolist())
+        return Plan(arms, reasons, last, Position(tally, state, seed, None))
 
     def _update(self, position: Position, arm: Array, reward: Array) -> State:
         tally, state, seed, _ = position
@@ -118,7 +123,7 @@ class PlainPlanner(Planner):
     def plan(
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
-        (tally, state, seed, rng), arms = position, []
+        (tally, state, seed, rng), arms, reasons = position, [], np.zeros(len(Reason))
         streams = _streams(seed)
         rng = copy.deepcopy(rng) if is_trial else rng
         for _ in range(count):
@@ -127,8 +132,9 @@ class PlainPlanner(Planner):
                 (step, state), t = self._copy((step, position.state)), -1
             choice, state = step.choose(state, tally, available, streams, t, rng)
             arms.append(int(choice.arm))
+            reasons[int(choice.reason)] += 1
             tally = tally if is_trial else tally.chosen(arms[-1])
-        return Plan(arms, choice, Position(tally, state, seed, rng))
+        return Plan(arms, reasons, choice, Position(tally, state, seed, rng))
 
     def learn(self, position: Position, arm: int, reward: float) -> State:
         tally, state, _, rng = position

@@ -1,22 +1,41 @@
 """Where a live experiment stands, and why."""
 
+from functools import cached_property
+
+import jax
 import numpy as np
 
+from symbandit.bayes.prior import stand_in_notes
+from symbandit.bayes.robust import Draw, RobustState, robust_posterior
+from symbandit.data.arrays import TallyArrays
 from symbandit.data.tally import Tally
+from symbandit.engine import keys
+from symbandit.engine.backend import in_float64, jit
+from symbandit.engine.engine import Engine, engine_of
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.check import check
+from symbandit.evidence.departures import Departures
 from symbandit.exact.display import Report, Rows
 from symbandit.exact.product import Product
+from symbandit.live.planner import Position, planner
 from symbandit.policies.policy import Choice, Policy, Reason
+from symbandit.policies.robust_thompson import RobustThompson
+from symbandit.policies.step import Step
 from symbandit.problem.problem import Problem
 
 _SUSPECTS = 3
 _WHY = {
     Reason.POLICY: "The policy {policy} picks it.",
     Reason.MIN_SHARE: "This round is set aside for its minimum share.",
-    Reason.FORCED_EXPLORATION: "Its formula is still unchecked, so the guard forces a pull.",
+    Reason.FORCED_EXPLORATION: "The guard forces this pull to check its formula, however it looks.",
     Reason.MISFIT: "Without the formulas, Thompson sampling picks it.",
 }
+
+
+@jit("soon", static_argnums=0)
+def _draws(engine: Engine, state: RobustState, tally: TallyArrays) -> Draw:
+    rngs = jax.random.split(keys.key(0), 2048)
+    return jax.vmap(lambda rng: robust_posterior(engine, None).draw(state, tally, rng))(rngs)
 
 
 class Status(Report):
@@ -28,6 +47,7 @@ class Status(Report):
         candidates: The available arms that are best among them somewhere in it.
         reasons: Why each other arm is out.
         check: The model check.
+        departures: How well the formulas hold, and which arms depart from them.
         uses_formulas: False while a guard chooses without them.
         next, why: The arm that `choose` would return now, and the reason in a sentence.
     """
@@ -37,6 +57,7 @@ class Status(Report):
     ) -> None:
         self._problem, self._available, self.tally = problem, available, tally
         self._sets, self.uses_formulas = policy.kind_of_set or Bands(), bool(choice.uses_formulas)
+        self._doubts = isinstance(policy, RobustThompson)
         self.next = problem.names[int(choice.arm)]
         self.why = _WHY[Reason(int(choice.reason))].format(policy=policy.name)
         self.confidence_set = self._sets.solve(problem, self.tally, available)
@@ -47,6 +68,19 @@ class Status(Report):
             if name not in self.candidates
         }
         self.check = check(problem, self.tally)
+
+    @cached_property
+    @in_float64
+    def departures(self) -> Departures:
+        """From the default policy's posterior, whichever policy the agent has."""
+        engine, policy = engine_of(self._problem), RobustThompson()
+        tally, everyone = self._problem.records(self.tally).arrays, np.ones(engine.n_arms, bool)
+        # The planner's code is compiled already if the agent has the default policy.
+        default = planner(Step(engine, policy, (0.0,) * engine.n_arms))
+        start = Position(tally, policy.init(engine), jax.device_put(0), None)
+        state = default.plan(start, everyone, 1).position.state
+        draws, spread = jax.device_get((_draws(engine, state, tally), state.ensemble.value.spread))
+        return Departures.of(engine.names, draws.true - draws.means, spread, self.check)
 
     def _reason(self, arm: int) -> str:
         problem, available = self._problem, self._available
@@ -80,8 +114,8 @@ class Status(Report):
         return [*self.findings(), f"Next: {self.next}. {self.why}"]
 
     def findings(self) -> list[str]:
-        """The sentences on the confidence set and the check."""
-        lines = [f"Confidence set: {self.confidence_set}", repr(self.check)]
+        """The sentences on the confidence set, the check and the formulas."""
+        lines = [f"Confidence set: {self.confidence_set}", repr(self.check), repr(self.departures)]
         if self.confidence_set.is_empty:
             cause = (
                 "one reward gives a band no width"
@@ -90,6 +124,11 @@ class Status(Report):
             )
             lines[0] = f"The confidence set is empty ({cause}), so every arm is a candidate."
         lines += [note for note in self.confidence_set.notes if note.startswith("Undecided")]
+        lines += stand_in_notes(self._problem)
+        if self._doubts and any(
+            self._available[self._problem.names.index(x)] for x in self.reasons
+        ):
+            lines.append("An arm that is out may still be tried, in case its formula is wrong.")
         if not self.uses_formulas:
             lines.append("The guard is choosing without the formulas until the check passes.")
         return lines

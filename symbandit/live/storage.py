@@ -117,9 +117,9 @@ def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) ->
     own = [key for key, text in file["problem"]["prior"].items() if text == OWN_OBJECT]
     own += [SIGMA] * (file["problem"].get("sigma") == OWN_OBJECT)
     if isinstance(prior, Mapping):
-        priors = {
-            ", ".join(map(str, k)) if isinstance(k, tuple) else str(k): v for k, v in prior.items()
-        }
+        names = (k if isinstance(k, tuple) else str(k).split(",") for k in prior)
+        keys = (", ".join(str(name).strip() for name in own) for own in names)
+        priors = dict(zip(keys, prior.values(), strict=True))
         priors[SIGMA] = priors.get("sigma")
     else:
         priors = {} if prior is None else dict.fromkeys(own[:1], prior)

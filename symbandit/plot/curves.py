@@ -16,7 +16,7 @@ from symbandit.exact.line_region import LineRegion
 from symbandit.exact.region import Region
 from symbandit.exact.table_region import TableRegion
 from symbandit.plot import style
-from symbandit.problem.parts import Line, Table
+from symbandit.problem.parts import Line, Rivals, Table
 from symbandit.problem.problem import Problem, checked
 
 
@@ -25,6 +25,8 @@ class Abscissa:
 
     def __init__(self, problem: Problem, ax: Axes) -> None:
         part = checked(problem).parts[0]
+        if isinstance(part, Rivals):
+            raise InputError("This picture needs one formula. Draw one of problem.rivals.")
         if len(problem.symbols) > 1 or not isinstance(part, Line | Table):
             raise InputError(
                 "This picture needs a problem with one parameter. For two, use plot.regions."

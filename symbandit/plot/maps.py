@@ -14,8 +14,10 @@ from symbandit.calculus.stack import Stack
 from symbandit.errors import InputError
 from symbandit.exact.analysis import Analysis
 from symbandit.plot import style
+from symbandit.plot.rivals import for_each
 from symbandit.plot.structure import analysis_of
 from symbandit.problem.domain import Domain, Values
+from symbandit.problem.either import Either
 from symbandit.problem.problem import Problem
 
 _GRID = 301
@@ -72,6 +74,8 @@ def regions(
         >>> best, counts = sb.plot.regions(sb.load("linear"))
     """
     problem = analysis_of(problem).problem
+    if isinstance(problem, Either):
+        return for_each(problem, 2, regions, ax)
     if len(problem.symbols) != 2:
         raise InputError(
             "This picture needs a problem with two parameters. For one, use plot.means."

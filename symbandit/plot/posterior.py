@@ -11,7 +11,8 @@ from symbandit.plot import style
 def fit(idata: Any, ax: Axes | None = None) -> Axes:
     """Each arm's posterior mean with its 95% band, and its observed mean, from `posterior`.
 
-    Arms that are named by a number, such as a dose, stand at that number and are joined.
+    Arms that are named by a number, such as a dose, stand at that number and are joined. Dashed
+    lines show each rival's fit with its chance, or the formula in the robust model.
 
     Args:
         idata: What `posterior` returned.
@@ -40,6 +41,10 @@ def fit(idata: Any, ax: Axes | None = None) -> Axes:
     else:
         entries["95% band"] = ax.vlines(x, low, high, color=colour, alpha=0.25, lw=10)
     rows = idata["constant_data"]
+    for i, (name, curve) in enumerate(_formulas(idata).items()):
+        look: dict[str, Any] = style.line(i + 1) | {"linestyle": "--" if is_curve else "none"}
+        marker = "" if is_curve else style.marker(i + 1)
+        (entries[name],) = ax.plot(x[order], curve[order], marker=marker, lw=1, **look)
     if rows.sizes["row"]:
         own = rows["row_arm"].values == names[:, None]
         counts, sums = own @ rows["row_count"].values, own @ idata["observed_data"]["reward"].values
@@ -51,3 +56,16 @@ def fit(idata: Any, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="arm", ylabel="mean reward")
     style.legend(ax, entries)
     return ax
+
+
+def _formulas(idata: Any) -> dict[str, Any]:
+    """The mean curves that lie behind the fit, by their entry in the legend."""
+    draws, constants, over = idata["posterior"], idata["constant_data"], ("chain", "draw")
+    if "p_model" not in constants:
+        return {"the formula": draws["formula"].mean(over)} if "formula" in draws else {}
+    curves = draws["formula" if "formula" in draws else "mean"]
+    return {
+        f"{name} ({chance:.0%})": curves.where(draws["model"] == i).mean(over)
+        for i, (name, chance) in enumerate(constants["p_model"].to_series().items())
+        if (draws["model"] == i).any()
+    }

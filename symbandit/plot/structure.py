@@ -14,6 +14,8 @@ from symbandit.exact.analysis import Analysis, analyze
 from symbandit.exact.product import Product
 from symbandit.plot import style
 from symbandit.plot.curves import Abscissa
+from symbandit.plot.rivals import for_each
+from symbandit.problem.either import Either
 from symbandit.problem.parts import Line
 from symbandit.problem.problem import Problem
 
@@ -25,7 +27,7 @@ def analysis_of(subject: Problem | Analysis) -> Analysis:
     return subject if isinstance(subject, Analysis) else analyze(subject)
 
 
-def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes:
+def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes | np.ndarray:
     """The paper's Figure 4: the curves, shaded by the best arm, over a strip of C(θ*).
 
     Args:
@@ -35,8 +37,10 @@ def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes:
     Example:
         >>> ax = sb.plot.means(sb.load("three-arm"))
     """
-    analysis, ax = analysis_of(problem), style.axes(ax)
-    axis = Abscissa(analysis.problem, ax)
+    analysis = analysis_of(problem)
+    if isinstance(analysis.problem, Either):
+        return for_each(analysis.problem, 1, means, ax)
+    axis = Abscissa(analysis.problem, ax := style.axes(ax))
     lines = axis.draw(payoffs=True)
     low, high = ax.get_ylim()
     ax.set_ylim(low - (high - low) * _STRIP / (1 - _STRIP), high)
@@ -65,7 +69,9 @@ def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def bands(problem: Problem, data: Data, sets: Bands = Bands(), ax: Axes | None = None) -> Axes:
+def bands(
+    problem: Problem, data: Data, sets: Bands = Bands(), ax: Axes | None = None
+) -> Axes | np.ndarray:
     """The paper's Figure 3: each arm's band, the confidence set, and the candidates.
 
     Args:
@@ -78,6 +84,8 @@ def bands(problem: Problem, data: Data, sets: Bands = Bands(), ax: Axes | None =
         >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
         >>> ax = sb.plot.bands(sb.load("three-arm"), data)
     """
+    if isinstance(problem, Either):
+        return for_each(problem, 1, lambda rival, ax: bands(rival, data, sets, ax), ax)
     ax = style.axes(ax)
     axis = Abscissa(problem, ax)
     tally = problem.records(data).tally

@@ -2,7 +2,6 @@
 
 from typing import cast
 
-from symbandit.bayes.prior import is_available
 from symbandit.errors import InputError, suggest
 from symbandit.policies.competitive import Competitive
 from symbandit.policies.guarded import Guarded
@@ -11,18 +10,19 @@ from symbandit.policies.kl_ucb import KLUCB
 from symbandit.policies.ossb import OSSB
 from symbandit.policies.own import Own, PolicyLike
 from symbandit.policies.policy import Policy
+from symbandit.policies.robust_thompson import RobustThompson
 from symbandit.policies.theta_thompson import ThetaThompson
 from symbandit.policies.thompson import Thompson
 from symbandit.policies.ucb import UCB
 from symbandit.policies.ucb_s import UCBS
 from symbandit.policies.uniform import Uniform
-from symbandit.problem.problem import Problem
 
 PLAIN: tuple[type[Policy], ...] = (
     UCB,
     KLUCB,
     Thompson,
     ThetaThompson,
+    RobustThompson,
     UCBS,
     Uniform,
     OSSB,
@@ -52,8 +52,3 @@ def _from_name(name: str) -> Policy:
     if inner not in known:
         raise InputError(f'"{name}" is not a policy. {suggest(name, ["guarded", *known])}')
     return known[name] if inner == name else Guarded(known[inner])
-
-
-def default_policy(problem: Problem) -> Policy:
-    """The policy of `Agent` and `next`: guarded ts-theta-c, or guarded ts-c without a prior."""
-    return resolve("guarded" if is_available(problem) else "guarded-ts-c")

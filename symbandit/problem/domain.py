@@ -186,6 +186,8 @@ def check_assumptions(symbol: sp.Symbol, found: Domain) -> None:
 
 def describe(members: sp.Set) -> str:
     """A set in the notation of a paper: [0, 1) ∪ {2}."""
+    if isinstance(members, sp.Union) and members.has(sp.ProductSet):
+        return " ∪ ".join(map(describe, members.args))
     if isinstance(members, sp.Union):
         parts = [p for a in members.args for p in (map(sp.FiniteSet, a) if a.is_FiniteSet else [a])]
         texts = [*map(describe, sorted(parts, key=lambda part: float(part.inf)))]

@@ -12,6 +12,7 @@ from symbandit.errors import InputError, suggest, whole_number
 from symbandit.problem.arms import each, named
 from symbandit.problem.catalogue import built_ins
 from symbandit.problem.domain import Values, domain
+from symbandit.problem.either import Either
 from symbandit.problem.formula import about, unshadowed
 from symbandit.problem.prior import OWN_OBJECT, SIGMA
 from symbandit.problem.problem import Problem
@@ -19,7 +20,8 @@ from symbandit.problem.problem import Problem
 FORMAT = 1
 _OPTIONS = ("description", "family", "sigma", "utility", "prior")
 _FAMILY_OPTIONS = ("power",)
-_KEYS = ("format", *_OPTIONS, *_FAMILY_OPTIONS, "params", "arms", "each", "table")
+_KEYS = ("format", *_OPTIONS, *_FAMILY_OPTIONS, "params", "arms", "each", "table", "models")
+_RIVAL_KEYS = ("params", "arms", "mean", "prior", "weight")
 _DOMAINS = ("range", "values", "integers", "labels")
 
 
@@ -75,16 +77,22 @@ def _section(owner: str, given: Any, allowed: Collection[str] | None = None) -> 
 
 def from_dict(model: Mapping[str, Any], own_priors: Mapping[str, Any] | None = None) -> Problem:
     """The problem that `Problem.to_dict` wrote. In its text, a name before a bracket is a call."""
+    return _problem(_with_calls(model), own_priors or {}, Path())
+
+
+def _with_calls(model: Mapping[str, Any]) -> dict[str, Any]:
+    rivals = {name: _with_calls(own) for name, own in model.get("models", {}).items()}
+    params = [name for own in (model, *rivals.values()) for name in own.get("params", ())]
 
     def calls(given: Any) -> Any:
-        return unshadowed(given, model.get("params", ())) if isinstance(given, str) else given
+        return unshadowed(given, params) if isinstance(given, str) else given
 
-    found = dict(model)
+    found = dict(model) | ({"models": rivals} if rivals else {})
     if isinstance(found.get("arms"), Mapping):
         found["arms"] = {name: calls(mean) for name, mean in found["arms"].items()}
     if isinstance(found.get("utility"), list):
         found["utility"] = [*map(calls, found["utility"])]
-    return _problem(found, own_priors or {}, Path())
+    return found
 
 
 def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Path) -> Problem:
@@ -101,7 +109,7 @@ def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Pa
             )
         options["sigma"] = own_priors.pop(SIGMA)
     if "table" in model:
-        if model.keys() & {"params", "arms", "each"}:
+        if model.keys() & {"params", "arms", "each", "models"}:
             raise InputError("a model with a table takes its arms from it. Remove the other ones.")
         return Problem.from_table(folder / str(model["table"]), **options)
     for section in ("params", "arms", "each"):
@@ -110,9 +118,40 @@ def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Pa
                 raise InputError(
                     f'"{key}" stands under [{section}]. Move it to the top of the file.'
                 )
+    if "models" in model:
+        return _either(model, options, own_priors)
+    return _formulas(model, options, own_priors)
+
+
+def _either(
+    model: Mapping[str, Any], options: Mapping[str, Any], own_priors: Mapping[str, Any]
+) -> Problem:
+    """Each of `[models]` has its own formulas. They share the settings and the other arms."""
+    if "params" in model or "mean" in model.get("each", {}):
+        raise InputError("each of the [models] has its own params and mean. Move them there.")
+    shared = {key: value for key, value in options.items() if key not in ("prior", "description")}
+    rivals: dict[str, Problem] = {}
+    weights: dict[str, Any] = {}
+    for name, given in _section("[models]", model["models"]).items():
+        keys = _section(f"[models.{name}]", given, _RIVAL_KEYS)
+        with about(f"[models.{name}]:"):
+            own = {"arms": model.get("arms", {}) | _section("arms", keys.get("arms", {}))}
+            own |= {"params": _section("params", keys["params"])} if "params" in keys else {}
+            if "mean" in keys:
+                own["each"] = model.get("each", {}) | {"mean": keys["mean"]}
+            rivals[name] = _formulas(own, shared | {"prior": keys.get("prior", {})}, {})
+        weights |= {name: keys["weight"]} if "weight" in keys else {}
+    if weights and len(weights) < len(rivals):
+        raise InputError("some of the [models] have a weight. Give one to each, or to none.")
+    prior = _given(_section("prior", options.get("prior", {})) | dict(own_priors))
+    return Either(rivals, weights or None, prior, options.get("description", ""))
+
+
+def _formulas(
+    model: Mapping[str, Any], options: Mapping[str, Any], own_priors: Mapping[str, Any]
+) -> Problem:
     if "params" not in model:
         raise InputError("there is no [params] section. Add one: theta = { range = [0, 1] }.")
-
     params, priors = {}, {}
     for name, given in model["params"].items():
         owner = f'parameter "{name}"'
@@ -126,12 +165,7 @@ def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Pa
     joint = dict(joint) if isinstance(joint, Mapping) else {", ".join(params): joint}
     for name in joint.keys() & priors.keys():
         raise InputError(f'the prior of "{name}" is given twice. Remove one.')
-    options["prior"] = priors | joint | own_priors
-    for name, prior in options["prior"].items():
-        if isinstance(prior, str) and prior == OWN_OBJECT:
-            raise InputError(
-                f'the prior of "{name}" is an object of your own. Pass it again as prior=.'
-            )
+    options = {**options, "prior": _given(priors | joint | dict(own_priors))}
 
     arms = list(model.get("arms", {}).items())
     if "each" in model:
@@ -140,6 +174,16 @@ def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Pa
             raise InputError('[each] needs the shared formula: mean = "...".')
         arms += each(settings.pop("mean"), **settings).items()
     return Problem(named(arms), params, **options)
+
+
+def _given(priors: dict[str, Any]) -> dict[str, Any]:
+    """The priors, if none still stands for an object of the user's own."""
+    for name, prior in priors.items():
+        if isinstance(prior, str) and prior == OWN_OBJECT:
+            raise InputError(
+                f'the prior of "{name}" is an object of your own. Pass it again as prior=.'
+            )
+    return priors
 
 
 def _domain(keys: Mapping[str, Any]) -> Any:

@@ -1,10 +1,11 @@
-"""A problem split into parts that share no parameter, each checked and of one of four kinds."""
+"""A problem split into parts that share no parameter, each checked and of one of a few kinds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NoReturn
+from types import ModuleType
+from typing import Any, NoReturn
 
 import numpy as np
 import sympy as sp
@@ -12,6 +13,8 @@ from flint import arb
 from scipy.sparse.csgraph import connected_components
 
 from symbandit.calculus import balls
+from symbandit.calculus.arrays import Array
+from symbandit.calculus.boxes import Axes
 from symbandit.calculus.core import Undefined, X, substitute
 from symbandit.calculus.curve import Curve
 from symbandit.errors import InputError
@@ -209,6 +212,31 @@ class Linear(Boxes):
     def __init__(self, part: Part, form: linear.Form) -> None:
         super().__init__(part)
         self.form = form
+
+
+class Rivals(Boxes):
+    """Rival formulas, each a part. The first parameter is the number of the one in force.
+
+    `somewhere` is a point of the domain, for the parameters of the others.
+    """
+
+    def __init__(self, part: Part, rivals: Sequence[Part], somewhere: Sequence[sp.Expr]) -> None:
+        super().__init__(part)
+        assert isinstance(self.domains[0], Values)
+        self.rivals, self._somewhere, self.labels = rivals, somewhere, self.domains[0].shown
+        self.axes = Axes([(domain.starts, domain.ends) for domain in self.domains])
+
+    def filled(self, rival: int, first: Any, own: Iterable[Any]) -> list[Any]:
+        """A value for every parameter, from the first one's and one rival's own."""
+        given = {0: first} | dict(zip(self.rivals[rival].params, own, strict=True))
+        return [given.get(i, spare) for i, spare in enumerate(self._somewhere)]
+
+    def embedded(self, xp: ModuleType, rival: int, own: Array) -> Array:
+        """The same for arrays of points, which have the parameters on the first axis."""
+        rows = (
+            float(x) if isinstance(x, sp.Expr) else x for x in self.filled(rival, rival + 0.0, own)
+        )
+        return xp.stack([xp.broadcast_to(row, own.shape[1:]) for row in rows])
 
 
 def groups(uses: np.ndarray, ties: Sequence[Sequence[int]]) -> list[tuple[list[int], list[int]]]:

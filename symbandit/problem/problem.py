@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import sympy as sp
@@ -96,6 +96,31 @@ class Problem:
         arms = {name: table[name].to_numpy() for name in table.columns}
         return cls(arms, {table.index.name if is_named else "theta": rows}, sigma, **options)
 
+    @staticmethod
+    def either(rivals: Mapping[str, "Problem"], weights: Any = None) -> "Problem":
+        """A problem in which one of several rival formulas is true, and nobody knows which.
+
+        Sets and candidates are the unions of the rivals' own, and posteriors weigh each rival by
+        its evidence. A value of θ names a `model` and gives that rival's parameters.
+
+        Args:
+            rivals: Problems by name, with the same arms, family, σ and utility.
+            weights: Their prior chances, as a list or by name; equal by default.
+
+        Returns:
+            The joint problem. Its `rivals` are the problems by name.
+
+        Example:
+            >>> line = sb.Problem(sb.each("b*x", x=[1, 2, 3]), {"b": (-1, 1)}, sigma=1)
+            >>> bump = sb.Problem(sb.each("c*x*(4 - x)", x=[1, 2, 3]), {"c": (0, 1)}, sigma=1)
+            >>> both = sb.Problem.either({"line": line, "bump": bump})
+            >>> sb.analyze(both).at(model="bump", c=0.5).best
+            ('2',)
+        """
+        from symbandit.problem.either import Either  # it inherits from this class
+
+        return Either(rivals, weights)
+
     def _read_params(self, params: Mapping[Any, Any]) -> None:
         if not isinstance(params, Mapping) or not params:
             raise InputError('params must map each parameter to its range: {"theta": (0, 1)}.')
@@ -167,18 +192,21 @@ class Problem:
             if not arms:
                 name = self.symbols[params[0]]
                 raise InputError(f'No arm depends on the parameter "{name}". Use it or remove it.')
-            part = parts.Part(
-                tuple(params),
-                tuple(arms),
-                tuple(self.names[k] for k in arms),
-                tuple(self.symbols[i] for i in params),
-                tuple(self.domains[i] for i in params),
-                tuple(self.means[k] for k in arms),
-                tuple(self.utilities[k] for k in arms),
-                self.noise.family,
-            )
-            found.append(parts.solved(part, self.table))
+            found.append(parts.solved(self.part(params, arms), self.table))
         return tuple(found)
+
+    def part(self, params: Sequence[int], arms: Sequence[int]) -> parts.Part:
+        """Some of the parameters and arms, by their numbers."""
+        return parts.Part(
+            tuple(params),
+            tuple(arms),
+            tuple(self.names[k] for k in arms),
+            tuple(self.symbols[i] for i in params),
+            tuple(self.domains[i] for i in params),
+            tuple(self.means[k] for k in arms),
+            tuple(self.utilities[k] for k in arms),
+            self.noise.family,
+        )
 
     @cached_property
     def arms(self) -> dict[str, Any]:
@@ -222,11 +250,13 @@ class Problem:
 
     def with_sigma(self, sigma: Any) -> "Problem":
         """The same problem with another σ, or a prior on it."""
-        found = object.__new__(Problem)
-        vars(found).update(
-            {k: v for k, v in vars(self).items() if k not in ("own_priors", "_identity")}
-        )
-        found.noise = Noise(self.noise.family, sigma, self.names)
+        return self.changed(noise=Noise(self.noise.family, sigma, self.names))
+
+    def changed(self, **attributes: Any) -> Self:
+        """A copy with another `noise` or other `priors`, which the parts do not depend on."""
+        found = object.__new__(type(self))
+        kept = {k: v for k, v in vars(self).items() if k not in ("own_priors", "_identity")}
+        vars(found).update(kept, **attributes)
         return found
 
     def records(self, data: Data) -> Records:
@@ -249,27 +279,33 @@ class Problem:
         return tuple(found)
 
     def shown(self, point: Sequence[sp.Expr]) -> tuple[sp.Basic, ...]:
-        """A value of θ with a table's labels in place of its row numbers."""
+        """A value of θ with a label in place of its number."""
         first = self.domains[0]
-        return (
-            (first.shown[point[0]],) if isinstance(first, Values) and first.labels else tuple(point)
-        )
+        if isinstance(first, Values) and first.labels:
+            return first.shown[point[0]], *point[1:]
+        return tuple(point)
 
     def label(self, point: Sequence[sp.Expr]) -> float | str:
         """A value of θ for a table or an axis: a number if it is one, else text."""
-        first, *others = self.shown(point)
-        if others:
-            return ", ".join(f"{s}={float(x):g}" for s, x in zip(self.symbols, point, strict=True))
-        return float(first) if first.is_number else str(first)
+        values = self.by_param(float(x) if x.is_number else str(x) for x in self.shown(point))
+        if len(values) == 1:
+            return next(iter(values.values()))
+        return ", ".join(f"{k}={x if isinstance(x, str) else f'{x:g}'}" for k, x in values.items())
 
-    def readable(self, theta: np.ndarray) -> list[float | str]:
-        """A computed value of θ as floats, or as a table's label."""
-        first = self.domains[0]
-        return (
-            [first.labels[int(theta[0])]]
-            if isinstance(first, Values) and first.labels
-            else [*theta.tolist()]
-        )
+    def readable(self, theta: np.ndarray) -> dict[str, float | str]:
+        """A computed value of θ as floats and labels, by parameter."""
+        first, values = self.domains[0], theta.tolist()
+        if isinstance(first, Values) and first.labels:
+            values[0] = first.labels[int(values[0])]
+        return self.by_param(values)
+
+    def by_param(self, values: Iterable[T]) -> dict[str, T]:
+        """One value for each parameter, keyed by its name."""
+        return dict(zip((symbol.name for symbol in self.symbols), values, strict=True))
+
+    def in_force(self, points: np.ndarray) -> np.ndarray:
+        """Draws of θ, with the parameters on the last axis, as users get them."""
+        return points
 
     def by_name(self, values: Iterable[T]) -> dict[str, T]:
         """One value for each arm, keyed by its name."""

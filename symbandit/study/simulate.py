@@ -170,7 +170,7 @@ def warn_of_unused_prior(problem: Problem, policies: Iterable[Policy]) -> None:
     """Tell a user whose stated prior will have no effect."""
     if problem.priors and not any(policy.uses_prior for policy in policies):
         warnings.warn(
-            'The prior has no effect on these policies. "ts-theta", "ts-theta-c", "guarded" '
+            'The prior has no effect on these policies. "ts-robust", "ts-theta", "guarded" '
             "and Likelihood sets use it.",
             stacklevel=4,
         )
@@ -230,7 +230,7 @@ def _dataset(
     )
     if truths.thetas is not None:
         result["theta"] = xr.DataArray(
-            truths.thetas, {"run": result["run"], "param": list(problem.params)}
+            problem.in_force(truths.thetas), {"run": result["run"], "param": list(problem.params)}
         )
     return result
 

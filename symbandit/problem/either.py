@@ -1,0 +1,181 @@
+"""Rival formulas for the same arms, as one problem."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import sympy as sp
+
+from symbandit.errors import InputError, listing
+from symbandit.problem.domain import Domain, Values
+from symbandit.problem.formula import about
+from symbandit.problem.parts import Part, Rivals, solved
+from symbandit.problem.prior import prior_on
+from symbandit.problem.problem import Problem, checked
+
+T = TypeVar("T")
+MODEL = sp.Symbol("model", real=True)
+MAX_RIVALS = 32
+
+
+class Either(Problem):
+    """Θ is the disjoint union of the rivals' own. `Problem.either` makes one.
+
+    The parameters are `model` and then each rival's, of which only one rival's count at a time.
+    A name that several rivals use gets the rival's name added: `e0_emax`.
+    """
+
+    def __init__(
+        self, rivals: Any, weights: Any = None, prior: Any = None, description: str = ""
+    ) -> None:
+        self._stated = _checked(rivals)
+        own = [*self._stated.values()]
+        first = own[0]
+        self.description, self.names, self.table = str(description), first.names, None
+        self.noise, self.family = first.noise, first.family
+        renamed = _joint_names(self._stated)
+        self.symbols = (MODEL, *(symbol for names in renamed for symbol in names.values()))
+        self._keys = [*self.symbols]
+        labels = Values([*self._stated], labels=True)
+        self.domains = (labels, *(domain for rival in own for domain in rival.domains))
+        self._rows = [tuple(map(self.symbols.index, names.values())) for names in renamed]
+        self.means = _joined([rival.means for rival in own], renamed)
+        self.utilities = [*_joined([rival.utilities for rival in own], renamed)]
+        self._read_priors(prior)
+        self._add_priors(weights)
+        parts = [solved(_whole(*pair), None) for pair in zip(own, self._rows, strict=True)]
+        whole = _whole(self, tuple(range(len(self.symbols))))
+        self._joint = Rivals(whole, parts, [*map(_member, self.domains)])
+        self.parts = (self._joint,)
+
+    def _add_priors(self, weights: Any) -> None:
+        added = {
+            tuple(rows[i] for i in key): prior
+            for rival, rows in zip(self._stated.values(), self._rows, strict=True)
+            for key, prior in rival.priors.items()
+        }
+        if weights is not None:
+            with about("weights"):
+                added[0,] = prior_on(weights, self.domains[0])
+        taken = {i for key in added for i in key}
+        for key in self.priors:
+            if taken & {*key} or not any({*key} <= {*rows} for rows in [(0,), *self._rows]):
+                raise InputError(
+                    f'the prior of "{listing(self.symbols[i] for i in key)}" is given twice, or '
+                    "spans two rivals. State it once, with its own rival."
+                )
+        self.priors |= added
+        if not isinstance(chances := self.priors.get((0,), ()), tuple) or 0 in chances:
+            raise InputError("Give each rival a weight above 0, or leave that rival out.")
+
+    @property
+    def rivals(self) -> dict[str, Problem]:
+        """Each rival as a problem of its own."""
+        found = {}
+        for (name, rival), rows in zip(self._stated.items(), self._rows, strict=True):
+            priors = {tuple(map(rows.index, k)): p for k, p in self.priors.items() if k[0] in rows}
+            found[name] = rival.changed(noise=self.noise, priors=priors)
+        return found
+
+    def point(self, theta: Any) -> tuple[sp.Expr, ...]:
+        """θ names a `model`, and gives that rival's parameters."""
+        given = {str(k): x for k, x in theta.items()} if isinstance(theta, Mapping) else {}
+        if MODEL.name not in given:
+            name, rival = next(iter(self._stated.items()))
+            example = ", ".join(f"{symbol}=..." for symbol in rival.symbols)
+            raise InputError(f"θ needs a model and its parameters: model={name}, {example}.")
+        with about(MODEL.name):
+            index = self.domains[0].member(given.pop(MODEL.name))
+        rival, rows = [*self._stated.values()][int(index)], self._rows[int(index)]
+        plain = {self.symbols[i].name: s for i, s in zip(rows, rival.symbols, strict=True)}
+        own = rival.point({plain.get(key, key): x for key, x in given.items()})
+        return tuple(self._joint.filled(int(index), index, own))
+
+    def by_param(self, values: Iterable[T]) -> dict[str, T]:
+        """The model's label and its own parameters."""
+        found = [*values]
+        rows = self._rows[[*self._stated].index(str(found[0]))]
+        return {self.symbols[i].name: found[i] for i in (0, *rows)}
+
+    def in_force(self, points: np.ndarray) -> np.ndarray:
+        """NaN for the parameters of the rivals that a point does not name."""
+        found = np.array(points)
+        for i, rows in enumerate(self._rows):
+            found[..., rows] = np.where(points[..., :1] == i, points[..., rows], np.nan)
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        found = {k: v for k, v in super().to_dict().items() if k not in ("params", "arms")}
+        stated = {name: rival.to_dict() for name, rival in self._stated.items()}
+        if "utility" in found:
+            found["utility"] = next(iter(stated.values()))["utility"]
+        return found | {
+            "models": {
+                name: {k: own[k] for k in ("params", "arms")} for name, own in stated.items()
+            }
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name}: {rival!r}" for name, rival in self._stated.items())
+
+
+def _checked(rivals: Any) -> dict[str, Problem]:
+    if not isinstance(rivals, Mapping) or not 2 <= len(rivals) <= MAX_RIVALS:
+        raise InputError(
+            f'Rivals are 2 to {MAX_RIVALS} problems by name: {{"emax": ..., "linear": ...}}.'
+        )
+    found = {str(name): checked(rival) for name, rival in rivals.items()}
+    leader, first = next(iter(found.items()))
+    for name, rival in found.items():
+        if isinstance(rival, Either) or rival.table is not None:
+            raise InputError(f'The rival "{name}" must be formulas, not a table or other rivals.')
+        differences = {
+            "arms, in the same order": rival.names != first.names,
+            "family and sigma": rival.noise.to_dict() != first.noise.to_dict(),
+            "utility": rival.utilities != first.utilities,
+        }
+        for what in (what for what, differs in differences.items() if differs):
+            raise InputError(f'The rivals "{leader}" and "{name}" need the same {what}.')
+    return found
+
+
+def _joint_names(rivals: Mapping[str, Problem]) -> list[dict[sp.Symbol, sp.Symbol]]:
+    """For each rival, its symbols mapped to those of the joint problem."""
+    uses = Counter([MODEL, *(symbol for rival in rivals.values() for symbol in rival.symbols)])
+    found = []
+    for name, rival in rivals.items():
+        word = re.sub(r"\W+", "_", name, flags=re.ASCII)
+        found.append(
+            {s: sp.Symbol(f"{s}_{word}", real=True) if uses[s] > 1 else s for s in rival.symbols}
+        )
+    for symbol, count in Counter(s for names in found for s in names.values()).most_common(1):
+        if count > 1:
+            raise InputError(f'Two parameters would both be "{symbol}". Rename one, or its rival.')
+    return found
+
+
+def _joined(
+    formulas: Sequence[Sequence[sp.Expr]], renamed: Sequence[Mapping[sp.Symbol, sp.Symbol]]
+) -> tuple[sp.Expr, ...]:
+    """For each arm, one formula that follows `model`."""
+    tests = [*(sp.Lt(MODEL, i + sp.S.Half) for i in range(len(renamed) - 1)), True]
+    found = []
+    for by_rival in zip(*formulas, strict=True):
+        own = [f.xreplace(names) for f, names in zip(by_rival, renamed, strict=True)]
+        found.append(sp.Piecewise(*zip(own, tests, strict=True)))
+    return tuple(found)
+
+
+def _member(domain: Domain) -> sp.Expr:
+    if isinstance(domain, Values):
+        return domain.numbers[0]
+    cell = domain.cells[0]
+    return cell.low.expr if cell.is_point else sp.Rational(float(cell.inside()))
+
+
+def _whole(problem: Problem, params: tuple[int, ...]) -> Part:
+    """All of a problem as one part, whose parameters have these numbers in the joint problem."""
+    return replace(problem.part(range(len(params)), range(len(problem.names))), params=params)
