@@ -88,6 +88,20 @@ def false_alarms():
         row(name, "40 rewards an arm", f"{np.mean(alarms):.2%}")
 
 
+def rare_events():
+    table("arms", "trials an arm", "rate", "checks that fail at level 0.01")
+    rng = np.random.default_rng(0)
+    for arms, count, rate in [(200, 100, 0.02), (50, 1000, 0.002)]:
+        x = np.linspace(0.5, 1.5, arms).round(4)
+        problem = sb.Problem(sb.each("theta*x", x=x), {"theta": (0, 0.6)}, family="bernoulli")
+        tallies = (
+            sb.Tally(*map(problem.by_name, (np.full(arms, count), events / count)))
+            for events in rng.binomial(count, rate * x, (1000, arms))
+        )
+        alarms = [sb.check(problem, tally, 1e-12).p_value < 0.01 for tally in tallies]
+        row(arms, f"{count:,}", f"{rate:.1%}", f"{np.mean(alarms):.1%}")
+
+
 def outer_sets():
     table("parameters", "arms dropped", "extra arm: `confidence_set`", "extra arm: simulator")
     for size in (2, 3):
@@ -99,7 +113,7 @@ def outer_sets():
 
 
 if __name__ == "__main__":
-    studies = [structure, guard, errors, stopping, false_alarms, outer_sets]
+    studies = [structure, guard, errors, stopping, false_alarms, rare_events, outer_sets]
     for study in studies:
         if study.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             study()
