@@ -101,11 +101,10 @@ def robust(names=(*built_ins(), *OWN)):
 
 
 def others():
-    table("model", "policy", *CASES, "runs")
-    for name in ("periodic", "logistic"):
-        for policy in ("ts-robust", "ts-theta", "ts-theta-c", "ts-c", "guarded", "ucb-c"):
-            share, _, runs = shares(name, policy)
-            row(name, f"`{policy}`", *(f"{x:.2f}" for x in share), f"{runs:,}")
+    table("policy", *CASES, "runs")
+    for policy in ("ts-robust", "ts-theta", "ts-theta-c", "ts-c", "guarded", "ucb-c"):
+        share, _, runs = shares("periodic", policy)
+        row(f"`{policy}`", *(f"{x:.2f}" for x in share), f"{runs:,}")
 
 
 def beside(label, result):
