@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from symbandit.problem.arms import each
     from symbandit.problem.model_file import load
     from symbandit.problem.problem import Problem
+    from symbandit.problem.segments import by
     from symbandit.study.replay import replay
     from symbandit.study.simulate import simulate
     from symbandit.study.summary import summary
@@ -64,6 +65,7 @@ _MODULES = {
     "UCBS": "policies.ucb_s",
     "Uniform": "policies.uniform",
     "each": "problem.arms",
+    "by": "problem.segments",
     "load": "problem.model_file",
     "Problem": "problem.problem",
     "Agent": "live.agent",
@@ -95,6 +97,7 @@ __all__ = [
     "Thompson",
     "Uniform",
     "analyze",
+    "by",
     "check",
     "confidence_set",
     "each",

@@ -66,12 +66,14 @@ def inference_data(
         groups[f"{name}_predictive"] = _group({"reward": (by_row, predicted)})
         groups["log_likelihood"] = _group({"reward": (by_row, fit)})
         groups["observed_data"] = _group(
-            {"reward": ("row", sums.astype(int) if family.is_discrete else sums)}
+            {"reward": ("row", sums.round().astype(int) if family.is_discrete else sums)}
         )
 
     points, _, payoffs = samples.posterior
-    is_best = payoffs >= payoffs.max(axis=-1, keepdims=True)
-    chances = (is_best / is_best.sum(axis=-1, keepdims=True)).mean(axis=(0, 1))
+    active = problem.roster.active
+    payoffs = payoffs.reshape(*payoffs.shape[:2], -1, len(active))
+    is_best = active & (payoffs >= payoffs[..., active].max(axis=-1, keepdims=True))
+    chances = (is_best / is_best.sum(axis=-1, keepdims=True)).mean(axis=(0, 1)).ravel()
     constants = _group(
         {"row_arm": ("row", np.array(problem.names)[arms]), "row_count": ("row", counts)}
     )

@@ -22,6 +22,7 @@ from symbandit.errors import InputError, number
 from symbandit.families.family import Family
 from symbandit.problem.domain import Values
 from symbandit.problem.problem import Problem, checked
+from symbandit.timing.logs import counted
 
 
 def log_density(
@@ -110,7 +111,7 @@ def numpyro_model(
         if isinstance(data, Observed):
             rows, observed = None, data
         else:
-            rows = problem.records(data)
+            rows = counted(problem, data).records
             observed = Observed.of(problem, rows, robust)
         if noise.samples_sigma and noise.sigma_prior is None:
             numpyro.deterministic("sigma", observed.sigma(point))

@@ -22,6 +22,7 @@ from symbandit.problem.domain import Values
 from symbandit.problem.either import Either
 from symbandit.problem.parts import Boxes
 from symbandit.problem.problem import Problem, checked
+from symbandit.timing.logs import counted
 
 METHODS = ("auto", "smc", "nuts")
 MANY_PARAMETERS = 15
@@ -58,8 +59,9 @@ def posterior(
     Returns:
         The groups `posterior` and `prior` (the parameters, and `mean` by arm), the predictive
         groups, `log_likelihood` and `observed_data` (`reward` by row), and `constant_data`,
-        whose `p_best` is each arm's probability of being best. For rival formulas it also has
-        `p_model`, and a rival's parameters are NaN in the draws of the others.
+        whose `p_best` is each arm's probability of being best in its segment. For rival formulas
+        it also has `p_model`, and a rival's parameters are NaN in the draws of the others. The
+        posterior's `attrs["notes"]` tell of rows that were held back, and of drift.
 
     Example:
         >>> problem = sb.load("three-arm")
@@ -73,7 +75,7 @@ def posterior(
     shape = whole_number("chains", chains, 1, 64), whole_number("draws", draws, 4, 10**6)
     method, beta = _method(problem, str(method).lower()), number("beta", beta)
     sampled_names(problem, robust)
-    records, diverging, chances = problem.records(data), None, None
+    (_, records, notes), diverging, chances = counted(problem, data), None, None
     observed = Observed.of(problem, records, robust)
     if method == "nuts":
         points, diverging = samplers.by_nuts(engine, beta, shape, observed, seed)
@@ -88,6 +90,7 @@ def posterior(
     )
     method = method if method != "auto" else "integration" if is_integrated else "smc"
     report = {"method": method} | ({} if method == "integration" else _checked(points, diverging))
+    report |= {"notes": "\n".join(notes)} if notes else {}
 
     def sample(points: np.ndarray, data: Observed) -> Sample:
         points, *by_arm = jax.tree.map(np.array, samplers.by_arm(engine, beta, data, points, seed))

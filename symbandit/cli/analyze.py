@@ -23,6 +23,7 @@ def analyze(
     ] = None,
     alpha: Annotated[float, Option(help="The α of UCB-C, for those bounds.")] = 3,
     dispersion: options.Dispersion = None,
+    only: options.Segment = None,
     plot: options.Plot = None,
     json: options.Json = False,
 ) -> None:
@@ -30,7 +31,7 @@ def analyze(
     output.check_targets([plot], [model])
     if horizon is not None and truth is None:
         raise InputError("The bounds at a horizon depend on θ*. Add --truth.")
-    analysis = sb.analyze(sb.load(model))
+    analysis = sb.analyze(sb.load(model), only)
     has_bound = dispersion is not None or not analysis.problem.noise.is_open
     reports: list[object] = [analysis] if analysis.has_map or truth is None else []
     found = _overall(analysis) if json else {}

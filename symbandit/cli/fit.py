@@ -25,6 +25,10 @@ def fit(
     count: options.CountColumn = None,
     sum: options.SumColumn = None,
     sd: options.SdColumn = None,
+    time: options.TimeColumn = None,
+    segment: options.SegmentColumn = None,
+    id: options.IdColumn = None,
+    now: options.Now = None,
     save: Annotated[
         Path | None, Option(help="Write the draws to this netCDF file, for ArviZ.")
     ] = None,
@@ -33,10 +37,22 @@ def fit(
 ) -> None:
     """Draw θ from its posterior, and check the formulas against the log."""
     from symbandit.bayes.prior import stand_in_notes  # it imports JAX, which --help does not need
+    from symbandit.timing.logs import counted
 
     output.check_targets([save, plot], [model, log])
     problem = sb.load(model)
-    data = sb.read_log(log, arm=arm, reward=reward, count=count, sum=sum, sd=sd)
+    data = sb.read_log(
+        log,
+        arm=arm,
+        reward=reward,
+        count=count,
+        sum=sum,
+        sd=sd,
+        time=time,
+        segment=segment,
+        id=id,
+        now=now,
+    )
     check = rest = sb.check(problem, data)
     notes = []
     if robust is None and "sigma" in check.faults:
@@ -48,7 +64,7 @@ def fit(
     posterior, constants, tally = (
         idata["posterior"],
         idata["constant_data"],
-        problem.records(data).tally,
+        counted(problem, data).rows.tally,
     )
     departures = _departures(idata, rest) if robust else None
     if departures:
@@ -81,6 +97,7 @@ def fit(
                 "params": params,
                 "arms": arms,
                 "pending": tally.pending,
+                "notes": check.notes,
                 "check": vars(check),
                 "departures": departures and vars(departures),
                 "models": models,
@@ -96,7 +113,11 @@ def fit(
             )
             output.say("")
         output.say(
-            *(f"Pending, and left out: {n:,} of {name}." for name, n in tally.pending.items()),
+            *(
+                f"Pending, and left out: {n:,} of {name}."
+                for name, n in tally.pending.items()
+                if not any(note.startswith("Held back") for note in check.notes)
+            ),
             check,
             *notes,
         )

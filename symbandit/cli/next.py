@@ -3,13 +3,18 @@
 import csv
 import sys
 from collections import Counter
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
 import symbandit as sb
 from symbandit.cli import options, output
 from symbandit.errors import InputError
+
+if TYPE_CHECKING:
+    from symbandit.evidence.verdict import Verdict
+    from symbandit.live.status import Status
 
 _FORCED = {
     "min_share": "{:,} of these are set aside for minimum shares.",
@@ -38,17 +43,37 @@ def next_arm(
     count: options.CountColumn = None,
     sum: options.SumColumn = None,
     sd: options.SdColumn = None,
+    time: options.TimeColumn = None,
+    segment: options.SegmentColumn = None,
+    id: options.IdColumn = None,
+    now: options.Now = None,
+    only: options.Segment = None,
     plot: options.Plot = None,
+    timeline: Annotated[
+        Path | None, Option(help="Write a picture of shares and means over time.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Read a log, and say what to try next, why, and whether you may stop."""
-    output.check_targets([plot], [model, log])
+    output.check_targets([plot, timeline], [model, log])
     problem = sb.load(model)
-    data = sb.read_log(log, arm=arm, reward=reward, count=count, sum=sum, sd=sd, user=by)
-    among, shares = options.arms(among, problem.names), options.shares(min_share)
+    data = sb.read_log(
+        log,
+        arm=arm,
+        reward=reward,
+        count=count,
+        sum=sum,
+        sd=sd,
+        user=by,
+        time=time,
+        segment=segment,
+        id=id,
+        now=now,
+    )
+    among, shares = options.arms(among, problem.roster.arms), options.shares(min_share)
     if by is not None:
-        if batch or plot:
-            raise InputError("--by gives one arm for each user. Drop --batch and --plot.")
+        if batch or plot or timeline:
+            raise InputError("--by gives one arm for each user. Drop --batch and the pictures.")
         _print_users(
             sb.next_arms(
                 problem, data, "user", policy, seed, among=among, min_share=shares
@@ -56,59 +81,81 @@ def next_arm(
             json,
         )
         return
-    agent = sb.Agent(problem, policy, seed, min_share=shares)
-    agent.observe(data)
-    status, verdict, chances = (
-        agent.status(among),
-        agent.verdict(delta, margin, among),
-        agent.probabilities(among),
-    )
-    plan = Counter(agent.choose(1 if batch is None else batch, among))
-    counts = {name: plan[name] for name in problem.names}
-    if json:
-        found: dict[str, Any] = (
-            {"next": status.next, "why": status.why}
-            if batch is None
-            else {"batch": counts, "made_by": agent.reasons}
+    agent, segments = sb.Agent(problem, policy, seed, min_share=shares), problem.roster.segments
+    agent.observe(data.drop(columns="id", errors="ignore"))  # repeats are gone, and ids cost memory
+    wanted = segments if only is None and segments else [only]
+    # Every segment is judged before any choice is pending.
+    looks = [
+        _Look(
+            agent.status(among, segment=own),
+            agent.verdict(delta, margin, among, segment=own),
+            agent.probabilities(among, segment=own),
         )
-        fields = ("candidates", "reasons", "uses_formulas")
-        found |= {
-            "policy": agent.policy.name,
-            "probabilities": chances,
-            "tally": vars(status.tally),
-        }
-        found |= {key: getattr(status, key) for key in fields} | {
-            "confidence_set": status.confidence_set.set
-        }
-        reports = {"check": status.check, "departures": status.departures, "verdict": verdict}
-        output.as_json(found | {key: vars(report) for key, report in reports.items()})
-    else:
-        header, *rows = status.rows()
-        column = (
-            [f"{chance:.0%}" for chance in chances.values()] if batch is None else counts.values()
-        )
-        title = "chance" if batch is None else "next batch"
-        output.table(
-            [*header[:-1], title, header[-1]],
-            [(*row[:-1], x, row[-1]) for row, x in zip(rows, column, strict=True)],
-        )
-        output.say("", *status.findings(), verdict, "")
-        if batch is None:
-            (name,) = plan
-            output.say(f"Next: {name}", f"{status.why} Its chance was {chances[name]:.0%}.")
+        for own in wanted
+    ]
+    found = {}
+    for own, look in zip(wanted, looks, strict=True):
+        plan = Counter(agent.choose(1 if batch is None else batch, among, segment=own))
+        counts = None if batch is None else {name: plan[name] for name in problem.roster.arms}
+        look.status.next = next(iter(plan)) if batch is None else look.status.next
+        if json:
+            found[own] = _as_json(agent, look, counts)
         else:
-            output.say("Next: " + ", ".join(f"{n:,} × {name}" for name, n in counts.items() if n))
-            output.say(
-                *(_FORCED[why].format(n) for why, n in agent.reasons.items() if why in _FORCED)
-            )
+            output.say(*["", f"Segment {own}"][own == wanted[0] :] if segments else ())
+            _print(agent, look, counts, is_first=own == wanted[0])
+    if json:
+        output.as_json({"segments": found} if segments else found[None])
+    output.picture(timeline, lambda p: p.timeline(problem, data, segment=only))
     output.picture(
         plot,
         lambda p: (
-            p.bands(problem, data)
-            if len(problem.symbols) == 1
+            p.bands(problem, data, segment=only)
+            if len(problem.symbols) == 1 and len(wanted) == 1
             else p.fit(sb.posterior(problem, data, seed, robust=True))
         ),
     )
+
+
+class _Look(NamedTuple):
+    status: "Status"
+    verdict: "Verdict"
+    chances: dict[str, float]
+
+
+def _as_json(agent: "sb.Agent", look: _Look, counts: dict[str, int] | None) -> dict[str, Any]:
+    status, verdict, chances = look
+    found: dict[str, Any] = (
+        {"next": status.next, "why": status.why}
+        if counts is None
+        else {"batch": counts, "made_by": agent.reasons}
+    )
+    found |= {"policy": agent.policy.name, "probabilities": chances}
+    found |= {
+        key: getattr(status, key) for key in ("candidates", "reasons", "uses_formulas", "notes")
+    }
+    found["confidence_set"] = status.confidence_set.set
+    reports = {key: getattr(status, key) for key in ("tally", "adjusted", "check", "departures")}
+    return found | {key: vars(report) for key, report in (reports | {"verdict": verdict}).items()}
+
+
+def _print(agent: "sb.Agent", look: _Look, counts: dict[str, int] | None, is_first: bool) -> None:
+    """What holds for all segments is said with the first."""
+    (status, verdict, chances), (header, *rows) = look, look.status.rows()
+    column = [f"{x:.0%}" for x in chances.values()] if counts is None else counts.values()
+    output.table(
+        [*header[:-1], "chance" if counts is None else "next batch", header[-1]],
+        [(*row[:-1], x, row[-1]) for row, x in zip(rows, column, strict=True)],
+    )
+    output.say("", *(*status.notes, *status.findings()) if is_first else (), verdict.text)
+    output.say(
+        *(note for note in verdict.notes if note not in status.notes and "Drift" not in note), ""
+    )
+    if counts is None:
+        name = status.next
+        output.say(f"Next: {name}", f"{status.why} Its chance was {chances[name]:.0%}.")
+    else:
+        output.say("Next: " + ", ".join(f"{n:,} × {name}" for name, n in counts.items() if n))
+        output.say(*(_FORCED[why].format(n) for why, n in agent.reasons.items() if why in _FORCED))
 
 
 def _print_users(arms: Any, json: bool) -> None:

@@ -29,6 +29,13 @@ ArmColumn = Annotated[str, Option("--arm", help="The log's column of arms.")]
 RewardColumn = Annotated[str | None, Option("--reward", help="The log's column of rewards.")]
 CountColumn = Annotated[str | None, Option("--count", help="The column of counts, for totals.")]
 SumColumn = Annotated[str | None, Option("--sum", help="The column of summed rewards, for totals.")]
+TimeColumn = Annotated[str | None, Option("--time", help="The column of each pull's date or time.")]
+SegmentColumn = Annotated[str | None, Option("--segment", help="The column of segments.")]
+IdColumn = Annotated[str | None, Option("--id", help="A column of ids. Repeated rows count once.")]
+Now = Annotated[
+    str | None, Option(help="The time to which a window counts ages; the log's latest by default.")
+]
+Segment = Annotated[str | None, Option("--for", help="One segment of the model.")]
 
 
 def split(values: list[str] | None, default: str = "") -> list[str]:

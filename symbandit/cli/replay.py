@@ -24,19 +24,35 @@ def replay(
     propensity: Annotated[
         str | None, Option(help="The column of each row's chance of its arm.")
     ] = None,
+    time: options.TimeColumn = None,
+    segment: options.SegmentColumn = None,
+    id: options.IdColumn = None,
+    now: options.Now = None,
+    only: options.Segment = None,
     plot: options.Plot = None,
     json: options.Json = False,
 ) -> None:
     """Estimate from a log what each policy would have earned."""
     output.check_targets([plot], [model, log])
-    problem, data = sb.load(model), sb.read_log(log, arm=arm, reward=reward, propensity=propensity)
+    problem = sb.load(model)
+    data = sb.read_log(
+        log,
+        arm=arm,
+        reward=reward,
+        propensity=propensity,
+        time=time,
+        segment=segment,
+        id=id,
+        now=now,
+    )
     table = sb.replay(
         problem,
         data,
         options.split(policies, "uniform,ts,ts-c"),
         horizon,
         seed,
-        among=options.arms(among, problem.names),
+        among=options.arms(among, problem.roster.arms),
+        segment=only,
         min_share=options.shares(min_share),
         batch=batch,
     )
@@ -45,5 +61,7 @@ def replay(
     else:
         output.say(f"Mean utility a round, over {table.attrs['horizon']:,} rounds:")
         output.table(["policy", "value", "se", "2.5%", "97.5%"], table.itertuples())
-        output.say(f"The logged experiment earned {table.attrs['logged']:.4g}.")
+        output.say(
+            f"The logged experiment earned {table.attrs['logged']:.4g}.", *table.attrs["notes"]
+        )
     output.picture(plot, lambda p: p.replay(table))

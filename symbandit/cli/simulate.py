@@ -25,7 +25,12 @@ def simulate(
     seed: options.Seed = 0,
     cohort: Annotated[int, Option(help="One choice serves so many rounds.")] = 1,
     batch: Annotated[int, Option(help="Rewards arrive after every so many rounds.")] = 1,
+    drift: Annotated[
+        list[str] | None, Option(help="A level for each batch, on the link's scale: 0,0,0.9.")
+    ] = None,
+    delay: Annotated[int, Option(help="Rewards come so many batches late.")] = 0,
     among: options.Among = None,
+    only: options.Segment = None,
     min_share: options.MinShare = None,
     dispersion: options.Dispersion = None,
     delta: Annotated[
@@ -54,7 +59,10 @@ def simulate(
             seed,
             cohort=cohort,
             batch=batch,
-            among=options.arms(among, problem.names),
+            drift=_levels(drift),
+            delay=delay,
+            among=options.arms(among, problem.roster.arms),
+            segment=only,
             min_share=options.shares(min_share),
             dispersion=dispersion,
             delta=delta,
@@ -75,6 +83,13 @@ def simulate(
     output.picture(
         plot, lambda p: p.regret(result) if len(truth) <= 6 else p.regret_by_truth(result)
     )
+
+
+def _levels(given: list[str] | None) -> list[float] | None:
+    try:
+        return [*map(float, options.split(given))] or None
+    except ValueError:
+        raise InputError("--drift takes numbers with commas between them: 0,0,0.9.") from None
 
 
 @contextmanager

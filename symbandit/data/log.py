@@ -7,18 +7,19 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from symbandit.data import formats, numerals, sheets
+from symbandit.data import dates, formats, numerals, sheets
 from symbandit.data.names import TOTALS, identity, is_summary, loose
+from symbandit.data.order import is_chronological
 from symbandit.errors import InputError, listing
 
-# The roles that a column can have, in the order of the result.
 Log: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 """A data frame, or the path of a file."""
 
-_LABELS = ("arm", "user")
+_LABELS = ("arm", "user", "segment", "id")
 _NUMBERS = ("reward", "count", "sum", "sd", "propensity")
 # A column with such a role's own name has that role without being named.
-_DEFAULTS = ("arm", "reward", "count", "sum", "sd", "propensity")
+_DEFAULTS = ("arm", "reward", "count", "sum", "sd", "propensity", "segment")
+_TIMES = ("time", "date", "timestamp")
 
 
 def read_log(
@@ -31,6 +32,10 @@ def read_log(
     sd: str | None = None,
     user: str | None = None,
     propensity: str | None = None,
+    time: str | None = None,
+    segment: str | None = None,
+    id: str | None = None,
+    now: Any = None,
 ) -> pd.DataFrame:
     """Read a file or a data frame as a log, which any function that takes `data` accepts.
 
@@ -43,10 +48,15 @@ def read_log(
         sd: For totals, the standard deviation of a row's rewards; "sd" if there is one.
         user: A column of users.
         propensity: The column with each row's chance of its arm; "propensity" if there is one.
+        time: The column with the time of each pull. By default it is one called "time", "date" or
+            "timestamp", if that holds dates that are in order within each arm.
+        segment: The column of segments; "segment" if there is one.
+        id: A column that names each row. Rows that repeat a name count once.
+        now: The time to which a `window` counts a row's age; by default the log's latest.
 
     Returns:
         A frame with `arm` and either `reward` (NaN while pending) or `count` and `sum`; also
-        `user` if named, and `sd` and `propensity` if named or present. A file's rows are indexed
+        the other columns that have a role. A file's rows are indexed
         by their number in the file. A last row whose arm is "Total" stays until the log meets a
         model, which may have such an arm.
 
@@ -56,7 +66,9 @@ def read_log(
         0    5   0.125
     """
     given = {"arm": arm, "user": user, "reward": reward, "count": count, "sum": sum}
-    given |= {"sd": sd, "propensity": propensity}
+    given |= {"sd": sd, "propensity": propensity, "time": time, "segment": segment, "id": id}
+    if isinstance(source, pd.DataFrame):  # a log that is read again keeps its roles
+        given |= {x: x for x in source.attrs.get("roles", ()) if x in source and not given[x]}
     named = {role: name for role, name in given.items() if name not in (None, "")}
     taken = set(map(loose, named.values()))
     wanted = {role: role for role in _DEFAULTS if role not in taken} | named
@@ -87,19 +99,74 @@ def read_log(
     for i, (role, column) in enumerate(labels.items()):
         log.insert(i, role, column.to_numpy())
     if is_file:
-        others = [i for i in range(frame.shape[1]) if i not in columns.values()]
+        taken_up = {i for role, i in columns.items() if role not in ("time", "segment")}
+        others = [i for i in range(frame.shape[1]) if i not in taken_up]
         _refuse_subtotals(name, frame.iloc[:, others], log)
     if "count" in log:
-        log = log[(log["count"].notna() | log["sum"].notna()).to_numpy()]
-    for role in labels:
+        is_filled = (log["count"].notna() | log["sum"].notna()).to_numpy()
+        frame, log = frame[is_filled], log[is_filled]
+    for role in (role for role in labels if role != "segment" or role in named):
         if (blank := (log[role].isna() | log[role].isin([""])).to_numpy()).any():
             raise InputError(
                 f"{name}, row {log.index[blank.argmax()]}: the {role} is blank. Fill it in."
             )
-    log.attrs = dict(attrs)
+    if "time" in columns:
+        log["time"] = dates.times(name, frame.iloc[:, columns["time"]]).to_numpy()
+    if "id" in log:
+        first, kept = _once_each(name, log)
+        frame, log = frame.iloc[first], log.iloc[kept].copy()
+    notes = [] if "time" in log else _add_time(frame, columns, log)
+    log.attrs = dict(attrs) | ({"notes": notes} if notes else {})
+    if roles := [x for x in ("time", "id", "segment") if x in (log if x == "time" else named)]:
+        log.attrs["roles"] = roles
+    if now is not None:
+        if "time" not in log:
+            raise InputError(f"{name} has no time, so now has no use. Name the column of times.")
+        log.attrs["now"] = dates.moment(now)
     if is_file or mark:
         log.attrs["decimal"] = numerals.mark_of_labels(log["arm"].unique(), mark, sep)
     return log
+
+
+def _add_time(frame: pd.DataFrame, columns: Mapping[str, int], log: pd.DataFrame) -> list[str]:
+    """Put a time that is plain to see in the log. Returns why a likely column is not taken."""
+    notes = []
+    for i, name in enumerate(frame.columns):
+        if loose(name) not in _TIMES or i in columns.values() or not len(log):
+            continue
+        try:
+            found = dates.times("", frame.iloc[:, i], numbers=False)
+            if is_chronological(pd.factorize(log["arm"])[0], dates.seconds(found)):
+                log["time"] = found.to_numpy()
+                return []
+            cause = "its dates are not in order. If they are the times of the pulls, name it."
+        except InputError as error:
+            cause = str(error).removeprefix(", ")
+        notes.append(f'The column "{name}" was not taken for the time: {cause}')
+    return notes
+
+
+def _once_each(source: str, log: pd.DataFrame) -> tuple[np.ndarray | slice, np.ndarray | slice]:
+    """For each id its first row, and the row that counts: a result takes the place of a blank."""
+    codes, ids = pd.factorize(log["id"])
+    if len(ids) == len(log):
+        return slice(None), slice(None)
+    result = "reward" if "reward" in log else "sum"
+    is_blank, rows = log[result].isna().to_numpy(), np.arange(len(log))
+    first, kept = np.full((2, len(ids)), 2 * len(log))
+    np.minimum.at(first, codes, rows)
+    np.minimum.at(kept, codes, rows + len(log) * is_blank)
+    kept %= len(log)
+    for role in log.columns.drop("id"):
+        values = pd.factorize(log[role])[0]
+        differs = (values != values[kept[codes]]) & ~(is_blank & (role in (result, "sd")))
+        for i in np.flatnonzero(differs)[:1]:
+            one, other = log.index[sorted([i, kept[codes[i]]])]
+            raise InputError(
+                f'{source}: rows {one} and {other} have the id "{ids[codes[i]]}", but differ in '
+                f"their {role}. Correct one, or name a column that tells all pulls apart."
+            )
+    return first, kept
 
 
 def _columns(
@@ -174,7 +241,7 @@ def _tidied(role: str, column: pd.Series) -> pd.Series:
     def tidy(label: Any) -> Any:
         if not isinstance(label, str):
             return label
-        if role == "arm" or label.isspace():
+        if role in ("arm", "segment") or label.isspace():
             return label.strip()
         return first.setdefault(identity(label), label.strip(" \t\n"))
 
@@ -185,7 +252,7 @@ def _ends_in_total(frame: pd.DataFrame, labels: Mapping[str, pd.Series]) -> bool
     """Whether the last row says Total, and could be no result even of an arm called so."""
     if len(frame) < 2 or not any(map(is_summary, frame.iloc[-1])):
         return False
-    last = [column.iloc[-1] for column in labels.values()]
+    last = [labels[role].iloc[-1] for role in ("arm", "user") if role in labels]
     is_blank = [pd.isna(label) or label == "" for label in last]
     if any(is_blank):
         return all(blank or is_summary(x) for blank, x in zip(is_blank, last, strict=True))

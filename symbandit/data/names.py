@@ -76,10 +76,11 @@ def _rounded(name: str, marks: str) -> list[tuple[object, ...]]:
 
 
 class Names:
-    """Finds arms by name."""
+    """Finds arms, or segments, by name."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
+    def __init__(self, names: Sequence[str], kind: str = "arm") -> None:
+        self.names, self._kind = names, kind
+        self._one = f"{'an' if kind == 'arm' else 'a'} {kind}"
         self._exact = {name: k for k, name in enumerate(names)}
         self._loose: dict[str, list[int]] = {}
         for k, name in enumerate(names):
@@ -102,9 +103,11 @@ class Names:
             matches = self._loose.get(loose(text)) or self._by_value(text, ".,")
         if len(matches) > 1:
             options = listing(self.names[k] for k in matches)
-            raise InputError(f'"{name}" could be any of the arms {options}. Spell it exactly.')
+            raise InputError(
+                f'"{name}" could be any of the {self._kind}s {options}. Spell it exactly.'
+            )
         if not matches:
-            raise InputError(f'"{name}" is not an arm. {suggest(name, self.names)}')
+            raise InputError(f'"{name}" is not {self._one}. {suggest(name, self.names)}')
         return matches[0]
 
     def _by_mark(self, text: str, mark: str | None) -> list[int]:
@@ -120,7 +123,7 @@ class Names:
         if mark and any(under.values()):
             raise InputError(
                 f'"{text}" is {readings(text)[mark]:g} by the decimal mark of the other numbers, '
-                f"and that is not an arm. Write it as the model does: {listing(self.names)}."
+                f"and that is not {self._one}. Write it as the model does: {listing(self.names)}."
             )
         if has_rival:
             raise InputError(unsettled(text))

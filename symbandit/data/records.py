@@ -1,7 +1,7 @@
 """Data in any of its forms, checked against a model's arms."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 import numpy as np
 import pandas as pd
 
+from symbandit.data import dates
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.log import Log, read_log
 from symbandit.data.names import Names, is_summary, loose
 from symbandit.data.numerals import CURRENCY
+from symbandit.data.order import places
+from symbandit.data.roster import Roster
 from symbandit.data.tally import MAX_REWARD, Tally
 from symbandit.errors import InputError
 
@@ -59,11 +62,31 @@ class Records:
         """Whether every reward stands on its own."""
         return self.log is not None and "reward" in self.log
 
+    @cached_property
+    def times(self) -> np.ndarray | None:
+        """Each row's time in seconds, if the log has one."""
+        return (
+            dates.seconds(self.log["time"]) if self.log is not None and "time" in self.log else None
+        )
+
+    @property
+    def places(self) -> np.ndarray:
+        """For each row, the pulls that came before it; 0 where the rows have no order."""
+        if self.log is None:
+            return np.zeros(len(self.arms))
+        return places(self.arms, self.counts, self.sums, self.has_rows)
+
+    def where(self, is_kept: np.ndarray) -> "Records":
+        """Some of the rows."""
+        if is_kept.all():
+            return self
+        columns = self.arms, self.counts, self.sums, self.squares, self.dof
+        kept = Records(self.names, *(column[is_kept] for column in columns))
+        return kept if self.log is None else replace(kept, log=self.log[is_kept])
+
     def finished(self) -> "Records":
         """The rows that hold rewards."""
-        is_in = (self.counts > 0) & ~np.isnan(self.sums)
-        columns = self.arms, self.counts, self.sums, self.squares, self.dof
-        return Records(self.names, *(column[is_in] for column in columns))
+        return self.where((self.counts > 0) & ~np.isnan(self.sums))
 
     def by_group(self, groups: np.ndarray | int, size: int) -> TallyArrays:
         """The tally of each of so many groups of rows, as arrays of groups by arms."""
@@ -136,14 +159,15 @@ def to_tally(names: Sequence[str], arrays: TallyArrays) -> Tally:
     )
 
 
-def records(data: Data, names: Sequence[str], family: Rewards) -> Records:
+def records(data: Data, roster: Roster, family: Rewards) -> Records:
     """The records of any form of data, which the family must be able to produce."""
+    names = roster.names
     if data is None or isinstance(data, Tally):
         return _from_tally(data or Tally(), names, family)
     log = read_log(data)
     if "source" in log.attrs and "user" not in log and len(log) > 1:
         last = log["arm"].iloc[-1]
-        if is_summary(last) and loose(last) not in map(loose, names):
+        if is_summary(last) and loose(last) not in map(loose, roster.arms):
             log = log.iloc[:-1]
 
     def refuse(wrong: np.ndarray, cause: str, values: np.ndarray | None = None) -> None:
@@ -152,18 +176,7 @@ def records(data: Data, names: Sequence[str], family: Rewards) -> Records:
             cause = cause if values is None else cause.format(values[i])
             raise InputError(f"{log.attrs.get('source', 'The data')}, row {log.index[i]}: {cause}")
 
-    codes, labels = pd.factorize(log["arm"])
-    finder, arms = Names(names), np.zeros(len(labels), int)
-    currencies: dict[int, str] = {}
-    for code, label in enumerate(labels):
-        try:
-            arms[code] = arm = finder.index(label, log.attrs.get("decimal"))
-        except InputError as error:
-            refuse(codes == code, str(error))
-        for sign in CURRENCY.findall(str(label))[:1]:
-            if (first := currencies.setdefault(arm, sign)) != sign:
-                cause = f'"{label}" is in {sign}, but other rows of its arm are in {first}.'
-                refuse(codes == code, f"{cause} Use one currency.")
+    arms = _arms(log, roster, refuse)
     is_single = "reward" in log
     sums = log["reward" if is_single else "sum"].to_numpy()
     counts = np.ones(len(log)) if is_single else log["count"].to_numpy()
@@ -179,7 +192,48 @@ def records(data: Data, names: Sequence[str], family: Rewards) -> Records:
     sd = log["sd"].to_numpy() if "sd" in log else np.full(len(log), np.nan)
     refuse((sd < 0) | (sd >= MAX_REWARD), "the sd is {:g}. Give one that is 0 or more.", sd)
     dof = np.where(np.isnan(sd), 0, np.maximum(counts - 1, 0))
-    return Records(names, arms[codes], counts, sums, dof * np.nan_to_num(sd) ** 2, dof, log)
+    return Records(names, arms, counts, sums, dof * np.nan_to_num(sd) ** 2, dof, log)
+
+
+def _arms(log: pd.DataFrame, roster: Roster, refuse: Callable[..., None]) -> np.ndarray:
+    """The number of each row's arm, or of its pair of arm and segment."""
+    mark, source = log.attrs.get("decimal"), log.attrs.get("source", "The data")
+    currencies: dict[int, str] = {}
+    is_paired = bool(roster.segments) and "segment" not in log
+    if is_paired and not log["arm"].isin(roster.names).all():
+        raise InputError(
+            f'{source} has no column "segment", and the model has segments. '
+            "Name yours with segment= of read_log, or --segment."
+        )
+    finder = Names(roster.names) if is_paired else roster.finder
+
+    def arm(label: object) -> int:
+        try:
+            found = finder.index(label, mark)
+        except InputError as error:
+            hint = " To end an arm, keep it in the model and list it as retired."
+            raise InputError(f"{error}{hint * ('is not an arm.' in str(error))}") from None
+        for sign in CURRENCY.findall(str(label))[:1]:
+            if (first := currencies.setdefault(found, sign)) != sign:
+                cause = f'"{label}" is in {sign}, but other rows of its arm are in {first}.'
+                raise InputError(f"{cause} Use one currency.")
+        return found
+
+    def numbered(role: str, find: Callable[[Any], int]) -> np.ndarray:
+        codes, labels = pd.factorize(log[role], use_na_sentinel=False)
+        found = np.zeros(len(labels), int)
+        for code, label in enumerate(labels):
+            try:
+                found[code] = find(label)
+            except InputError as error:
+                refuse(codes == code, str(error))
+        return np.asarray(found[codes])
+
+    if "segment" in log and (roster.segments or "segment" in log.attrs.get("roles", ())):
+        return np.asarray(
+            numbered("arm", arm) + numbered("segment", lambda x: roster.start(x, mark))
+        )
+    return numbered("arm", arm)
 
 
 def _from_tally(tally: Tally, names: Sequence[str], family: Rewards) -> Records:

@@ -18,6 +18,7 @@ from symbandit.engine.fit import Fit, best_fit, coarse_cover
 from symbandit.errors import listing, number
 from symbandit.evidence.null_law import deviance_tail, scatter_tail
 from symbandit.problem.problem import Problem
+from symbandit.timing.logs import counted
 
 LEVEL = 0.01
 _ENOUGH_SCATTER = 3
@@ -94,6 +95,7 @@ class Check:
         sigma: Its root, for Gaussian rewards.
         untested: Why the formulas could not be tested, or "".
         assumes: For data that do not show their scatter, what the test rests on instead.
+        notes: A sentence each on rows that were held back, and on drift.
     """
 
     ok: bool
@@ -110,8 +112,14 @@ class Check:
     sigma: float | None
     untested: str
     assumes: str
+    notes: tuple[str, ...]
 
     def __repr__(self) -> str:
+        return "\n".join([self.text, *self.notes])
+
+    @property
+    def text(self) -> str:
+        """The result in a sentence."""
         figures = {
             "means": f"deviance {self.deviance:.3g} on {self.dof} degrees of freedom",
             "sigma": f"the rewards scatter {self.sigma_ratio:.2f} times as much as sigma says",
@@ -157,7 +165,8 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
         (False, ('arm1',))
     """
     engine, level, noise = engine_of(problem), number("level", level, 0, 1), problem.noise
-    tally = problem.records(data).arrays
+    _, records, notes = counted(problem, data)
+    tally = records.arrays
     fit, found = jax.device_get(examine(engine, tally))
     ok = bool(found.p_value >= level)
     p_values = {"means": float(found.p_means), "sigma": float(found.p_scatter)}
@@ -198,6 +207,7 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
         dispersion**0.5 if dispersion is not None and noise.family.takes_sigma else None,
         untested,
         assumes,
+        notes,
     )
 
 

@@ -1,11 +1,14 @@
 """The confidence set of some data."""
 
-from symbandit.data.names import Among, Names
+from dataclasses import replace
+
+from symbandit.data.names import Among, Arm
 from symbandit.data.records import Data
 from symbandit.errors import InputError
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.sets import ConfidenceSet, Sets
-from symbandit.problem.problem import Problem, checked
+from symbandit.problem.problem import Problem
+from symbandit.timing.logs import counted
 
 
 def checked_sets(sets: object) -> Sets:
@@ -16,7 +19,12 @@ def checked_sets(sets: object) -> Sets:
 
 
 def confidence_set(
-    problem: Problem, data: Data, sets: Sets = Bands(), *, among: Among = None
+    problem: Problem,
+    data: Data,
+    sets: Sets = Bands(),
+    *,
+    among: Among = None,
+    segment: Arm | None = None,
 ) -> ConfidenceSet:
     """The values of θ that the data allow, and the arms that are best somewhere among them.
 
@@ -25,6 +33,7 @@ def confidence_set(
         data: A Tally, a data frame, or the path of a log file.
         sets: The kind of set: `Bands(alpha=3)` or `Likelihood(delta=...)`.
         among: The arms that are available, if not all are. Every arm's data still count.
+        segment: The one whose candidates are wanted, if the problem has segments.
 
     Returns:
         A `ConfidenceSet`, with the `set`, its `candidates`, and whether it is `exact`.
@@ -35,5 +44,8 @@ def confidence_set(
         >>> sb.confidence_set(problem, data).candidates
         ('arm2',)
     """
-    tally, names = checked(problem).records(data).tally, problem.names
-    return checked_sets(sets).solve(problem, tally, Names(names).mask(among))
+    _, records, notes = counted(problem, data)
+    found = checked_sets(sets).solve(
+        problem, records.tally, problem.roster.available(among, segment)
+    )
+    return replace(found, notes=[*found.notes, *notes]) if notes else found

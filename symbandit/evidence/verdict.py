@@ -126,7 +126,8 @@ class Stopping:
         names, noise = engine.names, engine.problem.noise
         first, second = map(int, self._look(engine, tally, unless_all(available)))
         claim = f"within {self.margin:g} of the best" if self.margin else "best"
-        claim += "" if available.all() else " of the available arms"
+        roster = engine.problem.roster
+        claim += "" if available.sum() == roster.active.sum() else " of the available arms"
         risk, assumes, caveat = f"error at most {self.delta:g}", "", ""
         if noise.family.dispersion is None and (tally.counts > 1).any() and not tally.freedom.any():
             assumes = noise.stand_in
@@ -137,7 +138,7 @@ class Stopping:
             )
         if first >= 0:
             text = f"Stop: {names[first]} is {claim}, whether or not the formulas hold ({risk})."
-            return Verdict(STOP, names[first], (), text + caveat, assumes)
+            return Verdict(STOP, roster.arm(first), (), text + caveat, assumes)
         if second < 0:
             text = f"Go on: no arm is yet known to be {claim} with {risk}."
             return Verdict(GO_ON, None, (), text + ("" if assumes else caveat))
@@ -150,7 +151,7 @@ class Stopping:
         text += (
             f" Too little data to check the formulas of: {listing(unchecked)}." if unchecked else ""
         )
-        return Verdict(STOP_IF_MODEL_HOLDS, names[second], unchecked, text + caveat, assumes)
+        return Verdict(STOP_IF_MODEL_HOLDS, roster.arm(second), unchecked, text + caveat, assumes)
 
 
 def _unchecked(engine: Engine, tally: TallyArrays, winner: int, margin: float) -> np.ndarray:
@@ -178,6 +179,7 @@ class Verdict:
         unchecked: For "stop-if-model-holds", the arms with too little data to check their formula.
         text: The same in a sentence.
         assumes: For a stop on data that do not show their scatter, what it rests on instead.
+        notes: A sentence each on rows that were held back, and on drift.
     """
 
     answer: str
@@ -185,6 +187,7 @@ class Verdict:
     unchecked: tuple[str, ...]
     text: str
     assumes: str = ""
+    notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
-        return self.text
+        return "\n".join([self.text, *self.notes])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symbandit.data.names import Arm
 from symbandit.errors import InputError, listing
 from symbandit.exact.competition import Competition
 from symbandit.exact.display import Report, Rows, plain
@@ -125,11 +126,12 @@ def _answer(winning: Region) -> str:
     return f"under {listing(winning.left())}" if isinstance(winning, RivalsRegion) else "yes"
 
 
-def analyze(problem: Problem) -> Analysis:
+def analyze(problem: Problem, segment: Arm | None = None) -> Analysis:
     """Say exactly where each arm is best, where it is competitive, and where regret is bounded.
 
     Args:
-        problem: The problem.
+        problem: The problem. Its retired arms are left out.
+        segment: The one to analyse, if it has segments.
 
     Returns:
         An `Analysis`. Ask it about one true θ* with `at`.
@@ -139,4 +141,4 @@ def analyze(problem: Problem) -> Analysis:
         >>> analysis.optimal["arm3"], analysis.at(1.5).competitive
         (Interval(1, 5/2), ('arm2', 'arm3'))
     """
-    return Analysis(checked(problem))
+    return Analysis(checked(problem).only(problem.roster.available(None, segment)))

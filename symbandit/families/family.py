@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symbandit.calculus import arrays
-from symbandit.calculus.arrays import Array, Backend, Scalar
+from symbandit.calculus.arrays import NUMPY, Array, Backend, Scalar
 from symbandit.calculus.cells import Stretch
 from symbandit.calculus.core import Arithmetic
 from symbandit.calculus.real import Real
@@ -138,6 +138,22 @@ class Family(Hashable, Protocol):
     def variance(self, backend: Backend, means: Array) -> Array:
         """V at the means."""
         return _evaluate(backend, _formulas(self).variance, means)
+
+    def linked(self, backend: Backend, means: Array) -> Array:
+        """The means on the link's scale."""
+        return _evaluate(backend, self.link.forward, self.inside(backend, means))
+
+    def unlinked(self, backend: Backend, values: Array) -> Array:
+        """The means at values on the link's scale."""
+        return self.inside(backend, _evaluate(backend, self.link.inverse, values))
+
+    def shifted(self, means: Array, level: float) -> Array:
+        """The means, moved along the link's scale."""
+        return self.unlinked(NUMPY, self.linked(NUMPY, means) + level) if level else means
+
+    def stretch(self, backend: Backend, means: Array) -> Array:
+        """The link's slope at the means."""
+        return _evaluate(backend, _formulas(self).stretch, means)
 
     def kurtosis(self, backend: Backend, means: Array) -> Array:
         """The excess kurtosis of a reward, over φ."""

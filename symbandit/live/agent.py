@@ -14,7 +14,8 @@ import pandas as pd
 from symbandit.bayes.dispersion import estimate
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
-from symbandit.data.names import Among, Arm, Names
+from symbandit.data.log import read_log
+from symbandit.data.names import Among, Arm
 from symbandit.data.records import Records, to_tally
 from symbandit.data.tally import MAX_REWARD, Tally
 from symbandit.engine import keys
@@ -22,18 +23,27 @@ from symbandit.engine.backend import in_float64, refuse_if_forked
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import MAX_SEED
 from symbandit.errors import InputError, whole_number
+from symbandit.evidence import late
 from symbandit.evidence.verdict import Stopping, Verdict
 from symbandit.live import storage
+from symbandit.live.history import History
 from symbandit.live.planner import Position, planner
 from symbandit.live.status import Status
+from symbandit.live.storage import Review
 from symbandit.policies.catalogue import resolve
 from symbandit.policies.own import PolicyLike
-from symbandit.policies.policy import Reason
+from symbandit.policies.policy import Policy, Reason, State
+from symbandit.policies.revision import revised
 from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
-from symbandit.problem.problem import Problem
+from symbandit.policies.wrapper import Wrapper
+from symbandit.problem.problem import Problem, checked
+from symbandit.problem.renumbering import renumbered
 from symbandit.study.simulate import MAX_BATCH, warn_of_unused_prior
+from symbandit.timing.timeline import FEW
 
+_GROWTH = 1.03
+Segment = Arm | None
 _NO_REWARD: Any = object()
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -84,8 +94,10 @@ class Agent:
         self.policy = resolve("ts-robust" if policy is None else policy)
         warn_of_unused_prior(problem, [self.policy])
         estimate(problem.noise, TallyArrays.empty(len(problem.names)), NUMPY)  # checks σ's prior
-        self._names = Names(problem.names)
-        self._planner = planner(Step(self.engine, self.policy, read_shares(min_share, self._names)))
+        self._history, self._review = History(problem), Review()
+        self._planner = planner(
+            Step(self.engine, self.policy, read_shares(min_share, problem.roster.finder))
+        )
         self._position = Position(
             TallyArrays(*np.zeros((5, len(problem.names)))),
             self.policy.init(self.engine),
@@ -97,9 +109,14 @@ class Agent:
         self._versions: dict[Path, bytes] = {}
 
     @property
+    @_alone
     def tally(self) -> Tally:
-        """What has been observed, and what is pending."""
-        return to_tally(self.problem.names, self._position.tally)
+        """What has been observed, and what is pending or younger than the window."""
+        tally = self._position.tally
+        if self.problem.window:
+            timeline = self._history.timeline(tally)
+            tally = timeline.before(timeline.cuts[0]).logged
+        return to_tally(self.problem.names, tally)
 
     @property
     def reasons(self) -> dict[str, int]:
@@ -110,61 +127,119 @@ class Agent:
         return {why.name.lower(): int(n) for why, n in zip(Reason, self._reasons, strict=True) if n}
 
     @overload
-    def choose(self, n: None = None, among: Among = None) -> str: ...
+    def choose(self, n: None = None, among: Among = None, *, segment: Segment = None) -> str: ...
 
     @overload
-    def choose(self, n: int, among: Among = None) -> list[str]: ...
+    def choose(self, n: int, among: Among = None, *, segment: Segment = None) -> list[str]: ...
 
     @_alone
     @in_float64
-    def choose(self, n: int | None = None, among: Among = None) -> str | list[str]:
+    def choose(
+        self, n: int | None = None, among: Among = None, *, segment: Segment = None
+    ) -> str | list[str]:
         """The name of the arm to try next; with `n`, a list of so many.
 
         Args:
             n: The size of a batch to plan.
             among: The arms that are available; all by default.
+            segment: The segment to choose for, if the problem has segments.
         """
-        count = 1 if n is None else whole_number("n", n, 1, MAX_BATCH)
-        available = self._names.mask(among)
-        arms, reasons, _, position = self._planner.plan(self._position, available, count)
+        count, roster = 1 if n is None else whole_number("n", n, 1, MAX_BATCH), self.problem.roster
+        available, tally = roster.available(among, segment), self._position.tally
+        start, review = self._reviewed()
+        arms, reasons, _, position = self._planner.plan(start, available, count)
         if not all(0 <= k < len(available) and available[k] for k in set(arms)):
             raise InputError(f"{self.policy.name}.choose returned an arm that was not allowed.")
+        if start.tally is not tally:
+            pending = tally.waiting + np.bincount(arms, minlength=len(available))
+            position = position._replace(tally=tally._replace(pending=pending))
         self._position, self._has_chosen, self._reasons = position, True, reasons
-        return self.problem.names[arms[0]] if n is None else [self.problem.names[k] for k in arms]
+        self._review = review
+        self._history.chose(position.tally, count)
+        return roster.arm(arms[0]) if n is None else [*map(roster.arm, arms)]
+
+    def _reviewed(self) -> tuple[Position, Review]:
+        """The position to choose from, with delay and drift allowed for.
+
+        While neither is found, the history is looked through only as it grows.
+        """
+        position, tally, review = self._position, self._position.tally, self._review
+        progress = float(2 * tally.t + tally.waiting.sum())
+        is_due = review.is_due or progress >= _GROWTH * review.progress + 5 * FEW
+        if not (is_due or review.is_adjusted):
+            return position, review
+        usable = self._history.timeline(tally).usable
+        is_adjusted = usable.has_drift or bool(self.problem.window or usable.logged.t < tally.t)
+        if is_adjusted:
+            ahead = float(tally.pulls.sum() - usable.tally.pulls.sum())
+            position = position._replace(tally=usable.tally, ahead=ahead)
+        state = revised(position.state, position.tally, is_adjusted or review.is_adjusted)
+        return position._replace(state=state), Review(progress, is_adjusted)
 
     @_alone
-    def observe(self, arm: Any, reward: Any = _NO_REWARD) -> None:
+    def observe(
+        self,
+        arm: Any,
+        reward: Any = _NO_REWARD,
+        *,
+        time: Any = None,
+        segment: Any = None,
+        id: Any = None,
+        now: Any = None,
+    ) -> None:
         """Take results, for any arms and in any order. If one is wrong, none is taken.
 
         Args:
             arm: An arm, or a list of them; or, with no `reward`, a Tally, a data frame or a log's
                 path.
-            reward: Its reward, or a list of them.
+            reward: Its reward, or a list of them. With an `id`, None says that it is to come.
+            time: When the arm was given. For a log, this and the next two name its columns.
+            segment: Its segment.
+            id: A name of the pull. A result that is sent again under it counts once.
+            now: The present, to which a window counts ages; by default the latest time seen.
         """
         is_sound = (
             isinstance(reward, float | int)
             and abs(reward) < MAX_REWARD
             and not self.engine.family.impossible(1, reward)
         )
-        if is_sound and isinstance(arm, str) and not self.policy.learns:
-            tally = self._position.tally.observed(self._names.index(arm), reward)
-            self._position = self._position._replace(tally=tally)
+        is_bare = time is None and id is None and now is None and not self._history.has_blanks
+        if is_sound and is_bare and isinstance(arm, str) and not self.policy.learns:
+            roster, before = self.problem.roster, self._position.tally
+            k = roster.start(segment) + roster.finder.index(arm)
+            self._position = self._position._replace(tally=before.observed(k, reward))
+            self._history.add_single(k, reward, before, self._position.tally)
             return
-        self._take(self.problem.records(arm if reward is _NO_REWARD else _frame(arm, reward)))
+        given = {"time": time, "segment": segment, "id": id}
+        given = {role: value for role, value in given.items() if value is not None}
+        if reward is not _NO_REWARD:
+            arm, given = _frame(arm, reward, given), {role: role for role in given}
+        if given or now is not None:
+            arm = read_log(arm, now=now, **given)
+        self._take(self.problem.records(arm))
 
     @in_float64
-    def _take(self, records: Records) -> None:
-        is_blank = np.isnan(records.sums)
-        if records.log is not None and "source" not in records.log.attrs and is_blank.any():
-            row = records.log.index[is_blank.argmax()]
-            raise InputError(
-                f"The data, row {row}: the reward is NaN. Leave the row out until it is known."
-            )
-        position, rows = self._position, records.finished()
+    def _take(self, whole: Records) -> None:
+        log, is_blank = whole.log, np.isnan(whole.sums)
+        is_told_apart = log is not None and ("id" in log or "time" in log)
+        may_wait = log is None or "source" in log.attrs or "id" in log
+        if log is not None and not (may_wait or (is_told_apart and self.problem.window)):
+            for row in log.index[is_blank][:1]:
+                raise InputError(
+                    f"The data, row {row}: the reward is NaN. Leave the row out until it is known, "
+                    "or give each row an id."
+                )
+        news = self._history.news(whole)
+        position, records, rows = self._position, news[0], news[0].finished()
         if self.policy.learns or (len(rows.arms) == 1 and records.has_rows):
             if (rows.counts > 1).any():
                 raise InputError(
                     f"{self.policy.name} learns from single rewards. Give rows, not totals."
+                )
+            if self.policy.learns and self.problem.window:
+                raise InputError(
+                    f"{self.policy.name} learns each reward as it comes, which a window forbids. "
+                    "Remove the window, and observe a row once it is final."
                 )
             position = self._planner.copied(position)
             for arm, reward in zip(rows.arms.tolist(), rows.sums.tolist(), strict=True):
@@ -178,70 +253,118 @@ class Agent:
         pending = (np.maximum if self._has_chosen else np.add)(
             tally.waiting, records.arrays.waiting
         )
-        self._position = position._replace(tally=tally._replace(pending=pending))
+        self._history.add(whole, news, self._position.tally)
+        tally = self._history.settle(tally._replace(pending=pending), not is_told_apart)
+        self._position = position._replace(tally=tally)
+        if records.counts.sum() > FEW or self.problem.window:
+            self._review = self._review._replace(is_due=True)
 
     @_alone
-    def cancel(self, arm: Arm | None = None, n: int = 1) -> None:
+    def cancel(self, arm: Arm | None = None, n: int = 1, *, segment: Segment = None) -> None:
         """Forget `n` pending pulls of an arm whose rewards will never come; or all pending.
 
         Args:
             arm: The arm; every arm by default.
             n: How many of its pulls.
+            segment: Their segment.
         """
-        tally = self._position.tally
-        gone = tally.waiting if arm is None else whole_number("n", n) * self._names.mask([arm])
-        self._position = self._position._replace(
-            tally=tally._replace(pending=np.maximum(tally.waiting - gone, 0))
-        )
+        tally, roster = self._position.tally, self.problem.roster
+        pending = np.array(tally.waiting)
+        if arm is not None:
+            pending[roster.start(segment) + roster.finder.index(arm)] -= whole_number("n", n)
+        else:
+            start = 0 if segment is None else roster.start(segment)
+            pending[start : None if segment is None else start + len(roster.arms)] = 0
+        tally = self._history.settle(tally._replace(pending=np.maximum(pending, 0)), True)
+        self._position = self._position._replace(tally=tally)
 
     @_alone
     @in_float64
-    def probabilities(self, among: Among = None) -> dict[str, float]:
+    def probabilities(self, among: Among = None, *, segment: Segment = None) -> dict[str, float]:
         """Each arm's chance of being the next choice: its propensity, to log for `replay`.
 
         The policy's part comes from some thousands of trial choices.
 
         Args:
             among: The arms that are available; all by default.
+            segment: The segment of that choice.
 
         Returns:
             The chances by arm.
         """
-        trials, available = 10_240 if self.policy.traceable else 2_000, self._names.mask(among)
-        arms = self._planner.plan(self._position, available, trials, is_trial=True).arms
-        shares = np.array(self._planner.step.shares) * available
-        free = max(1 - shares.sum(), 0) * np.bincount(arms, minlength=len(shares)) / trials
-        return self.problem.by_name(np.minimum(shares + free, 1).tolist())
+        trials, roster = 10_240 if self.policy.traceable else 2_000, self.problem.roster
+        available, start = roster.available(among, segment), roster.start(segment)
+        arms = self._planner.plan(self._reviewed()[0], available, trials, is_trial=True).arms
+        shares = np.array(self._planner.step.shares) * available[start:][: len(roster.arms)]
+        counts = np.bincount(np.array(arms) - start, minlength=len(shares))
+        chances = np.minimum(shares + max(1 - shares.sum(), 0) * counts / trials, 1)
+        return dict(zip(roster.arms, chances.tolist(), strict=True))
 
     @_alone
     @in_float64
-    def status(self, among: Among = None) -> Status:
+    def status(self, among: Among = None, *, segment: Segment = None) -> Status:
         """The tally, the confidence set, why each other arm is out, the fit and what is next.
 
         Args:
             among: The arms that are available; all by default.
+            segment: The segment to report on.
 
         Returns:
             A `Status`, which prints as a table.
         """
-        available = self._names.mask(among)
-        choice = self._planner.peek(self._position, available)
-        return Status(self.problem, self.policy, self.tally, available, choice)
+        available = self.problem.roster.available(among, segment)
+        choice = self._planner.peek(self._reviewed()[0], available)
+        usable = self._history.timeline(self._position.tally).usable
+        usable = usable._replace(notes=(*self._history.notes, *usable.notes))
+        return Status(self.problem, self.policy, usable, available, choice)
 
-    def verdict(self, delta: float = 0.05, margin: float = 0, among: Among = None) -> Verdict:
+    @_alone
+    def verdict(
+        self,
+        delta: float = 0.05,
+        margin: float = 0,
+        among: Among = None,
+        *,
+        segment: Segment = None,
+    ) -> Verdict:
         """Whether you may stop. It is wrong at most `delta` of the time, however often you ask.
 
         Args:
             delta: The error rate.
             margin: Any arm within this of the best is a right answer.
             among: The arms to name the best of; all by default.
+            segment: The segment to name it for. Each one's verdict has its own `delta`.
 
         Returns:
             A `Verdict`, with the `answer`, the `arm` and a sentence.
         """
-        return Stopping(delta, margin).verdict(
-            self.engine, self._position.tally, self._names.mask(among)
-        )
+        available = self.problem.roster.available(among, segment)
+        timeline = self._history.timeline(self._position.tally)
+        return late.verdict(Stopping(delta, margin), self.engine, timeline, available)
+
+    @_alone
+    @in_float64
+    def revise(self, problem: Problem) -> None:
+        """Go on with a changed problem, and keep all the data.
+
+        Args:
+            problem: It may have other formulas, priors or retired arms, and new arms or segments.
+        """
+        old, tally = self.problem, self._position.tally
+        numbers, is_same = renumbered(old, checked(problem), tally), old.names == problem.names
+        if self.policy.learns and not is_same:
+            raise InputError(
+                f"{self.policy.name} has learned about the old arms. "
+                "Let a new Agent observe the log."
+            )
+        shares = zip(old.roster.arms, self._planner.step.shares, strict=True)
+        new = Agent(problem, self.policy, self.seed, min_share={k: x for k, x in shares if x})
+        columns = np.zeros((5, len(problem.names)))
+        columns[:, numbers[numbers >= 0]] = np.array(tally[:5])[:, numbers >= 0]
+        state = _carried(self.policy, self._position.state, new._position.state, is_same)
+        self._position = self._position._replace(tally=TallyArrays(*columns), state=state)
+        self.problem, self.engine, self._planner = problem, new.engine, new._planner
+        self._history, self._review = self._history.revised(problem, numbers), Review(is_due=True)
 
     @_alone
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -252,7 +375,7 @@ class Agent:
         Args:
             path: The file.
         """
-        tally, state, _, generator = self._position
+        tally, state, _, generator, _ = self._position
         saved = storage.Saved(
             self.problem,
             self.policy,
@@ -262,6 +385,8 @@ class Agent:
             self._has_chosen,
             None if generator is None else generator.bit_generator.state,
             state,
+            self._history,
+            self._review,
         )
         place = Path(path).resolve()
         self._versions[place] = storage.write(path, saved, self._versions.get(place))
@@ -281,9 +406,9 @@ class Agent:
             prior: Your own prior object, or a mapping of them by parameter or "sigma".
         """
         saved, version = storage.read(path, policy, prior)
-        agent = cls(
-            saved.problem, saved.policy, saved.seed, min_share=saved.problem.by_name(saved.shares)
-        )
+        shares = dict(zip(saved.problem.roster.arms, saved.shares, strict=True))
+        agent = cls(saved.problem, saved.policy, saved.seed, min_share=shares)
+        agent._history, agent._review = saved.history, saved.review
         agent._versions[Path(path).resolve()] = version
         agent._position = agent._position._replace(tally=saved.tally, state=saved.state)
         agent._has_chosen = saved.has_chosen
@@ -297,6 +422,7 @@ class Agent:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _lock=threading.RLock())
         twin._position, twin._versions = self._planner.copied(self._position), dict(self._versions)
+        twin._history = self._history.copied()
         return twin
 
     def __reduce__(self) -> NoReturn:
@@ -311,10 +437,26 @@ class Agent:
         )
 
 
-def _frame(arms: Any, rewards: Any) -> pd.DataFrame:
-    arms, rewards = (np.atleast_1d(np.asarray(x, object)) for x in (arms, rewards))
-    if rewards.ndim != 1 or arms.shape not in ((1,), rewards.shape):
-        raise InputError(
-            f"There are {arms.size} arms for {rewards.size} rewards. Give one of each a row."
-        )
-    return pd.DataFrame({"arm": np.broadcast_to(arms, rewards.shape), "reward": rewards.tolist()})
+def _carried(policy: Policy, old: State, fresh: State, is_same: bool) -> State:
+    """A fresh state; but a user's own policy keeps its state while the arms stay."""
+    if policy.is_built_in or not is_same:
+        return fresh
+    if isinstance(policy, Wrapper):
+        return fresh._replace(inner=_carried(policy.wrapped, old.inner, fresh.inner, is_same))
+    return old
+
+
+def _frame(arms: Any, rewards: Any, others: Mapping[str, Any]) -> pd.DataFrame:
+    rewards = np.atleast_1d(np.asarray(rewards, object))
+    columns = {"reward": rewards.tolist()}
+    for role, given in {"arm": arms, **others}.items():
+        is_dates = getattr(getattr(given, "dtype", None), "kind", "") == "M"
+        values = np.atleast_1d(np.asarray(given, None if is_dates else object))
+        is_shared = values.shape == (1,) and role != "id"
+        if rewards.ndim != 1 or not (is_shared or values.shape == rewards.shape):
+            raise InputError(
+                f"There are {values.size} {role}s for {rewards.size} rewards. "
+                "Give one of each a row."
+            )
+        columns[role] = np.broadcast_to(values, rewards.shape)
+    return pd.DataFrame(columns)

@@ -16,13 +16,28 @@ def migrated(file: dict[str, Any]) -> dict[str, Any]:
     return _from_format_1(file) if file["format"] == 1 else file
 
 
+def _history(arms: list[dict[str, Any]]) -> dict[str, Any]:
+    """Format 1 had none, so all its rewards make one first period."""
+    rows = [
+        [k, *(own[key] for key in ("count", "sum", "squares", "dof")), None, 0]
+        for k, own in enumerate(arms)
+        if own["count"]
+    ]
+    moments = [[None, sum(own["count"] for own in arms)]] * 3
+    return {"rows": rows, "singles": [], "ids": {}, "moments": moments, "batches": [], "review": []}
+
+
 def _from_format_1(file: dict[str, Any]) -> dict[str, Any]:
     """Format 1 held caches whole, and had null for squares that were not known."""
     arms = {}
     for name, own in file["arms"].items():
         dof = 0 if own["squares"] is None else max(own["count"] - 1, 0)
         arms[name] = own | {"squares": own["squares"] or 0, "dof": dof}
-    return file | {"format": 2, "arms": arms, "state": _without_caches(file["state"])}
+    history, state = (
+        _history([arms[name] for name in file["problem"]["arms"]]),
+        _without_caches(file["state"]),
+    )
+    return file | {"format": 2, "arms": arms, "history": history, "state": state}
 
 
 def _without_caches(saved: Any) -> Any:

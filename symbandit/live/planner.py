@@ -21,12 +21,16 @@ _AT_ONCE = 32
 
 
 class Position(NamedTuple):
-    """All that a choice depends on. `generator` serves a policy that is not traceable."""
+    """All that a choice depends on. `generator` serves a policy that is not traceable.
+
+    `ahead` are the pulls that a tally of effective counts lacks. They keep the rounds' keys apart.
+    """
 
     tally: TallyArrays
     state: State
     seed: Array
     generator: np.random.Generator | None
+    ahead: float = 0
 
 
 class Plan(NamedTuple):
@@ -52,11 +56,11 @@ class Planner:
         """Choices in a row, or trials of the policy's next one from number `trial` on.
 
         Each array that enters or leaves costs time. So `order` holds the tally, the available
-        arms, the count and `trial`; and back come the arms, the last choice, the count of each
-        reason and the pending pulls.
+        arms, the count, `trial` and `ahead`; and back come the arms, the last choice, the count
+        of each reason and the pending pulls.
         """
-        *rows, marks = order[:-2].reshape(6, -1)
-        count, trial = order[-2:].astype(int)
+        *rows, marks = order[:-3].reshape(6, -1)
+        count, trial, ahead = order[-3:].astype(int)
         available = np.ones(len(marks), bool) if is_everyone else marks > 0
         is_trial, streams = trial >= 0, Streams.of(seed)
 
@@ -65,7 +69,7 @@ class Planner:
         ) -> tuple[jax.Array, Array, Array, Array, State]:
             arms, _, reasons, pending, before = carry
             tally = TallyArrays(*rows[:4])._replace(pending=pending)
-            t = tally.pulls.sum().astype(int)
+            t = tally.pulls.sum().astype(int) + ahead
             # The first trial is the real choice, so the arm that is chosen never has no chance.
             rng = keys.trial(
                 jax.random.fold_in(streams.choose, t), jnp.where(is_trial, trial + i, 0)
@@ -87,11 +91,11 @@ class Planner:
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
         """So many choices, each made with the earlier ones pending; or so many trials of one."""
-        (tally, state, seed, _), arms, reasons = position, [], np.zeros(len(Reason))
+        (tally, state, seed, _, ahead), arms, reasons = position, [], np.zeros(len(Reason))
         end = _AT_ONCE + len(Choice._fields)
         for done in range(0, count, _AT_ONCE):
             size = min(_AT_ONCE, count - done)
-            order = np.concatenate([*tally[:5], available, (size, done if is_trial else -1)])
+            order = np.concatenate([*tally[:5], available, (size, done if is_trial else -1, ahead)])
             found, state = self._choose(bool(available.all()), order, state, seed)
             found = np.array(found)
             tally = tally._replace(pending=found[-len(available) :])
@@ -101,7 +105,7 @@ class Planner:
         return Plan(arms, reasons, last, Position(tally, state, seed, None))
 
     def _update(self, position: Position, arm: Array, reward: Array) -> State:
-        tally, state, seed, _ = position
+        tally, state, seed = position[:3]
         return self.step.learn(state, tally, arm, reward, Streams.of(seed), tally.t.astype(int) - 1)
 
     def learn(self, position: Position, arm: int, reward: float) -> State:
@@ -123,11 +127,11 @@ class PlainPlanner(Planner):
     def plan(
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
-        (tally, state, seed, rng), arms, reasons = position, [], np.zeros(len(Reason))
+        (tally, state, seed, rng, ahead), arms, reasons = position, [], np.zeros(len(Reason))
         streams = _streams(seed)
         rng = copy.deepcopy(rng) if is_trial else rng
         for _ in range(count):
-            step, t = self.step, int(tally.pulls.sum())
+            step, t = self.step, int(tally.pulls.sum() + ahead)
             if is_trial:
                 (step, state), t = self._copy((step, position.state)), -1
             choice, state = step.choose(state, tally, available, streams, t, rng)
@@ -137,7 +141,7 @@ class PlainPlanner(Planner):
         return Plan(arms, reasons, choice, Position(tally, state, seed, rng))
 
     def learn(self, position: Position, arm: int, reward: float) -> State:
-        tally, state, _, rng = position
+        tally, state, _, rng, _ = position
         return self.step.policy.update(self.step.engine, state, tally, arm, reward, rng)
 
     def peek(self, position: Position, available: np.ndarray) -> Choice:

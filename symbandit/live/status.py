@@ -1,5 +1,6 @@
 """Where a live experiment stands, and why."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import jax
@@ -8,12 +9,12 @@ import numpy as np
 from symbandit.bayes.prior import stand_in_notes
 from symbandit.bayes.robust import Draw, RobustState, robust_posterior
 from symbandit.data.arrays import TallyArrays
-from symbandit.data.tally import Tally
+from symbandit.data.records import to_tally
 from symbandit.engine import keys
 from symbandit.engine.backend import in_float64, jit
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.evidence.bands import Bands
-from symbandit.evidence.check import check
+from symbandit.evidence.check import Check, check
 from symbandit.evidence.departures import Departures
 from symbandit.exact.display import Report, Rows
 from symbandit.exact.product import Product
@@ -22,6 +23,7 @@ from symbandit.policies.policy import Choice, Policy, Reason
 from symbandit.policies.robust_thompson import RobustThompson
 from symbandit.policies.step import Step
 from symbandit.problem.problem import Problem
+from symbandit.timing.timeline import Usable
 
 _SUSPECTS = 3
 _WHY = {
@@ -42,7 +44,9 @@ class Status(Report):
     """A look at an agent.
 
     Attributes:
-        tally: What has been observed, and what is pending.
+        tally: The rewards that count. Those that are held back are pending.
+        adjusted: The same with drift taken out, and effective counts. The rest is based on it.
+        notes: A sentence each on rows that were held back, and on drift.
         confidence_set: Θ̂, of the policy's own kind, or else of `Bands`.
         candidates: The available arms that are best among them somewhere in it.
         reasons: Why each other arm is out.
@@ -53,30 +57,45 @@ class Status(Report):
     """
 
     def __init__(
-        self, problem: Problem, policy: Policy, tally: Tally, available: np.ndarray, choice: Choice
+        self,
+        problem: Problem,
+        policy: Policy,
+        usable: Usable,
+        available: np.ndarray,
+        choice: Choice,
     ) -> None:
-        self._problem, self._available, self.tally = problem, available, tally
+        self._problem, self._available, self.notes = problem, available, usable.notes
+        self.tally, self.adjusted = (
+            to_tally(problem.names, x) for x in (usable.logged, usable.cautious)
+        )
+        self._has_drift, size = usable.has_drift, len(problem.roster.arms)
+        start = int(available.argmax()) // size * size
+        self._shown = problem.names[start : start + size]
         self._sets, self.uses_formulas = policy.kind_of_set or Bands(), bool(choice.uses_formulas)
         self._doubts = isinstance(policy, RobustThompson)
-        self.next = problem.names[int(choice.arm)]
+        self.next = problem.roster.arm(int(choice.arm))
         self.why = _WHY[Reason(int(choice.reason))].format(policy=policy.name)
-        self.confidence_set = self._sets.solve(problem, self.tally, available)
+        self.confidence_set = self._sets.solve(problem, self.adjusted, available)
         self.candidates = self.confidence_set.candidates
         self.reasons = {
             name: self._reason(k)
-            for k, name in enumerate(problem.names)
+            for k, name in enumerate(self._shown, start)
             if name not in self.candidates
         }
-        self.check = check(problem, self.tally)
+
+    @cached_property
+    def check(self) -> Check:
+        """The model check."""
+        return check(self._problem, self.adjusted)
 
     @cached_property
     @in_float64
     def departures(self) -> Departures:
         """From the default policy's posterior, whichever policy the agent has."""
         engine, policy = engine_of(self._problem), RobustThompson()
-        tally, everyone = self._problem.records(self.tally).arrays, np.ones(engine.n_arms, bool)
+        tally, everyone = self._problem.records(self.adjusted).arrays, np.ones(engine.n_arms, bool)
         # The planner's code is compiled already if the agent has the default policy.
-        default = planner(Step(engine, policy, (0.0,) * engine.n_arms))
+        default = planner(Step(engine, policy, (0.0,) * len(self._shown)))
         start = Position(tally, policy.init(engine), jax.device_put(0), None)
         state = default.plan(start, everyone, 1).position.state
         draws, spread = jax.device_get((_draws(engine, state, tally), state.ensemble.value.spread))
@@ -85,12 +104,13 @@ class Status(Report):
     def _reason(self, arm: int) -> str:
         problem, available = self._problem, self._available
         if not available[arm]:
-            return "it is not available"
+            is_retired = problem.roster.arm(arm) in problem.roster.retired
+            return "it is retired" if is_retired else "it is not available"
         if Product(problem, None, available).winning(arm).is_empty():
             return "it is best at no θ"
         if not isinstance(self._sets, Bands):
             return "where it is best, the data are too unlikely"
-        bands = self._sets.exact_bands(problem, self.tally)
+        bands = self._sets.exact_bands(problem, self.adjusted)
         fullest = sorted(bands, key=lambda k: -self.tally.counts[problem.names[k]])[:_SUSPECTS]
         for k in dict.fromkeys([*fullest, *{arm} & bands.keys()]):
             if Product(problem, {k: bands[k]}, available).winning(arm).is_empty():
@@ -100,18 +120,16 @@ class Status(Report):
         return "where it is best, no θ fits all the bands"
 
     def rows(self) -> Rows:
-        tally = self.tally
-        rows = [
-            (
-                *(name, count, tally.means.get(name), tally.pending.get(name)),
-                f"out: {self.reasons[name]}" if name in self.reasons else "candidate",
-            )
-            for name, count in tally.counts.items()
-        ]
-        return [("arm", "count", "mean", "pending", "standing"), *rows]
+        tally, standing = self.tally, {name: f"out: {why}" for name, why in self.reasons.items()}
+        columns: dict[str, Mapping[str, object]] = {"count": tally.counts, "mean": tally.means}
+        columns |= {"without drift": self.adjusted.means} if self._has_drift else {}
+        columns["pending"] = tally.pending
+        columns["standing"] = dict.fromkeys(self._shown, "candidate") | standing
+        rows = [(name, *(own.get(name) for own in columns.values())) for name in self._shown]
+        return [("arm", *columns), *rows]
 
     def remarks(self) -> list[str]:
-        return [*self.findings(), f"Next: {self.next}. {self.why}"]
+        return [*self.findings(), *self.notes, f"Next: {self.next}. {self.why}"]
 
     def findings(self) -> list[str]:
         """The sentences on the confidence set, the check and the formulas."""

@@ -14,6 +14,7 @@ from symbandit.data.files import locked, read_text, replacing
 from symbandit.engine.engine import engine_of
 from symbandit.errors import InputError
 from symbandit.live import encoding
+from symbandit.live.history import History
 from symbandit.live.migrations import FORMAT, migrated
 from symbandit.policies.catalogue import resolve
 from symbandit.policies.own import Own, PolicyLike
@@ -27,6 +28,14 @@ KIND = "symbandit-agent"
 _COLUMNS = ("count", "sum", "squares", "dof", "pending", "min_share")
 
 
+class Review(NamedTuple):
+    """The pulls plus the rewards when the history was last looked through, and what that found."""
+
+    progress: float = 0
+    is_adjusted: bool = False
+    is_due: bool = False
+
+
 class Saved(NamedTuple):
     """All that an agent is. `generator` is the random state of a policy that is not traceable."""
 
@@ -38,11 +47,14 @@ class Saved(NamedTuple):
     has_chosen: bool
     generator: Mapping[str, Any] | None
     state: State
+    history: History
+    review: Review
 
 
 def write(path: str | os.PathLike[str], saved: Saved, expected: bytes | None) -> bytes:
     """Write the file in one step, unless it is not the `expected` version. Returns the new one."""
-    rows = np.array([*saved.tally[:5], saved.shares]).T.tolist()
+    shares = np.resize(saved.shares, len(saved.problem.names))
+    rows = np.array([*saved.tally[:5], shares]).T.tolist()
     head = {
         "kind": KIND,
         "format": FORMAT,
@@ -57,9 +69,12 @@ def write(path: str | os.PathLike[str], saved: Saved, expected: bytes | None) ->
     }
     state = encoding.state_to_json(saved.state)
     _restored(state, saved.problem, saved.policy)  # never write what could not be read
-    # The state is of little interest to a reader, so it takes one last line.
+    # The history and the state are of little interest to a reader, so they take one line each.
+    history = json.dumps(saved.history.to_json() | {"review": saved.review}, allow_nan=False)
     text = json.dumps(head, indent=2, ensure_ascii=False, allow_nan=False).removesuffix("\n}")
-    text = f'{text},\n  "state": {json.dumps(state, allow_nan=False)}\n}}\n'
+    text = (
+        f'{text},\n  "history": {history},\n  "state": {json.dumps(state, allow_nan=False)}\n}}\n'
+    )
     with locked(path), replacing(path) as draft:
         if expected and os.path.exists(path) and _version(read_text(path)) != expected:
             raise InputError(
@@ -139,7 +154,8 @@ def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) ->
     )
     if not np.isfinite(rows).all() or (np.delete(rows, 1, axis=0) < 0).any():
         raise ValueError("a count or a sum is out of range")
-    random, tally, shares = file["random"], TallyArrays(*rows[:5]), tuple(rows[5].tolist())
+    random, tally = file["random"], TallyArrays(*rows[:5])
+    shares = tuple(rows[5, : len(problem.roster.arms)].tolist())
     if found.traceable != (random["generator"] is None):
         was = "not traceable" if found.traceable else "traceable"
         raise InputError(f"the agent was saved with a {found.name} that is {was}. Pass that one.")
@@ -153,4 +169,6 @@ def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) ->
         random["has_chosen"],
         random["generator"],
         state,
+        History.from_json(problem, file["history"]),
+        Review(*file["history"]["review"]),
     )

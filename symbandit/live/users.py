@@ -11,7 +11,7 @@ import pandas as pd
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.log import Log, read_log
-from symbandit.data.names import Among, Names
+from symbandit.data.names import Among
 from symbandit.data.tally import Tally
 from symbandit.engine import keys
 from symbandit.engine.backend import Array, in_float64
@@ -22,6 +22,7 @@ from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
 from symbandit.problem.problem import Problem
 from symbandit.study.workers import cores
+from symbandit.timing.logs import windowed
 
 _AT_ONCE = 128
 MAX_CELLS = 100_000_000
@@ -59,12 +60,12 @@ def next_arms(
     """
     agent = Agent(problem, policy, seed)
     log = read_log(data, user=by)
-    records = problem.records(log)
-    finder = Names(problem.names)
-    available, step = (
-        finder.mask(among),
-        Step(agent.engine, agent.policy, read_shares(min_share, finder)),
-    )
+    if problem.roster.segments:
+        raise InputError(
+            "Each user has a θ of their own, so segments share nothing. Leave them out."
+        )
+    records, available = windowed(problem, problem.records(log)), problem.roster.available(among)
+    step = Step(agent.engine, agent.policy, read_shares(min_share, problem.roster.finder))
     codes, users = pd.factorize(log["user"])
     if len(users) * len(problem.names) > MAX_CELLS:
         raise InputError(
@@ -75,7 +76,10 @@ def next_arms(
     ids = np.array([_seed(agent.seed, *own) for own in zip(users, rounds, strict=True)], np.int64)
     if agent.policy.learns or not agent.policy.traceable:
         names = []
-        for code, rows in log.groupby(codes):
+        results = log.filter(["arm", "reward", "count", "sum", "sd"])
+        results["reward" if records.has_rows else "sum"] = records.sums
+        results.attrs = {key: x for key, x in log.attrs.items() if key == "decimal"}
+        for code, rows in results.groupby(codes):
             own = Agent(problem, agent.policy, int(ids[code]), min_share=min_share)
             own.observe(rows.dropna(subset=rows.columns.intersection(["reward", "sum"])))
             own.observe(Tally(pending=problem.by_name(tallies.waiting[code])))

@@ -4,5 +4,16 @@ from symbandit.plot.maps import regions
 from symbandit.plot.posterior import fit
 from symbandit.plot.results import regret, regret_by_truth, replay
 from symbandit.plot.structure import bands, lower_bound, means
+from symbandit.plot.timeline import timeline
 
-__all__ = ["bands", "fit", "lower_bound", "means", "regions", "regret", "regret_by_truth", "replay"]
+__all__ = [
+    "bands",
+    "fit",
+    "lower_bound",
+    "means",
+    "regions",
+    "regret",
+    "regret_by_truth",
+    "replay",
+    "timeline",
+]

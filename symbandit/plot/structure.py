@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.patches import Patch
 
+from symbandit.data.names import Arm
 from symbandit.data.records import Data
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.confidence import confidence_set
@@ -18,6 +19,7 @@ from symbandit.plot.rivals import for_each
 from symbandit.problem.either import Either
 from symbandit.problem.parts import Line
 from symbandit.problem.problem import Problem
+from symbandit.timing.logs import counted
 
 _STRIP = 0.07
 
@@ -70,7 +72,12 @@ def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes | np.ndar
 
 
 def bands(
-    problem: Problem, data: Data, sets: Bands = Bands(), ax: Axes | None = None
+    problem: Problem,
+    data: Data,
+    sets: Bands = Bands(),
+    ax: Axes | None = None,
+    *,
+    segment: Arm | None = None,
 ) -> Axes | np.ndarray:
     """The paper's Figure 3: each arm's band, the confidence set, and the candidates.
 
@@ -79,19 +86,22 @@ def bands(
         data: A Tally, a data frame, or the path of a log file.
         sets: The bands.
         ax: The axes to draw on; new ones by default.
+        segment: The one whose candidates to mark, if the problem has segments.
 
     Example:
         >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
         >>> ax = sb.plot.bands(sb.load("three-arm"), data)
     """
     if isinstance(problem, Either):
-        return for_each(problem, 1, lambda rival, ax: bands(rival, data, sets, ax), ax)
+        return for_each(
+            problem, 1, lambda rival, ax: bands(rival, data, sets, ax, segment=segment), ax
+        )
     ax = style.axes(ax)
     axis = Abscissa(problem, ax)
-    tally = problem.records(data).tally
+    tally = counted(problem, data).records.tally
     exact, candidates = (
         sets.exact_bands(problem, tally),
-        confidence_set(problem, tally, sets).candidates,
+        confidence_set(problem, tally, sets, segment=segment).candidates,
     )
     lines: dict[str, Any] = {}
     for name, line in axis.draw().items():

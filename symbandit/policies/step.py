@@ -21,6 +21,7 @@ class Step:
     """Applies availability, then minimum shares, then the policy.
 
     `t` counts the pulls so far, pending ones included, and picks the round's key from `streams`.
+    `shares` are by arm, and hold in whichever segment is available.
     """
 
     engine: Engine
@@ -81,4 +82,5 @@ class Step:
 def _due(shares: tuple[float, ...], available: Array, stream: Array, t: Array | int) -> Array:
     """The available arm that the round is set aside for, or -1."""
     arm = reserved(np.array(shares), stream, t)
-    return jnp.where(available[arm] & (t >= 0), arm, -1)
+    pair = arm + available.argmax() // len(shares) * len(shares)
+    return jnp.where(available[pair] & (arm >= 0) & (t >= 0), pair, -1)

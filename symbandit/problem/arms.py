@@ -1,7 +1,7 @@
 """The arms as the user states them: names, shared formulas, and values given per arm."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ MAX_ARMS = 2_000
 
 @dataclass(frozen=True)
 class Shared:
-    """One arm's use of a formula that many share."""
+    """One arm's use of a formula that many share. `aliases` are its segment's parameters."""
 
     mean: Any
     settings: Mapping[str, Any]
+    aliases: Mapping[str, Any] = field(default_factory=dict)
 
 
 def each(mean: Any, /, **settings: Iterable[Any]) -> dict[str, Shared]:
@@ -44,10 +45,11 @@ def each(mean: Any, /, **settings: Iterable[Any]) -> dict[str, Shared]:
     if len({len(values) for values in columns.values()}) != 1:
         raise InputError("each() needs lists of one length, such as each(formula, dose=[1, 2, 4]).")
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return named((", ".join(map(_label, row.values())), Shared(mean, row)) for row in rows)
+    return named((", ".join(map(label, row.values())), Shared(mean, row)) for row in rows)
 
 
-def _label(setting: Any) -> str:
+def label(setting: Any) -> str:
+    """A setting as it stands in a name."""
     return f"{setting:.15g}" if isinstance(setting, float | np.floating) else str(setting)
 
 

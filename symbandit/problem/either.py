@@ -36,6 +36,7 @@ class Either(Problem):
         first = own[0]
         self.description, self.names, self.table = str(description), first.names, None
         self.noise, self.family = first.noise, first.family
+        self.roster, self.window, self.period = first.roster, first.window, first.period
         renamed = _joint_names(self._stated)
         self.symbols = (MODEL, *(symbol for names in renamed for symbol in names.values()))
         self._keys = [*self.symbols]
@@ -77,8 +78,14 @@ class Either(Problem):
         found = {}
         for (name, rival), rows in zip(self._stated.items(), self._rows, strict=True):
             priors = {tuple(map(rows.index, k)): p for k, p in self.priors.items() if k[0] in rows}
-            found[name] = rival.changed(noise=self.noise, priors=priors)
+            found[name] = rival.changed(noise=self.noise, roster=self.roster, priors=priors)
         return found
+
+    def only(self, is_kept: np.ndarray) -> Problem:
+        if is_kept.all() and not self.roster.segments:
+            return self
+        rivals = {name: rival.only(is_kept) for name, rival in self.rivals.items()}
+        return Either(rivals, self.priors.get((0,)), description=self.description)
 
     def point(self, theta: Any) -> tuple[sp.Expr, ...]:
         """θ names a `model`, and gives that rival's parameters."""
@@ -136,6 +143,8 @@ def _checked(rivals: Any) -> dict[str, Problem]:
             "arms, in the same order": rival.names != first.names,
             "family and sigma": rival.noise.to_dict() != first.noise.to_dict(),
             "utility": rival.utilities != first.utilities,
+            "retired arms": rival.roster != first.roster,
+            "window and period": (rival.window, rival.period) != (first.window, first.period),
         }
         for what in (what for what, differs in differences.items() if differs):
             raise InputError(f'The rivals "{leader}" and "{name}" need the same {what}.')

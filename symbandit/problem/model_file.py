@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from symbandit.data.files import read_text
+from symbandit.data.roster import Roster
 from symbandit.errors import InputError, suggest, whole_number
 from symbandit.problem.arms import each, named
 from symbandit.problem.catalogue import built_ins
@@ -16,11 +17,13 @@ from symbandit.problem.either import Either
 from symbandit.problem.formula import about, unshadowed
 from symbandit.problem.prior import OWN_OBJECT, SIGMA
 from symbandit.problem.problem import Problem
+from symbandit.problem.segments import by
 
 FORMAT = 1
 _OPTIONS = ("description", "family", "sigma", "utility", "prior")
-_FAMILY_OPTIONS = ("power",)
-_KEYS = ("format", *_OPTIONS, *_FAMILY_OPTIONS, "params", "arms", "each", "table", "models")
+_ALSO_NAMES = ("power", "window", "period", "retired", "segments")
+"""Options whose names a parameter, an arm or a setting may have too."""
+_KEYS = ("format", *_OPTIONS, *_ALSO_NAMES, "params", "arms", "each", "table", "models")
 _RIVAL_KEYS = ("params", "arms", "mean", "prior", "weight")
 _DOMAINS = ("range", "values", "integers", "labels")
 
@@ -77,7 +80,13 @@ def _section(owner: str, given: Any, allowed: Collection[str] | None = None) -> 
 
 def from_dict(model: Mapping[str, Any], own_priors: Mapping[str, Any] | None = None) -> Problem:
     """The problem that `Problem.to_dict` wrote. In its text, a name before a bracket is a call."""
-    return _problem(_with_calls(model), own_priors or {}, Path())
+    rest = _with_calls(model)
+    if (pairs := rest.pop("pairs", None)) is None:
+        return _problem(rest, own_priors or {}, Path())
+    roster = Roster(tuple(pairs["arms"]), tuple(pairs["segments"])).retiring(
+        rest.pop("retired", ())
+    )
+    return _problem(rest, own_priors or {}, Path()).changed(roster=roster)
 
 
 def _with_calls(model: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,7 +109,7 @@ def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Pa
     model = _section("the model", model, _KEYS)
     if whole_number("format", model.get("format", FORMAT)) > FORMAT:
         raise InputError(f"format {model['format']} is from a newer symbandit. Upgrade to read it.")
-    options = {key: model[key] for key in (*_OPTIONS, *_FAMILY_OPTIONS) if key in model}
+    options = {key: model[key] for key in (*_OPTIONS, *_ALSO_NAMES) if key in model}
     own_priors = dict(own_priors or {})
     if options.get("sigma") == OWN_OBJECT:
         if SIGMA not in own_priors:
@@ -156,9 +165,9 @@ def _formulas(
     for name, given in model["params"].items():
         owner = f'parameter "{name}"'
         keys = {"range": given} if isinstance(given, list | str) else given
-        keys = _section(owner, keys, (*_DOMAINS, "prior"))
+        keys = _section(owner, keys, (*_DOMAINS, "prior", "by"))
         with about(owner):
-            params[name] = _domain(keys)
+            params[name] = by(keys["by"], _domain(keys)) if "by" in keys else _domain(keys)
         if "prior" in keys:
             priors[name] = keys["prior"]
     joint = options.get("prior", {})

@@ -10,7 +10,9 @@ import sympy as sp
 
 from symbandit.calculus.cells import Cell
 from symbandit.calculus.real import Real
+from symbandit.data import dates
 from symbandit.data.records import Data, Records, records
+from symbandit.data.roster import Roster
 from symbandit.data.tables import read_means
 from symbandit.errors import InputError, listing, suggest
 from symbandit.families.catalogue import family_named
@@ -20,6 +22,7 @@ from symbandit.problem.domain import Domain, Values, check_assumptions, describe
 from symbandit.problem.formula import MEAN, about, written
 from symbandit.problem.noise import Noise
 from symbandit.problem.prior import OWN_OBJECT, SIGMA, distribution, prior_on, stated_prior
+from symbandit.problem.segments import Statement, paired
 from symbandit.problem.settings import LISTED, formulas
 from symbandit.problem.spelling import KEYWORDS, spelled
 
@@ -41,6 +44,12 @@ class Problem:
         prior: Parameters mapped to NumPyro distributions, or to weights on a finite set; or
             one joint distribution. It is truncated to the domain, and uniform where absent.
         utility: What is maximised, as a formula in `mean`; for all arms or by arm.
+        window: A time such as "7d". A row of a log counts once it is this old, and a reward
+            that is still blank is then 0.
+        period: The time within which arms are compared if rewards drift; a day by default.
+        retired: Arms whose data count, but which are never chosen or named best.
+        segments: Lists of one length by name. Text names the segments, and numbers are settings
+            that formulas can use. See `by`.
         description: A sentence on what the model is for.
 
     Example:
@@ -60,16 +69,27 @@ class Problem:
         power: float | None = None,
         prior: Any = None,
         utility: Any = None,
+        window: Any = None,
+        period: Any = None,
+        retired: Any = (),
+        segments: Mapping[str, Iterable[Any]] | None = None,
         description: str = "",
     ) -> None:
-        self.description = str(description)
-        stated = named(arms)
-        self.names: tuple[str, ...] = tuple(stated)
-        self._read_params(params)
-        self.noise = Noise(family_named(family, power=power), sigma, self.names)
+        self.description, arms = str(description), named(arms)
+        if not isinstance(params, Mapping) or not params:
+            raise InputError('params must map each parameter to its range: {"theta": (0, 1)}.')
+        stated, roster = paired(Statement(arms, params, sigma, prior, utility), segments)
+        self.roster: Roster = roster.retiring(retired)
+        self.names: tuple[str, ...] = roster.names
+        self.window, self.period = (
+            dates.duration("window", window),
+            dates.duration("period", period),
+        )
+        self._read_params(stated.params)
+        self.noise = Noise(family_named(family, power=power), stated.sigma, self.names)
         self.family: str = self.noise.family.name
-        self._read_formulas(list(stated.values()), utility)
-        self._read_priors(prior)
+        self._read_formulas(list(stated.arms.values()), stated.utility)
+        self._read_priors(stated.prior)
         self.parts = self._split()
 
     @classmethod
@@ -122,8 +142,6 @@ class Problem:
         return Either(rivals, weights)
 
     def _read_params(self, params: Mapping[Any, Any]) -> None:
-        if not isinstance(params, Mapping) or not params:
-            raise InputError('params must map each parameter to its range: {"theta": (0, 1)}.')
         self._keys = [key if isinstance(key, sp.Symbol) else sp.Symbol(str(key)) for key in params]
         self.symbols = tuple(
             sp.Symbol(key.name if key.name.isidentifier() else spelled(key.name), real=True)
@@ -253,15 +271,34 @@ class Problem:
         return self.changed(noise=Noise(self.noise.family, sigma, self.names))
 
     def changed(self, **attributes: Any) -> Self:
-        """A copy with another `noise` or other `priors`, which the parts do not depend on."""
+        """A copy with another `noise`, `roster` or `priors`, which the parts do not depend on."""
         found = object.__new__(type(self))
         kept = {k: v for k, v in vars(self).items() if k not in ("own_priors", "_identity")}
         vars(found).update(kept, **attributes)
         return found
 
+    def only(self, is_kept: np.ndarray) -> "Problem":
+        """The problem of some of one segment's arms, without the parameters of the others."""
+        if is_kept.all() and not self.roster.segments:
+            return self
+        kept = np.flatnonzero(is_kept).tolist()
+        used = {s for k in kept for f in (self.means[k], self.utilities[k]) for s in f.free_symbols}
+        rows = {i for i, s in enumerate(self.symbols) if s in used or self.table is not None}
+        priors = {key: prior for key, prior in self.priors.items() if rows.intersection(key)}
+        means = [*self.arms.values()]
+        return Problem(
+            {self.roster.arm(k): means[k] for k in kept},
+            {self._keys[i]: self.domains[i] for i in sorted(rows.union(*priors))},
+            [self.noise.sigmas[k] for k in kept] if self.noise.sigmas else self.noise.sigma_prior,
+            **{key: x for key, x in self.noise.to_dict().items() if key != "sigma"},
+            prior={tuple(self.symbols[i] for i in key): prior for key, prior in priors.items()},
+            utility=[self.utilities[k] for k in kept],
+            description=self.description,
+        )
+
     def records(self, data: Data) -> Records:
         """A Tally, a data frame or a log file, checked against the arms and the reward family."""
-        return records(data, self.names, self.noise.family)
+        return records(data, self.roster, self.noise.family)
 
     def point(self, theta: Any) -> tuple[sp.Expr, ...]:
         """A value of θ as exact numbers, after checking that it lies in Θ."""
@@ -343,7 +380,12 @@ class Problem:
             ", ".join(self.symbols[i].name for i in key): stated_prior(prior)
             for key, prior in self.priors.items()
         }
-        return found
+        lengths = {"window": self.window, "period": self.period}
+        return (
+            found
+            | {key: dates.in_words(x) for key, x in lengths.items() if x}
+            | self.roster.to_dict()
+        )
 
     @cached_property
     def own_priors(self) -> dict[str, Any]:

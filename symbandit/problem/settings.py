@@ -32,6 +32,7 @@ def formulas(
     for (name, arm), own, utility in zip(arms.items(), settings, utilities, strict=True):
         zeros = {s: sp.Dummy(s, real=True) for s, value in own.items() if value == 0}
         known = {symbol.name: symbol for symbol in symbols} | own | zeros
+        known |= arm.aliases if isinstance(arm, Shared) else {}
         approach = {x: sorted(sides.get(setting, {1})) for setting, x in zeros.items()}
         placebo = Placebo(approach, symbols, domains)
         with about(f'arm "{name}"'):

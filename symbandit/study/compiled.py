@@ -42,6 +42,7 @@ class Loop:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.step, self.available = setup, setup.step, np.array(setup.available)
         self.advance = jit("fast", donate_argnums=0)(self._advance)
+        self.plan = jit("fast")(self._plan)
         self.finish = jit("soon")(
             jax.vmap(lambda run: setup.recommend(run.state, run.tally), (_AXES,))
         )
@@ -182,6 +183,20 @@ class Loop:
                 return _turned(done, 0, -1)._replace(stops=runs.stops)
         played: Run = jax.lax.fori_loop(start, stop, play, runs)
         return played
+
+    def _plan(
+        self,
+        runs: Run,
+        source: Source,
+        pool: Pool,
+        ids: Array,
+        seed: Array,
+        start: Array,
+        stop: Array,
+    ) -> Run:
+        """Rounds of one batch, whose rewards someone else delivers."""
+        streams = jax.vmap(lambda run: Streams.of(seed, run))(ids)
+        return self._rounds(runs, source, pool, streams, start, stop)
 
     def _advance(
         self,

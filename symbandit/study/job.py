@@ -48,6 +48,14 @@ class Setup(NamedTuple):
         return jnp.where(jnp.asarray(available)[arm], arm, looks_best(engine, tally, available))
 
 
+class Timing(NamedTuple):
+    """The rounds in a batch, each batch's level, and the batches by which rewards are late."""
+
+    batch: int
+    levels: np.ndarray
+    delay: int
+
+
 class Job(NamedTuple):
     """`source` and `runs` have one entry for each run of the block."""
 
@@ -57,6 +65,7 @@ class Job(NamedTuple):
     runs: np.ndarray
     seed: int
     checkpoints: np.ndarray
+    timing: Timing | None
 
 
 class Outcome(NamedTuple):

@@ -1,6 +1,7 @@
 """What other policies would have earned, estimated from a log."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from symbandit.data.log import Log
-from symbandit.data.names import Among, Names
+from symbandit.data.names import Among, Arm
 from symbandit.data.records import Records
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import engine_of
@@ -18,6 +19,7 @@ from symbandit.policies.own import Policies
 from symbandit.problem.problem import Problem
 from symbandit.study.simulate import simulate
 from symbandit.study.truth import Resample
+from symbandit.timing.logs import counted
 
 LEAST_ROWS = 20
 _LONGEST = 20_000
@@ -35,6 +37,7 @@ def replay(
     seed: int = 0,
     *,
     among: Among = None,
+    segment: Arm | None = None,
     min_share: Mapping[Any, float] | None = None,
     batch: int = 1,
 ) -> pd.DataFrame:
@@ -46,15 +49,18 @@ def replay(
 
     Args:
         problem: The problem.
-        data: A data frame or the path of a log, with a row for each reward, in time order.
+        data: A data frame or the path of a log, with a row for each reward, with a time or in
+            the order of the pulls.
         policies: As for `simulate`.
         horizon: The rounds to play; by default as many as were logged, up to 20,000.
         seed: Fixes all randomness.
         among, min_share, batch: As for `simulate`.
+        segment: The one whose rows to replay, if the problem has segments.
 
     Returns:
         By policy: the `value`, its standard error `se`, and a 95% interval from `low` to `high`.
-        `attrs` has the `horizon`, and the `logged` policy's own mean utility.
+        `attrs` has the `horizon`, the `logged` policy's own mean utility, and `notes` on rows that
+        were held back and on drift.
 
     Example:
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
@@ -62,7 +68,15 @@ def replay(
         >>> round(float(table.loc["uniform", "value"]), 1)
         2.8
     """
-    engine, records = engine_of(problem), problem.records(data)
+    records, _, notes = counted(problem, data)
+    roster, start = problem.roster, problem.roster.start(segment)
+    among = [*map(roster.arm, np.flatnonzero(roster.available(among, segment)).tolist())]
+    is_own = np.arange(len(roster.names)) // len(roster.arms) * len(roster.arms) == start
+    problem, records = problem.only(is_own), records.where(is_own[records.arms])
+    engine, records = (
+        engine_of(problem),
+        replace(records, names=roster.arms, arms=records.arms - start),
+    )
     arms, rewards, weights = records.weighted_rows()
     _check_support(records, arms, weights)
     horizon = (
@@ -97,7 +111,7 @@ def replay(
             np.bincount(arms, weights * own * rewards) / np.bincount(arms, weights * own)
             for own in scales
         ]
-        tops = [float(engine.utility(own)[Names(problem.names).mask(among)].max()) for own in means]
+        tops = [float(engine.utility(own)[problem.roster.available(among)].max()) for own in means]
         return tops - result["regret"].isel(round=-1).mean("run").to_pandas() / horizon
 
     plain = values([1.0], _BOOTSTRAPS * _RUNS // 2).iloc[:, 0]
@@ -110,7 +124,7 @@ def replay(
     reach = stats.t.ppf(0.975, _BOOTSTRAPS - 1) * error
     table = pd.DataFrame({"value": value, "se": error, "low": value - reach, "high": value + reach})
     logged = np.asarray(engine.utility(np.bincount(arms, rewards) / np.bincount(arms)))[arms].mean()
-    table.attrs.update(horizon=horizon, logged=float(logged))
+    table.attrs.update(horizon=horizon, logged=float(logged), notes=notes)
     return table
 
 
@@ -138,7 +152,11 @@ def _check_support(records: Records, arms: np.ndarray, weights: np.ndarray) -> N
                 f"not {len(arms):,}. They are wrong, or the arm had no chance in some rounds."
             )
     elif len(records.names) > 1:
-        by_period = pd.crosstab(np.arange(len(arms)) * 4 // len(arms), arms)
+        if records.times is not None:
+            ranks = stats.rankdata(records.times[~np.isnan(records.sums)], method="min") - 1
+        else:
+            ranks = np.arange(len(arms))
+        by_period = pd.crosstab(ranks * 4 // len(arms), arms)
         if stats.chi2_contingency(by_period).pvalue < _ALARM:
             raise InputError(
                 "The arms' shares shift through the log, and it has no propensity column, so a "

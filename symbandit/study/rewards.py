@@ -57,18 +57,26 @@ def reward(kinds: Kinds, source: Source, pool: Pool, arm: Array, rng: Array) -> 
 
 
 def delivered(
-    kinds: Kinds, batch: int, source: Source, pool: Pool, tally: TallyArrays, stream: Array
+    kinds: Kinds,
+    batch: int,
+    source: Source,
+    pool: Pool,
+    tally: TallyArrays,
+    stream: Array,
+    first: Array | None = None,
 ) -> TallyArrays:
     """The tally once its pending rewards, at most a `batch` of them, have come in.
 
     Where the family knows the joint law of a sum and its squares, these are drawn at once.
+    `first` is the round of the first pull, if the tally does not show it.
     """
-    counts, draws = tally.waiting, Draws(jax.random.fold_in(stream, tally.t.astype(int)))
+    first = tally.t.astype(int) if first is None else first
+    counts, draws = tally.waiting, Draws(jax.random.fold_in(stream, first))
     sums = kinds.family.total(JAX, draws, counts, source.means, source.dispersion)
     squares = kinds.family.squares(JAX, draws, counts, sums, source.dispersion)
     if squares is not None and not (kinds.uniform or kinds.records):
         return tally.merged(TallyArrays(counts, sums, squares))
-    ends, first, width = counts.cumsum(), tally.t.astype(int), at_once(batch, len(counts))
+    ends, width = counts.cumsum(), at_once(batch, len(counts))
 
     def add(i: Array, tally: TallyArrays) -> TallyArrays:
         slots = i * width + np.arange(width)

@@ -1,6 +1,5 @@
 """Simulation studies: policies by truths by runs by rounds."""
 
-import json
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,24 +9,25 @@ import jax
 import numpy as np
 import xarray as xr
 
-from symbandit.data.names import Among, Names
+from symbandit.data.names import Among, Arm
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.keys import MAX_ROUNDS, MAX_SEED
-from symbandit.errors import InputError, whole_number
-from symbandit.evidence.verdict import STOP, STOP_IF_MODEL_HOLDS, Stopping
+from symbandit.errors import InputError, number, whole_number
+from symbandit.evidence.verdict import Stopping
 from symbandit.policies.catalogue import resolve
 from symbandit.policies.own import Policies
 from symbandit.policies.policy import Policy
 from symbandit.policies.shares import read_shares
 from symbandit.problem.problem import Problem
-from symbandit.study.job import Job, Outcome, Setup
+from symbandit.study.job import Job, Setup, Timing
+from symbandit.study.results import Gaps, dataset, with_stops
 from symbandit.study.truth import Truths
 from symbandit.study.workers import Executor, run_all
 
-FORMAT = 1
 MAX_RESULT = 500_000_000
 MAX_BATCH = 1_000_000
+MAX_TIMED_BATCHES = 10_000
 
 
 @in_float64
@@ -42,7 +42,10 @@ def simulate(
     checkpoints: int | Sequence[int] = 100,
     cohort: int = 1,
     batch: int = 1,
+    drift: Sequence[float] | None = None,
+    delay: int = 0,
     among: Among = None,
+    segment: Arm | None = None,
     min_share: Mapping[Any, float] | None = None,
     dispersion: float | None = None,
     delta: float | None = None,
@@ -63,7 +66,11 @@ def simulate(
         checkpoints: The rounds to record, or how many evenly spaced ones.
         cohort: One choice serves so many rounds.
         batch: Rewards arrive only after every so many rounds.
+        drift: A level for each batch, added to every mean on the link's scale: the logit for
+            Bernoulli rewards, the log for counts and amounts. A short list is repeated.
+        delay: A batch's rewards come so many batches late.
         among: The arms that are available. Regret is then against the best of them.
+        segment: The one to play, if the problem has segments.
         min_share: As for `Agent`.
         dispersion: The true φ where the problem leaves it open: σ² for Gaussian rewards. For
             counts it is 1 by default.
@@ -94,14 +101,26 @@ def simulate(
     batch = min(whole_number("batch", batch, 1, MAX_BATCH), horizon)
     stopping = None if delta is None else Stopping(delta, margin)
     rounds, labelled = _rounds(checkpoints, horizon), label_policies(policies)
-    names = Names(problem.names)
-    available, shares = names.mask(among), read_shares(min_share, names)
-    size = len(labelled) * runs * len(rounds) * engine.n_arms
+    available = problem.roster.available(among, segment)
+    shares = read_shares(min_share, problem.roster.finder)
+    timing, recorded = _timing(drift, delay, batch, horizon, labelled.values()), rounds
+    if timing is not None:
+        recorded = np.union1d(rounds, np.arange(batch, horizon, batch))
+    size = len(labelled) * runs * len(recorded) * engine.n_arms
     if size * (len(truth) if isinstance(truth, list | tuple | np.ndarray) else 1) > MAX_RESULT:
         raise InputError(
             f"The results pass the limit of {MAX_RESULT:,} numbers. Lower checkpoints or runs."
         )
     truths = Truths(engine, truth, runs, seed, dispersion)
+    if (
+        timing is not None
+        and timing.levels.any()
+        and (truths.kinds.records or problem.utility_needs_theta)
+    ):
+        raise InputError(
+            "Drift moves the means, so it needs true means and a utility of the mean alone. "
+            "Give θ or Means, not Resample, and a utility that names no parameter."
+        )
     if truths.thetas is None and stopping is None:
         warn_of_unused_prior(problem, labelled.values())
 
@@ -115,7 +134,7 @@ def simulate(
                 policy,
                 truths.kinds,
                 cohort,
-                batch,
+                batch if timing is None else max(batch, 2),  # so that pulls can be pending
                 stopping,
                 tuple(available.tolist()),
                 shares,
@@ -124,7 +143,8 @@ def simulate(
             truths.pool,
             block % runs,
             seed,
-            rounds,
+            recorded,
+            timing,
         )
         for policy, own in zip(labelled.values(), blocks, strict=True)
         for block in own
@@ -136,12 +156,13 @@ def simulate(
     ]
     shape = (len(labelled), len(truths.labels), runs)
     outcome = jax.tree.map(lambda *x: np.stack(x).reshape(*shape, *x[0].shape[1:]), *by_policy)
-    result = _dataset(
-        problem, outcome, truths, available, list(labelled), rounds, math.ceil(horizon / cohort)
-    )
+    gaps, choices = Gaps(engine, truths, available, timing), math.ceil(horizon / cohort)
+    result = dataset(engine, outcome, truths, gaps, list(labelled), recorded, choices)
+    if timing is not None:
+        result = result.sel(round=rounds).assign_attrs(drift=timing.levels, delay=timing.delay)
     result.attrs.update(seed=seed, cohort=cohort, batch=batch)
     if stopping is not None:
-        result = _with_stops(result, outcome.stops, stopping)
+        result = with_stops(result, outcome.stops, gaps, stopping)
     return result if truths.is_list else result.squeeze("truth")
 
 
@@ -176,6 +197,30 @@ def warn_of_unused_prior(problem: Problem, policies: Iterable[Policy]) -> None:
         )
 
 
+def _timing(
+    drift: Sequence[float] | None, delay: int, batch: int, horizon: int, policies: Iterable[Policy]
+) -> Timing | None:
+    delay, count = whole_number("delay", delay, 0), math.ceil(horizon / batch)
+    if drift is None and not delay:
+        return None
+    if count > MAX_TIMED_BATCHES:
+        raise InputError(
+            f"With drift or delay a run has at most {MAX_TIMED_BATCHES:,} batches, and these have "
+            f"{count:,}. Set batch to the rounds of one period, such as a day."
+        )
+    if drift is not None and not (np.ndim(drift) == 1 and 0 < len(drift) <= count):
+        raise InputError(
+            f"drift must list a level for each of the {count:,} batches, or fewer to repeat."
+        )
+    for policy in (policy for policy in policies if policy.learns):
+        raise InputError(
+            f"{policy.name} learns from single rewards, and drift and delay are simulated on each "
+            "batch's totals. Leave them out, or let the policy read the tally."
+        )
+    levels = [number("A level of drift", x, -np.inf) for x in ([0] if drift is None else drift)]
+    return Timing(batch, np.resize(levels, count), delay)
+
+
 def _rounds(checkpoints: int | Sequence[int], horizon: int) -> np.ndarray:
     if isinstance(checkpoints, Iterable):
         return np.unique(
@@ -198,48 +243,3 @@ def _blocks(engine: Engine, policy: Policy, lanes: int, batch: int) -> np.ndarra
     count = 2 * math.ceil(lanes / most / 2) if lanes > 8 else 1
     width = math.ceil(lanes / count / 8) * 8 if lanes > 64 else math.ceil(lanes / count)
     return np.resize(np.arange(lanes), (math.ceil(lanes / width), width))
-
-
-def _dataset(
-    problem: Problem,
-    outcome: Outcome,
-    truths: Truths,
-    available: np.ndarray,
-    labels: list[str],
-    rounds: np.ndarray,
-    choices: int,
-) -> xr.Dataset:
-    gaps = truths.payoffs[..., available].max(axis=-1, keepdims=True) - truths.payoffs
-    by_run = ("policy", "truth", "run")
-    result = xr.Dataset(
-        {
-            "regret": ((*by_run, "round"), np.einsum("ptrck,trk->ptrc", outcome.pulls, gaps)),
-            "pulls": ((*by_run, "round", "arm"), outcome.pulls.astype(np.int64)),
-            "recommended": (by_run, np.array(problem.names)[outcome.recommended]),
-            "pruned": (by_run, outcome.pruned / choices),
-            "gap": (("truth", "run", "arm"), gaps),
-        },
-        coords={
-            "policy": labels,
-            "truth": truths.labels,
-            "run": np.arange(gaps.shape[1]),
-            "round": rounds,
-            "arm": list(problem.names),
-        },
-        attrs={"format": FORMAT, "problem": json.dumps(problem.to_dict())},
-    )
-    if truths.thetas is not None:
-        result["theta"] = xr.DataArray(
-            problem.in_force(truths.thetas), {"run": result["run"], "param": list(problem.params)}
-        )
-    return result
-
-
-def _with_stops(result: xr.Dataset, stops: np.ndarray, stopping: Stopping) -> xr.Dataset:
-    dims = ("policy", "truth", "run", "verdict")
-    rounds, arms = (xr.DataArray(x, dims=dims) for x in np.moveaxis(stops, -1, 0))
-    gaps = result["gap"].isel(arm=arms.astype(int)).drop_vars("arm")
-    found = result.assign(
-        stop_round=rounds.where(rounds >= 0), stop_wrong=(rounds >= 0) & (gaps > stopping.margin)
-    )
-    return found.assign_coords(verdict=[STOP, STOP_IF_MODEL_HOLDS]).assign_attrs(vars(stopping))

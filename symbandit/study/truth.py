@@ -14,6 +14,7 @@ from symbandit.errors import InputError, number, suggest
 from symbandit.problem.arms import per_arm
 from symbandit.problem.formula import about
 from symbandit.study.rewards import Kinds, Pool, Source
+from symbandit.timing.logs import counted
 
 NOISES = ("gaussian", "uniform")
 
@@ -147,7 +148,7 @@ class Truths:
         return means, np.square(sigmas), truth.noise == "uniform"
 
     def _recorded(self, truth: Resample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        arms, rewards, weights = self._engine.problem.records(truth.data).weighted_rows()
+        arms, rewards, weights = counted(self._engine.problem, truth.data).rows.weighted_rows()
         counts, order = np.bincount(arms), np.argsort(arms, kind="stable")
         stop = sum(map(len, self._rewards)) + counts.cumsum()
         self._rewards.append(rewards[order])

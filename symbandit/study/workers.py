@@ -11,7 +11,7 @@ from rich.progress import Progress
 
 from symbandit.engine.backend import in_float64
 from symbandit.errors import InputError
-from symbandit.study import compiled, plain
+from symbandit.study import compiled, plain, timed
 from symbandit.study.job import Job, Outcome, Report
 
 
@@ -35,9 +35,9 @@ def run_job(
     """Do one job. It needs nothing but its argument, so that any worker can."""
     policy = job.setup.policy
     if not policy.traceable:
-        return plain.run(job, report)
+        return timed.run(job, report, None) if job.timing else plain.run(job, report)
     make = compiled.shared_loop if policy.is_built_in else compiled.Loop
-    return compiled.run(job, report, loop or make(job.setup))
+    return (timed if job.timing else compiled).run(job, report, loop or make(job.setup))
 
 
 def cores() -> int:

@@ -1,0 +1,226 @@
+"""What an agent has been told, kept by period so that delay and drift can be seen."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from symbandit.data.arrays import TallyArrays
+from symbandit.data.names import identity
+from symbandit.data.records import Records
+from symbandit.errors import InputError
+from symbandit.problem.problem import Problem
+from symbandit.timing.logs import notes_of, now_of
+from symbandit.timing.periods import TIMED, Rows
+from symbandit.timing.timeline import FEW, Timeline
+
+_BUFFER = 4096
+
+
+class History:
+    """The agent's tally says how many pulls are pending. Those that no blank row tells of are its
+    own choices, which stand at `_since`: the last moment at which all earlier ones had come in.
+
+    Attributes:
+        now: The latest time that is known.
+        notes: What reading the last log had to say.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.now = problem, -np.inf
+        self.notes: tuple[str, ...] = ()
+        self._rows, self._size = Rows.from_table([]), 0.0
+        self._blanks: np.ndarray = np.zeros(len(problem.names))
+        self.has_blanks = False
+        self._singles: list[tuple[float, ...]] = []
+        self._ids: dict[str, Sequence[float]] = {}
+        self._since = self._chosen_at = (self.now, self._size)
+        self._batches: list[np.ndarray] = []
+
+    def chose(self, tally: TallyArrays, count: int) -> None:
+        """After so many choices, which the tally has as pending."""
+        self._chosen_at = self.now, self._size
+        if count > FEW:
+            self._batches.append(np.asarray(tally.pulls))
+
+    def add_single(self, arm: int, reward: float, before: TallyArrays, after: TallyArrays) -> None:
+        """One reward with no time or id, while there is no blank row."""
+        # Results come in an order of their own, so those between two choices share a place.
+        when = self._chosen_at if before.waiting[arm] else (self.now, self._size)
+        self._singles.append((arm, 1, reward, 0, 0, *when))
+        self._size += 1
+        self.settle(after)
+        if len(self._singles) >= _BUFFER:
+            self._compact()
+
+    def news(self, records: Records) -> tuple[Records, dict[str, int], Rows]:
+        """The rows that no id has seen before, or that fill in a blank; their ids; those blanks."""
+        if records.log is None or "id" not in records.log:
+            return records, {}, Rows.from_table([])
+        ids = [identity(_whole(x)) for x in records.log["id"].tolist()]
+        is_known = np.array([x in self._ids for x in ids], bool)
+        old = Rows.from_table([self._ids[x] for x in ids if x in self._ids])
+        again, is_new = Rows.of(records.where(is_known)), ~is_known
+        differences = {
+            "arm or segment": old.arms != again.arms,
+            "count": old.counts != again.counts,
+            "time": (old.places == TIMED) & (again.places == TIMED) & (old.times != again.times),
+            "reward": abs(old.sums - again.sums) > 0,
+        }
+        for what, differs in differences.items():
+            for i in np.flatnonzero(is_known)[differs][:1]:
+                raise InputError(
+                    f"{records.log.attrs.get('source', 'The data')}, row {records.log.index[i]}: "
+                    f'the id "{ids[i]}" has been observed with another {what}. Correct the row, '
+                    "or let a new agent observe the corrected log."
+                )
+        is_new[is_known] = is_filled = old.is_blank & ~again.is_blank
+        kept = {ids[i]: row for row, i in enumerate(np.flatnonzero(is_new).tolist())}
+        if len(kept) < is_new.sum():
+            raise InputError("Two ids differ only in their spaces or type. Write each in one way.")
+        return records.where(is_new), kept, old.where(is_filled)
+
+    def add(
+        self, whole: Records, news: tuple[Records, dict[str, int], Rows], before: TallyArrays
+    ) -> None:
+        """The `news` of some records. `settle` has to follow."""
+        records, ids, filled = news
+        rows = Rows.of(records, (self.now, self._size))
+        if records.times is None and records.arrays.pulls.sum() <= self._own(before).sum():
+            rows = rows._replace(
+                times=np.full(len(rows.arms), self._chosen_at[0]),
+                places=np.full(len(rows.arms), self._chosen_at[1]),
+            )
+        if ids:
+            table = np.stack(rows, axis=1)
+            table[[row for x, row in ids.items() if x in self._ids], -2:] = np.stack(filled[-2:], 1)
+            self._ids |= zip(ids, table.tolist(), strict=True)
+            rows = Rows.from_table(table)
+        self.now, self.notes = max(self.now, now_of(whole)), notes_of(whole) or self.notes
+        self._size += rows.counts.sum()
+        self._compact(rows, filled._replace(counts=-filled.counts))
+
+    def settle(self, tally: TallyArrays, is_by_arm: bool = False) -> TallyArrays:
+        """After results or cancellations. Returns the tally, with every blank row as pending.
+
+        Results that say only their arm (`is_by_arm`) may answer any blank row. Nobody knows
+        which, so the rest then stand where the oldest did. A window keeps its blanks.
+        """
+        if self.has_blanks:
+            rows = self._rows
+            is_loose = rows.is_blank & ((rows.places != TIMED) | (self.problem.window is None))
+            if is_by_arm and is_loose.any() and (tally.waiting < self._blanks).any():
+                oldest = min(zip(rows.times[is_loose], rows.places[is_loose], strict=True))
+                self._since = min(self._since, oldest)
+                self._keep(rows.where(~is_loose))
+            tally = tally._replace(pending=np.maximum(tally.waiting, self._blanks))
+        if not (self._own(tally) if self.has_blanks else tally.waiting).any():
+            self._since, self._batches = (self.now, self._size), []
+        while self._batches and self._batches[0].sum() <= tally.t:
+            if np.array_equal(self._batches.pop(0), tally.counts):  # that batch has come in whole
+                self._since = self.now, self._size
+        return tally
+
+    def _own(self, tally: TallyArrays) -> np.ndarray:
+        return np.asarray(tally.waiting - self._blanks)
+
+    def timeline(self, tally: TallyArrays) -> Timeline:
+        """All that is known, in the order of the pulls."""
+        own, (time, place) = self._own(tally), self._since
+        if (
+            place < self._size and time > -np.inf
+        ):  # results of that very time may have overtaken them
+            place = TIMED
+        unlogged = [(k, own[k], np.nan, 0, 0, time, place) for k in np.flatnonzero(own).tolist()]
+        rows = self._rows.joined(Rows.from_table(self._singles))
+        return Timeline.of(self.problem, rows, self.now, Rows.from_table(unlogged))
+
+    def _compact(self, *more: Rows) -> None:
+        """A row of results and one of blanks by arm and period. Young rows keep their time."""
+        rows = self._rows.joined(Rows.from_table(self._singles), *more)
+        young = pd.factorize(np.where(rows.is_young(self.problem, self.now), rows.times, np.nan))[0]
+        keys = np.where(young < 0, rows.periods(self.problem)[0], -1 - young)
+        codes, cells = pd.factorize(2 * (keys * len(self._blanks) + rows.arms) + rows.is_blank)
+        is_blank = cells % 2 == 1
+        tally = Records([""], np.zeros_like(codes), *rows[1:5]).by_group(codes, len(cells))
+        counts, sums, squares, dof, pending = np.array(tally[:5])[..., 0]
+        # Results keep their latest position and blanks their oldest, so no overtaking is hidden.
+        sign, ends = np.where(is_blank, -1, 1), np.full((2, len(cells)), -np.inf)
+        for end, own in zip(ends, rows[5:], strict=True):
+            np.maximum.at(end, codes, sign[codes] * own)
+        times, places = sign * ends
+        columns = counts + pending, np.where(is_blank, np.nan, sums), squares, dof, times, places
+        found, self._singles = Rows(cells // 2 % len(self._blanks), *columns), []
+        self._keep(found.where(found.counts > 0))
+
+    def _keep(self, rows: Rows) -> None:
+        self._rows, self.has_blanks = rows, bool(rows.is_blank.any())
+        self._blanks = np.bincount(rows.arms, rows.counts * rows.is_blank, len(self._blanks))
+
+    def revised(self, problem: Problem, numbers: np.ndarray) -> "History":
+        """For another problem, in which the arms have these numbers; -1 if they have no data."""
+        found = self.copied()
+        found.problem, found._blanks, found._batches = problem, np.zeros(len(problem.names)), []
+        rows = self._rows.joined(Rows.from_table(self._singles))
+        found._singles = []
+        found._keep(rows._replace(arms=numbers[rows.arms]))
+        found._ids = {x: (int(numbers[int(row[0])]), *row[1:]) for x, row in self._ids.items()}
+        return found
+
+    def copied(self) -> "History":
+        """One that can be added to without changing this one."""
+        found = copy.copy(self)
+        found._singles, found._ids, found._batches = (
+            [*self._singles],
+            {**self._ids},
+            [*self._batches],
+        )
+        return found
+
+    def to_json(self) -> dict[str, Any]:
+        """A blank and an unknown time are null."""
+        return {
+            "rows": [*map(_written, np.stack(self._rows, axis=1).tolist())],
+            "singles": [*map(_written, self._singles)],
+            "ids": {x: _written(row) for x, row in self._ids.items()},
+            "moments": [*map(_written, ((self.now, self._size), self._since, self._chosen_at))],
+            "batches": [pulls.tolist() for pulls in self._batches],
+        }
+
+    @classmethod
+    def from_json(cls, problem: Problem, saved: Mapping[str, Any]) -> "History":
+        """What `to_json` wrote."""
+        found = cls(problem)
+        rows, singles, ids = (
+            Rows.from_table([*own])
+            for own in (saved["rows"], saved["singles"], saved["ids"].values())
+        )
+        rows, singles, ids = (
+            own._replace(times=np.nan_to_num(own.times, nan=-np.inf))
+            for own in (rows, singles, ids)
+        )
+        if any(
+            ((own.arms < 0) | (own.arms >= len(problem.names))).any()
+            for own in (rows, singles, ids)
+        ):
+            raise ValueError("a row of the history has no arm")
+        found._keep(rows)
+        found._singles = [*map(tuple, np.stack(singles, axis=1).tolist())]
+        found._ids = dict(zip(saved["ids"], np.stack(ids, axis=1).tolist(), strict=True))
+        (found.now, found._size), found._since, found._chosen_at = (
+            (-np.inf if time is None else float(time), float(place))
+            for time, place in saved["moments"]
+        )
+        found._batches = [np.array(pulls, float) for pulls in saved["batches"]]
+        return found
+
+
+def _whole(label: Any) -> Any:
+    """A data frame turns the id 7 into 7.0 as soon as its column has held a NaN."""
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def _written(row: Sequence[float]) -> list[float | None]:
+    return [float(x) if np.isfinite(x) else None for x in row]

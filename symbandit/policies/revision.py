@@ -1,0 +1,29 @@
+"""A policy's caches expect a tally that only grows, but drift and late results revise it."""
+
+import numpy as np
+
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine.cache import Cache
+from symbandit.policies.policy import State
+
+
+def revised(state: State, tally: TallyArrays, is_revised: np.ndarray | bool) -> State:
+    """Without the caches that new rewards alone could not lead from to this tally.
+
+    All three may have runs on their first axis. A run whose tally was not revised keeps its caches.
+    """
+    if not np.any(is_revised):
+        return state
+    if isinstance(state, Cache):
+        origin = np.asarray(state.origin)
+        counts, sums, _, _ = np.split(origin[..., 3:], 4, axis=-1)
+        before, after = np.maximum(counts, 1), np.maximum(tally.counts, 1)
+        variance = tally.squares / np.maximum(tally.freedom, 1)
+        room = variance * (16 * np.maximum(1 / before - 1 / after, 0) + 0.5 / before)
+        has_moved = (counts > 0) & ((tally.means - sums / before) ** 2 > room)
+        is_outdated = (has_moved | (tally.counts < 0.75 * counts)).any(-1) & is_revised
+        return state._replace(origin=np.where(is_outdated[..., None], 0, origin))
+    if not isinstance(state, tuple):
+        return state
+    parts = [revised(part, tally, is_revised) for part in state]
+    return type(state)(*parts) if hasattr(state, "_fields") else tuple(parts)

@@ -1,0 +1,26 @@
+"""Carries data over from a problem to its revision."""
+
+import numpy as np
+
+from symbandit.data.arrays import TallyArrays
+from symbandit.errors import InputError
+from symbandit.problem.problem import Problem
+
+
+def renumbered(old: Problem, new: Problem, tally: TallyArrays) -> np.ndarray:
+    """Each old arm's number in the new problem; -1 if it has no data."""
+    found, before, after = np.full(len(old.names), -1), old.roster, new.roster
+    for k in np.flatnonzero(tally.pulls).tolist():
+        segment = before.segments[k // len(before.arms)] if before.segments else None
+        try:
+            found[k] = after.start(segment) + after.finder.index(before.arm(k))
+        except InputError as error:
+            raise InputError(
+                f'There are data of "{old.names[k]}", and the new problem has no place for them: '
+                f"{error} To end an arm, keep it and list it as retired."
+            ) from None
+    if len({*found[found >= 0]}) < (found >= 0).sum():
+        raise InputError("Two arms with data match one arm of the new problem. Keep their names.")
+    if new.noise.family.impossible(tally.counts, tally.sums).any():  # type: ignore[union-attr]
+        raise InputError(f"The new family cannot give the rewards so far. {new.noise.family.rule}")
+    return found

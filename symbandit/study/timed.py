@@ -1,0 +1,147 @@
+"""Runs a study with drift or delay: batch by batch, on the tally that an agent would use."""
+
+from functools import partial
+
+import jax
+import numpy as np
+
+from symbandit.data import dates
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine import keys
+from symbandit.engine.backend import Array, jit
+from symbandit.engine.keys import Streams
+from symbandit.errors import InputError
+from symbandit.evidence.verdict import Stops
+from symbandit.policies.policy import State
+from symbandit.policies.revision import revised
+from symbandit.study.compiled import Loop
+from symbandit.study.job import Job, Outcome, Report, Setup
+from symbandit.study.rewards import Kinds, Pool, Source, delivered
+from symbandit.timing.periods import sliced
+from symbandit.timing.timeline import Timeline
+
+
+class Compiled:
+    """Makes the choices of a block of runs, for a traceable policy."""
+
+    def __init__(self, job: Job, loop: Loop) -> None:
+        self._job, self._loop, self._runs = (
+            job,
+            loop,
+            loop.start(len(job.runs))._replace(stops=None),
+        )
+
+    def revise(self, tally: TallyArrays, is_adjusted: np.ndarray) -> None:
+        """Take a new tally, which has the runs on its first axis."""
+        state = revised(self._runs.state, tally, is_adjusted)
+        self._runs = self._runs._replace(tally=jax.tree.map(np.transpose, tally), state=state)
+
+    def choose(self, start: int, stop: int) -> np.ndarray:
+        """The pulls of those rounds, by run and arm."""
+        job, before = self._job, self._runs.tally.waiting
+        self._runs = self._loop.plan(
+            self._runs, job.source, job.pool, job.runs, job.seed, start, stop
+        )
+        return np.asarray(self._runs.tally.waiting - before).T
+
+    def finish(self) -> tuple[np.ndarray, np.ndarray]:
+        """How often an arm was pruned, and the recommended arm."""
+        return np.asarray(self._runs.pruned), np.asarray(self._loop.finish(self._runs))
+
+
+class Plain:
+    """The same for one run of a policy that is not traceable."""
+
+    def __init__(self, job: Job) -> None:
+        self._setup, (run,) = job.setup, job.runs.tolist()
+        self._streams, self._rng = Streams.of(job.seed, run), keys.generator(job.seed, run)
+        self._state: State = job.setup.policy.init(job.setup.step.engine)
+        self._arm = self._pruned = 0
+
+    def revise(self, tally: TallyArrays, is_adjusted: np.ndarray) -> None:
+        self._tally = TallyArrays(*np.array(tally[:5])[:, 0])
+        self._state = revised(self._state, self._tally, is_adjusted[0])
+
+    def choose(self, start: int, stop: int) -> np.ndarray:
+        setup, before = self._setup, self._tally.waiting
+        step, available = setup.step, np.array(setup.available)
+        for t in range(start, stop):
+            if t % setup.cohort == 0:
+                args = self._state, self._tally, available, self._streams, t, self._rng
+                choice, self._state = step.choose(*args)
+                self._arm, self._pruned = int(choice.arm), self._pruned + bool(choice.is_pruned)
+            self._tally = self._tally.chosen(self._arm)
+        return np.asarray(self._tally.waiting - before)[None]
+
+    def finish(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array([self._pruned]), np.array([self._setup.recommend(self._state, self._tally)])
+
+
+@jit("soon", static_argnums=(0, 1))
+def _totals(
+    kinds: Kinds,
+    batch: int,
+    source: Source,
+    pool: Pool,
+    pulls: Array,
+    ids: Array,
+    seed: Array,
+    first: Array,
+) -> TallyArrays:
+    def one(source: Source, pulls: Array, run: Array) -> TallyArrays:
+        tally = TallyArrays(*np.zeros((4, len(pulls))))._replace(pending=pulls)
+        return delivered(kinds, batch, source, pool, tally, Streams.of(seed, run).reward, first)
+
+    return jax.vmap(one)(source, pulls, ids)
+
+
+@jit("soon", static_argnums=0)
+def _watch(setup: Setup, stops: Stops, tally: TallyArrays) -> Stops:
+    assert setup.stopping is not None
+    watch = partial(setup.stopping.watch, setup.step.engine, setup.available)
+    return jax.vmap(watch)(stops, tally)
+
+
+def timeline(job: Job, table: TallyArrays, late: int) -> Timeline:
+    """What one run knows of its batches, of which so many last ones are still to come."""
+    known = max(len(table.counts) - late, 0)
+    starts, pending = dates.DAY * np.arange(known), np.sum(table.counts[known:], 0)
+    return Timeline(job.setup.problem, sliced(table, slice(known)), starts, pending)
+
+
+def run(job: Job, report: Report, loop: Loop | None) -> Outcome:
+    """Play the job's runs to the horizon. Its checkpoints include the end of every batch."""
+    assert job.timing is not None
+    setup, (batch, levels, delay), lanes = job.setup, job.timing, len(job.runs)
+    chooser, family = Compiled(job, loop) if loop else Plain(job), setup.kinds.family
+    table, pulls = np.zeros((lanes, 5, len(levels), len(setup.available))), []
+    stops = setup.stopping and jax.tree.map(
+        lambda x: np.repeat(np.array(x)[None], lanes, 0), setup.stopping.init(setup.step.engine)
+    )
+    rounds, done, was_adjusted = -np.ones((lanes, 2)), 0, np.zeros(lanes, bool)
+    chooser.revise(TallyArrays(*np.zeros((5, lanes, len(setup.available)))), was_adjusted)
+    for stop in job.checkpoints.tolist():
+        i = done // batch
+        table[:, 0, i] += chooser.choose(done, stop)
+        pulls.append(table[:, 0].sum(1))
+        report((stop - done) * lanes)
+        if (pulls[-1] @ np.array(setup.available) != (done := stop)).any():
+            raise InputError(
+                f"{setup.policy.name}.choose returned an index that is not an allowed arm's."
+            )
+        if stop % batch and stop < job.checkpoints[-1]:
+            continue
+        source = job.source._replace(means=family.shifted(job.source.means, levels[i]))
+        args = setup.kinds, batch, source, job.pool, table[:, 0, i], job.runs, job.seed, i * batch
+        table[:, :4, i] = np.array(_totals(*args)[:4]).swapaxes(0, 1)
+        found = [timeline(job, TallyArrays(*own[:, : i + 1]), delay).usable for own in table]
+        both = np.array([(own.tally[:5], own.cautious[:5]) for own in found])
+        tally, cautious = (TallyArrays(*own) for own in both.transpose(1, 2, 0, 3))
+        is_adjusted = np.array([own.has_drift for own in found])
+        chooser.revise(tally, is_adjusted | was_adjusted)
+        if stops:
+            stops = _watch(setup, revised(stops, cautious, is_adjusted | was_adjusted), cautious)
+            rounds[(rounds < 0) & (stops.found[..., 1] >= 0)] = stop
+        was_adjusted = is_adjusted
+    verdicts = np.stack([rounds, stops.found[..., 1]], axis=-1) if stops else None
+    return Outcome(np.stack(pulls, axis=1), *chooser.finish(), verdicts)

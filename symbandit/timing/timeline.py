@@ -1,0 +1,150 @@
+"""Which rows can be trusted while results are late, and their tally once drift is taken out."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from symbandit.data import dates
+from symbandit.data.arrays import TallyArrays
+from symbandit.problem.problem import Problem
+from symbandit.timing.drift import Drift, Steady, drift
+from symbandit.timing.periods import TIMED, Rows, by_period, sliced, summed
+
+FEW = 20
+"""So many pending rows are taken for dropouts, which do not sway a choice."""
+_LEVEL, _LEVEL_BY_ORDER = 0.01, 0.001
+
+
+class Usable(NamedTuple):
+    """The rows before some period. All later ones count as pending.
+
+    Attributes:
+        logged: Their tally as it stands.
+        tally: With drift taken out, for a choice.
+        cautious: The same for sets, checks, posteriors and verdicts.
+        overtaken: By arm, the pending rows among them that a later result has overtaken.
+        notes: A sentence each on what was held back, and on the drift.
+    """
+
+    logged: TallyArrays
+    tally: TallyArrays
+    cautious: TallyArrays
+    overtaken: np.ndarray
+    notes: tuple[str, ...]
+
+    @property
+    def has_drift(self) -> bool:
+        """Whether levels were fitted."""
+        return self.tally is not self.logged
+
+
+class Timeline:
+    """A tally for each period, with each period's start; -inf where there is only an order.
+
+    `young` are the pulls by arm that a window still holds back, and are in no period.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        table: TallyArrays,
+        starts: np.ndarray,
+        young: np.ndarray | float = 0,
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.problem, self.table, self.starts, self._notes = problem, table, starts, [*notes]
+        self._results = np.asarray(table.counts).sum(1)
+        self._pulls = np.asarray(table.pulls).sum(0) + young
+        self._end = int(np.flatnonzero(self._results).max(initial=-1)) + 1
+        self._late = np.asarray(table.waiting)[: self._end].sum(1)
+
+    @classmethod
+    def of(
+        cls, problem: Problem, rows: Rows, now: float, unlogged: Rows | None = None
+    ) -> "Timeline":
+        """The rows at the time `now`. `unlogged` are choices that no row has told of yet."""
+        is_young, names, notes = rows.is_young(problem, now), problem.names, []
+        young = np.bincount(rows.arms[is_young], rows.counts[is_young], len(names))
+        if problem.window and young.any():
+            notes.append(
+                f"Held back: {_rows(young.sum())} younger than the window of "
+                f"{dates.in_words(problem.window)}, as of {dates.label(now)}."
+            )
+        elif problem.window and len(rows.arms) and (rows.places != TIMED).all():
+            notes.append(
+                "The data have no time, so the window has no effect. Name the time column."
+            )
+        rows = rows.where(~is_young).closed(problem)
+        rows = rows if unlogged is None else rows.joined(unlogged)
+        codes, starts = rows.periods(problem)
+        return cls(problem, by_period(rows, names, codes, len(starts)), starts, young, notes)
+
+    def _beyond(self, pending: int) -> int:
+        """The first period by whose end more than so many rows are overtaken."""
+        return int(np.searchsorted(self._late.cumsum(), pending, side="right"))
+
+    @property
+    def cuts(self) -> list[int]:
+        """Where a verdict may cut the periods: after all, past the dropouts, or before any gap."""
+        return [*dict.fromkeys([self._end, self.cut, self._beyond(FEW), self._beyond(0)])]
+
+    @cached_property
+    def cut(self) -> int:
+        """The period from which a choice uses no rows: most are pending, or results differ."""
+        first, end = self._beyond(FEW), self._end
+        if first == end:
+            return end
+        excess = np.cumsum((self._late - self._results[:end])[::-1])[::-1]
+        if excess.max() > 0 and self._late[excess.argmax() :].sum() > FEW:
+            end = int(excess.argmax())
+        if first < end and self._results[:first].sum() >= self._results[first:end].sum():
+            steady = Steady(self.problem.noise, sliced(self.table, slice(end)))
+            if steady.is_testable and steady.score(np.array([0, first])).p_value < _LEVEL:
+                return first
+        return end
+
+    @cached_property
+    def usable(self) -> Usable:
+        """What a choice, a set, a check and a posterior rest on."""
+        return self.before(self.cut)
+
+    def before(self, cut: int) -> Usable:
+        """The periods before the one of this number."""
+        table, notes = sliced(self.table, slice(cut)), [*self._notes]
+        level = _LEVEL if np.isfinite(self.starts).any() else _LEVEL_BY_ORDER
+        found, logged = drift(self.problem.noise, table, level), summed(table)
+        overtaken, pending = np.asarray(logged.waiting), self._pulls - logged.counts
+        logged = logged._replace(pending=pending)
+        if left_out := self._results[cut:].sum():
+            notes.append(self._held_back(cut, left_out))
+        if found is None:
+            return Usable(logged, logged, logged, overtaken, tuple(notes))
+        tally, cautious = (x._replace(pending=pending) for x in (found.tally, found.cautious))
+        return Usable(logged, tally, cautious, overtaken, (*notes, self._drifted(found)))
+
+    def _held_back(self, cut: int, results: float) -> str:
+        since = f" from {dates.label(self.starts[cut])} on" if np.isfinite(self.starts[cut]) else ""
+        return (
+            f"Held back: {_rows(results)} with a result{since}, since they overtook "
+            f"{_rows(self._late[cut:].sum())} still pending, and early results are a biased "
+            "sample; if those will never come, remove them, or state a window."
+        )
+
+    def _drifted(self, found: Drift) -> str:
+        ends = found.levels.argmin(), found.levels.argmax()
+        starts = self.starts[found.firsts[[*ends]]]
+        low, high = (
+            f"{found.levels[i]:.3g}" + (f" ({dates.label(start)})" if np.isfinite(start) else "")
+            for i, start in zip(ends, starts, strict=True)
+        )
+        periods = "periods" if np.isfinite(starts).all() else "blocks of rows"
+        return (
+            f"Drift: for the same mix of arms the mean reward ranges from {low} to {high}, so arms "
+            f"are compared within {periods}."
+        )
+
+
+def _rows(count: float) -> str:
+    return f"{count:,.0f} row{'' if count == 1 else 's'}"
