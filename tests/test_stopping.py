@@ -5,8 +5,10 @@ import pytest
 from scipy import special, stats
 
 import symbandit as sb
+from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.engine import engine_of
+from symbandit.families.bernoulli import Bernoulli
 
 
 @pytest.mark.parametrize("model", ["periodic", "jumps", "logistic", "classic"])
@@ -128,3 +130,25 @@ def test_the_simulator_and_the_agent_stop_by_the_scatter_that_they_see(three_arm
         by_arm = [count] * 3, [2, 3.5, 3], [64 * count] * 3
         agent.observe(sb.Tally(*map(three_arm.by_name, by_arm)))
         assert agent.verdict().answer == answer
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.3, 0.97])
+@pytest.mark.parametrize("looks_best", [True, False])
+def test_bernoulli_evidence_has_an_expectation_of_at_most_one(rate, looks_best):
+    count, sums = 400, np.arange(401.0)
+    means, roles = np.full((2, 1, 401), rate), np.full(401, looks_best)
+    below, above = np.exp(Bernoulli().evidence(NUMPY, count, sums, 1, means, roles))[:, 0]
+    expectation = stats.binom.pmf(sums, count, rate) @ np.where(rate < sums / count, below, above)
+    assert 0.05 < expectation <= 1
+
+
+def test_five_standard_errors_in_rare_conversions_are_a_stop():
+    problem = sb.Problem(["a", "b"], {"a": (0, 1), "b": (0, 1)}, family="bernoulli")
+
+    def answer(errors):
+        agent = sb.Agent(problem, "uniform")
+        rates = 0.03 + np.array([-1, 1]) * errors * (2 * 0.03 * 0.97 / 20_000) ** 0.5 / 2
+        agent.observe(sb.Tally(problem.by_name([20_000] * 2), problem.by_name(rates)))
+        return agent.verdict().answer
+
+    assert answer(5) == "stop" and answer(3) == "go-on"

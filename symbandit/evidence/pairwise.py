@@ -12,7 +12,7 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import JAX, Array, Scalar
 from symbandit.engine.engine import Engine
 
-_SHARES = np.sin(np.linspace(0, np.pi / 2, 25)) ** 2
+_SHARES = np.linspace(0, 1, 41)[:, None] ** 2
 
 
 def winner(
@@ -26,25 +26,24 @@ def winner(
     """The available arm that no other beats by more than the margin, with error δ; or -1."""
     if engine.n_arms == 1 or engine.problem.utility_needs_theta:
         return jnp.where(available.sum() == 1, available.argmax(), -1)
-    slope, cost = engine.family.mixture(JAX, tally.counts, tally.sums)
-    looks = jnp.where(tally.counts > 0, jnp.maximum(engine.utility(tally.means), -1e300), -2e300)
+    family, counts = engine.family, tally.counts
+    looks = jnp.where(counts > 0, jnp.maximum(engine.utility(tally.means), -1e300), -2e300)
     leader = jnp.where(available, looks, -jnp.inf).argmax()
-    is_rival = available & (np.arange(engine.n_arms) != leader)
-    # A pair's budget is shared between its two arms in every way; a step of slack covers the rest.
-    budgets = jnp.log((engine.n_arms - 1) / delta) + cost + cost[leader]
+    is_leader, level = np.arange(engine.n_arms) == leader, jnp.log((engine.n_arms - 1) / delta)
 
-    def extremes(budget: Array) -> Array:
-        return jnp.stack(
-            engine.utility.extremes(
-                *engine.family.interval(
-                    JAX, tally.means, dispersion * budget / jnp.maximum(slope, 1e-9)
-                )
-            )
-        )
-
-    most = jnp.where(is_rival, budgets, 0).max()
-    lowest = jax.vmap(extremes)(most * _SHARES[1:, None] * np.ones(engine.n_arms))[:, 0, leader]
-    left = budgets - most * _SHARES[:-1, None]
-    highest = jax.vmap(extremes)(jnp.maximum(left, 0))[:, 1]
-    is_clear = ((highest < lowest[:, None] + margin) | (left < 0)).all(0) & (tally.counts > 0)
-    return jnp.where((is_clear | ~is_rival).all(), leader, -1)
+    # The means are cut into cells, out to where one arm's evidence alone would do.
+    most = level + jnp.maximum(jnp.log1p(counts.max() / 8) + 1, 8)
+    budgets = dispersion * most * _SHARES * (counts + 8) / jnp.maximum(counts, 1) ** 2
+    low, high = family.interval(JAX, tally.means, budgets)
+    evidence = family.evidence(
+        JAX, counts, tally.sums, dispersion, jnp.stack([low, high]), is_leader
+    )
+    evidence, ends = jnp.concatenate(evidence), np.ones((2, 1, engine.n_arms))
+    bottom, top = np.reshape(family.link[:2], (2, 1, 1)) * ends
+    lowest, highest = jax.vmap(engine.utility.extremes)(
+        jnp.concatenate([low[1:], bottom, high]), jnp.concatenate([low, high[1:], top])
+    )
+    is_beaten = highest < lowest[:, leader, None, None] + margin
+    is_unlikely = evidence + evidence[:, leader, None, None] >= level
+    is_clear = (is_beaten | is_unlikely).all((0, 1)) & (counts > 0)
+    return jnp.where((is_clear | is_leader | ~available).all(), leader, -1)

@@ -8,6 +8,11 @@ import sympy as sp
 from symbandit.calculus.arrays import Array, Backend
 from symbandit.families.family import LOGIT, Family, P, Q, Random
 
+_TILTS = 6 / 1.6 ** np.arange(22)
+"""Shifts of the logit. Their weights follow a Cauchy law for the log, centred on 0.2."""
+_WEIGHTS = 1 / (4 + np.log(_TILTS / 0.2) ** 2)
+_NO_TILT, _EXPECTED_SIDE, _OTHER_SIDE = 0.05, 0.85, 0.1
+
 
 @dataclass(frozen=True)
 class Bernoulli(Family):
@@ -52,9 +57,23 @@ class Bernoulli(Family):
         """From the Beta posterior under a uniform prior."""
         return random.beta(1 + sums / dispersion, 1 + (counts - sums) / dispersion)
 
-    def mixture(self, backend: Backend, counts: Array, sums: Array) -> tuple[Array, Array]:
-        """The mixture over Jeffreys's prior, which is exact."""
-        xp, special = backend
-        means = sums / xp.maximum(counts, 1)
-        fitted = -counts * (special.entr(means) + special.entr(1 - means))
-        return counts, fitted - special.betaln(sums + 0.5, counts - sums + 0.5) + np.log(np.pi)
+    def evidence(
+        self,
+        backend: Backend,
+        counts: Array,
+        sums: Array,
+        dispersion: Array,
+        means: Array,
+        looks_best: Array,
+    ) -> Array:
+        """Likelihood ratios against shifted logits, which is exact.
+
+        An arm that looks best by luck has usually come out too high, and its rivals too low, so
+        most of the weight lies on that side.
+        """
+        xp, tilts = backend[0], (np.array([[1], [-1]]) * _TILTS)[..., None, None]
+        ratios = tilts * sums - counts * xp.log1p(means[:, None] * np.expm1(tilts))
+        weights = (_WEIGHTS / _WEIGHTS.sum())[:, None, None]
+        mixed = (weights * xp.exp(xp.minimum(ratios, 700))).sum(1)
+        side = xp.where(xp.stack([looks_best, ~looks_best]), _EXPECTED_SIDE, _OTHER_SIDE)
+        return xp.log(_NO_TILT + side[:, None] * mixed)

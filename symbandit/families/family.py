@@ -227,13 +227,25 @@ class Family(Hashable, Protocol):
         size = event_size((sums + usual) / (counts + usual / overall))
         return size * random.standard_gamma(1 + sums / size) / (counts + (counts == 0))
 
-    def mixture(self, backend: Backend, counts: Array, sums: Array) -> tuple[Array, Array]:
-        """(a, b) such that a·KL(μ̂, μ)/φ − b is the log of a mixture martingale for the mean μ.
+    def evidence(
+        self,
+        backend: Backend,
+        counts: Array,
+        sums: Array,
+        dispersion: Array,
+        means: Array,
+        looks_best: Array,
+    ) -> Array:
+        """A lower bound on the log of a mixture martingale, at those means and all further out.
+
+        `means[0]` lie below the observed ones, and `means[1]` above. An arm that `looks_best` may
+        have another martingale than the rest.
 
         This is the normal mixture with the weight of eight rewards: exact for sub-Gaussian
         rewards, and Laplace's approximation for others.
         """
-        return counts**2 / (counts + 8), backend[0].log1p(counts / 8) / 2
+        divergence = self.divergence(backend, sums / backend[0].maximum(counts, 1), means)
+        return counts**2 / (counts + 8) * divergence / dispersion - backend[0].log1p(counts / 8) / 2
 
 
 class _Formulas(NamedTuple):
