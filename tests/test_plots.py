@@ -1,6 +1,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import shop
 
 import symbandit as sb
 
@@ -42,3 +43,16 @@ def test_a_picture_that_does_not_suit_the_problem_names_one_that_does(problem):
         sb.plot.means(sb.load("linear"))
     with pytest.raises(sb.InputError, match=r"plot\.means"):
         sb.plot.regions(problem)
+
+
+@pytest.mark.parametrize("columns", [["date"], []])
+def test_the_timeline_shows_shares_and_means_by_period(columns):
+    log = shop.visits(10, shares=[1, 1, 1, 1, 2, 2, 0], a_day=1024)
+    upper, lower = sb.plot.timeline(shop.problem(), log[[*columns, "arm", "reward"]])
+    tops, _, floors = upper.patches[4].get_data()
+    assert np.mean(tops - floors) == pytest.approx((log["arm"] == "13.99").mean())
+    if columns:
+        daily = log[log["arm"] == "5.99"].groupby("date")["reward"].mean()
+        assert lower.lines[0].get_ydata() == pytest.approx(daily.to_numpy())
+    with pytest.raises(sb.InputError, match="two periods or more"):
+        sb.plot.timeline(shop.problem(), log[["arm", "reward"]].sort_values("arm"))

@@ -84,20 +84,15 @@ def next_arm(
     agent, segments = sb.Agent(problem, policy, seed, min_share=shares), problem.roster.segments
     agent.observe(data.drop(columns="id", errors="ignore"))  # repeats are gone, and ids cost memory
     wanted = segments if only is None and segments else [only]
-    # Every segment is judged before any choice is pending.
-    looks = [
-        _Look(
+    found = {}
+    for own in wanted:
+        look = _Look(
             agent.status(among, segment=own),
             agent.verdict(delta, margin, among, segment=own),
             agent.probabilities(among, segment=own),
         )
-        for own in wanted
-    ]
-    found = {}
-    for own, look in zip(wanted, looks, strict=True):
         plan = Counter(agent.choose(1 if batch is None else batch, among, segment=own))
         counts = None if batch is None else {name: plan[name] for name in problem.roster.arms}
-        look.status.next = next(iter(plan)) if batch is None else look.status.next
         if json:
             found[own] = _as_json(agent, look, counts)
         else:

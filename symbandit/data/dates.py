@@ -12,7 +12,7 @@ from symbandit.errors import InputError
 
 DAY = 86_400.0
 _UNITS = {"week": 7 * DAY, "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
-_MOST_DAYS, _UNIX = 100_000, (1e9, 1e10)
+_MOST_DAYS, _SPREADSHEET, _UNIX = 3650, (30_000, 80_000), (1e9, 1e10)
 _DELIMITED = r"^(?:[^\W\d]+,? +)?(\d\d?)([-./]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d),?"
 _WHOLE_DATE = r"\d{4}[-./]\d\d?[-./]\d|\d{8}|\d[^:]*\b\d{4}\b|\d[- ][^\W\d]{3,}[- ]\d\d\b"
 _REMEDY = "Write dates as 2025-03-04, with the year first."
@@ -37,6 +37,8 @@ def times(source: str, column: pd.Series, numbers: bool = True) -> pd.Series:
         plain = pd.to_numeric(texts, errors="coerce")
         if plain.between(0, _MOST_DAYS).all():
             found = plain.astype(float)
+        elif plain.between(*_SPREADSHEET).all():
+            found = pd.to_datetime(plain, unit="D", origin="1899-12-30").dt.round("s")
         elif plain.between(*_UNIX).all():
             found = pd.to_datetime(plain, unit="s")
     if found is None:
@@ -87,7 +89,7 @@ def moment(given: Any) -> float:
 
 def is_day_number(time: float) -> bool:
     """Whether a time is so early that it must count the days of an experiment."""
-    return abs(time) < 3650 * DAY
+    return abs(time) <= _MOST_DAYS * DAY
 
 
 def label(time: float) -> str:

@@ -136,7 +136,10 @@ def _add_time(frame: pd.DataFrame, columns: Mapping[str, int], log: pd.DataFrame
             continue
         try:
             found = dates.times("", frame.iloc[:, i], numbers=False)
-            if is_chronological(pd.factorize(log["arm"])[0], dates.seconds(found)):
+            arms = log.groupby(
+                [x for x in ("arm", "segment") if x in log], sort=False, dropna=False
+            )
+            if is_chronological(arms.ngroup().to_numpy(), dates.seconds(found)):
                 log["time"] = found.to_numpy()
                 return []
             cause = "its dates are not in order. If they are the times of the pulls, name it."

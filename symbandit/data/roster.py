@@ -67,6 +67,11 @@ class Roster:
             raise InputError(f'The model has no segments, so "{segment}" is none. Leave it out.')
         return 0 if segment is None else self._segment_finder.index(segment, mark) * len(self.arms)
 
+    def pairs(self, available: np.ndarray) -> range:
+        """The numbers of all the pairs in the segment of those that are available."""
+        start = int(available.argmax()) // len(self.arms) * len(self.arms)
+        return range(start, start + len(self.arms))
+
     def arm(self, pair: int) -> str:
         """The name of a pair's arm."""
         return self.arms[pair % len(self.arms)]

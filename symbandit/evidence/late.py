@@ -25,13 +25,12 @@ def verdict(rule: Stopping, engine: Engine, timeline: Timeline, available: np.nd
     Each such verdict is one that the complete data of those periods would give too.
     """
     found: list[Verdict] = []
-    is_withheld = False
+    roster, is_withheld = engine.problem.roster, False
     for cut in timeline.cuts:
         usable = timeline.usable if cut == timeline.cut else timeline.before(cut)
         own = rule.verdict(engine, usable.cautious, available)
         if own.arm is not None and usable.overtaken.any():
-            arm = int(available.argmax()) // (size := len(engine.problem.roster.arms)) * size
-            arm += engine.problem.roster.arms.index(own.arm)
+            arm = roster.pairs(available)[roster.arms.index(own.arm)]
             worst = rule.verdict(engine, _at_worst(engine, usable, arm), available)
             if worst.arm != own.arm:
                 is_withheld = True

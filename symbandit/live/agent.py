@@ -9,12 +9,10 @@ from typing import Any, NoReturn, TypeVar, cast, overload
 
 import jax
 import numpy as np
-import pandas as pd
 
 from symbandit.bayes.dispersion import estimate
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
-from symbandit.data.log import read_log
 from symbandit.data.names import Among, Arm
 from symbandit.data.records import Records, to_tally
 from symbandit.data.tally import MAX_REWARD, Tally
@@ -25,26 +23,22 @@ from symbandit.engine.keys import MAX_SEED
 from symbandit.errors import InputError, whole_number
 from symbandit.evidence import late
 from symbandit.evidence.verdict import Stopping, Verdict
-from symbandit.live import storage
+from symbandit.live import intake, storage
 from symbandit.live.history import History
 from symbandit.live.planner import Position, planner
+from symbandit.live.review import Review
+from symbandit.live.revising import carried, renumbered
 from symbandit.live.status import Status
-from symbandit.live.storage import Review
 from symbandit.policies.catalogue import resolve
 from symbandit.policies.own import PolicyLike
-from symbandit.policies.policy import Policy, Reason, State
-from symbandit.policies.revision import revised
+from symbandit.policies.policy import Reason
 from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
-from symbandit.policies.wrapper import Wrapper
 from symbandit.problem.problem import Problem, checked
-from symbandit.problem.renumbering import renumbered
 from symbandit.study.simulate import MAX_BATCH, warn_of_unused_prior
 from symbandit.timing.timeline import FEW
 
-_GROWTH = 1.03
 Segment = Arm | None
-_NO_REWARD: Any = object()
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -146,7 +140,7 @@ class Agent:
         """
         count, roster = 1 if n is None else whole_number("n", n, 1, MAX_BATCH), self.problem.roster
         available, tally = roster.available(among, segment), self._position.tally
-        start, review = self._reviewed()
+        start, review = self._review.of(self._position, self._history)
         arms, reasons, _, position = self._planner.plan(start, available, count)
         if not all(0 <= k < len(available) and available[k] for k in set(arms)):
             raise InputError(f"{self.policy.name}.choose returned an arm that was not allowed.")
@@ -158,29 +152,11 @@ class Agent:
         self._history.chose(position.tally, count)
         return roster.arm(arms[0]) if n is None else [*map(roster.arm, arms)]
 
-    def _reviewed(self) -> tuple[Position, Review]:
-        """The position to choose from, with delay and drift allowed for.
-
-        While neither is found, the history is looked through only as it grows.
-        """
-        position, tally, review = self._position, self._position.tally, self._review
-        progress = float(2 * tally.t + tally.waiting.sum())
-        is_due = review.is_due or progress >= _GROWTH * review.progress + 5 * FEW
-        if not (is_due or review.is_adjusted):
-            return position, review
-        usable = self._history.timeline(tally).usable
-        is_adjusted = usable.has_drift or bool(self.problem.window or usable.logged.t < tally.t)
-        if is_adjusted:
-            ahead = float(tally.pulls.sum() - usable.tally.pulls.sum())
-            position = position._replace(tally=usable.tally, ahead=ahead)
-        state = revised(position.state, position.tally, is_adjusted or review.is_adjusted)
-        return position._replace(state=state), Review(progress, is_adjusted)
-
     @_alone
     def observe(
         self,
         arm: Any,
-        reward: Any = _NO_REWARD,
+        reward: Any = intake.NO_REWARD,
         *,
         time: Any = None,
         segment: Any = None,
@@ -210,53 +186,23 @@ class Agent:
             self._position = self._position._replace(tally=before.observed(k, reward))
             self._history.add_single(k, reward, before, self._position.tally)
             return
-        given = {"time": time, "segment": segment, "id": id}
-        given = {role: value for role, value in given.items() if value is not None}
-        if reward is not _NO_REWARD:
-            arm, given = _frame(arm, reward, given), {role: role for role in given}
-        if given or now is not None:
-            arm = read_log(arm, now=now, **given)
-        self._take(self.problem.records(arm))
+        self._take(
+            intake.records_of(self.problem, arm, reward, now, time=time, segment=segment, id=id)
+        )
 
     @in_float64
     def _take(self, whole: Records) -> None:
-        log, is_blank = whole.log, np.isnan(whole.sums)
-        is_told_apart = log is not None and ("id" in log or "time" in log)
-        may_wait = log is None or "source" in log.attrs or "id" in log
-        if log is not None and not (may_wait or (is_told_apart and self.problem.window)):
-            for row in log.index[is_blank][:1]:
-                raise InputError(
-                    f"The data, row {row}: the reward is NaN. Leave the row out until it is known, "
-                    "or give each row an id."
-                )
         news = self._history.news(whole)
-        position, records, rows = self._position, news[0], news[0].finished()
-        if self.policy.learns or (len(rows.arms) == 1 and records.has_rows):
-            if (rows.counts > 1).any():
-                raise InputError(
-                    f"{self.policy.name} learns from single rewards. Give rows, not totals."
-                )
-            if self.policy.learns and self.problem.window:
-                raise InputError(
-                    f"{self.policy.name} learns each reward as it comes, which a window forbids. "
-                    "Remove the window, and observe a row once it is final."
-                )
-            position = self._planner.copied(position)
-            for arm, reward in zip(rows.arms.tolist(), rows.sums.tolist(), strict=True):
-                position = position._replace(tally=position.tally.observed(arm, reward))
-                if self.policy.learns:
-                    position = position._replace(state=self._planner.learn(position, arm, reward))
-            tally = position.tally
-        else:
-            tally = position.tally.merged(records.arrays)
+        position = intake.after(self._planner, self._position, news.records)
         # Once the agent has chosen, blank rows stand for its own choices, which it has counted.
         pending = (np.maximum if self._has_chosen else np.add)(
-            tally.waiting, records.arrays.waiting
+            position.tally.waiting, news.records.arrays.waiting
         )
         self._history.add(whole, news, self._position.tally)
-        tally = self._history.settle(tally._replace(pending=pending), not is_told_apart)
+        is_by_arm = whole.log is None or not ("id" in whole.log or "time" in whole.log)
+        tally = self._history.settle(position.tally._replace(pending=pending), is_by_arm)
         self._position = position._replace(tally=tally)
-        if records.counts.sum() > FEW or self.problem.window:
+        if news.records.counts.sum() > FEW or self.problem.window:
             self._review = self._review._replace(is_due=True)
 
     @_alone
@@ -294,7 +240,9 @@ class Agent:
         """
         trials, roster = 10_240 if self.policy.traceable else 2_000, self.problem.roster
         available, start = roster.available(among, segment), roster.start(segment)
-        arms = self._planner.plan(self._reviewed()[0], available, trials, is_trial=True).arms
+        arms = self._planner.plan(
+            self._review.of(self._position, self._history)[0], available, trials, is_trial=True
+        ).arms
         shares = np.array(self._planner.step.shares) * available[start:][: len(roster.arms)]
         counts = np.bincount(np.array(arms) - start, minlength=len(shares))
         chances = np.minimum(shares + max(1 - shares.sum(), 0) * counts / trials, 1)
@@ -313,7 +261,7 @@ class Agent:
             A `Status`, which prints as a table.
         """
         available = self.problem.roster.available(among, segment)
-        choice = self._planner.peek(self._reviewed()[0], available)
+        choice = self._planner.peek(self._review.of(self._position, self._history)[0], available)
         usable = self._history.timeline(self._position.tally).usable
         usable = usable._replace(notes=(*self._history.notes, *usable.notes))
         return Status(self.problem, self.policy, usable, available, choice)
@@ -361,7 +309,7 @@ class Agent:
         new = Agent(problem, self.policy, self.seed, min_share={k: x for k, x in shares if x})
         columns = np.zeros((5, len(problem.names)))
         columns[:, numbers[numbers >= 0]] = np.array(tally[:5])[:, numbers >= 0]
-        state = _carried(self.policy, self._position.state, new._position.state, is_same)
+        state = carried(self.policy, self._position.state, new._position.state, is_same)
         self._position = self._position._replace(tally=TallyArrays(*columns), state=state)
         self.problem, self.engine, self._planner = problem, new.engine, new._planner
         self._history, self._review = self._history.revised(problem, numbers), Review(is_due=True)
@@ -435,28 +383,3 @@ class Agent:
         return (
             f"Agent({self.policy.name}, {len(self.problem.names)} arms, {self.tally.t:,} rewards)"
         )
-
-
-def _carried(policy: Policy, old: State, fresh: State, is_same: bool) -> State:
-    """A fresh state; but a user's own policy keeps its state while the arms stay."""
-    if policy.is_built_in or not is_same:
-        return fresh
-    if isinstance(policy, Wrapper):
-        return fresh._replace(inner=_carried(policy.wrapped, old.inner, fresh.inner, is_same))
-    return old
-
-
-def _frame(arms: Any, rewards: Any, others: Mapping[str, Any]) -> pd.DataFrame:
-    rewards = np.atleast_1d(np.asarray(rewards, object))
-    columns = {"reward": rewards.tolist()}
-    for role, given in {"arm": arms, **others}.items():
-        is_dates = getattr(getattr(given, "dtype", None), "kind", "") == "M"
-        values = np.atleast_1d(np.asarray(given, None if is_dates else object))
-        is_shared = values.shape == (1,) and role != "id"
-        if rewards.ndim != 1 or not (is_shared or values.shape == rewards.shape):
-            raise InputError(
-                f"There are {values.size} {role}s for {rewards.size} rewards. "
-                "Give one of each a row."
-            )
-        columns[role] = np.broadcast_to(values, rewards.shape)
-    return pd.DataFrame(columns)

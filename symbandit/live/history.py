@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,14 @@ from symbandit.timing.periods import TIMED, Rows
 from symbandit.timing.timeline import FEW, Timeline
 
 _BUFFER = 4096
+
+
+class News(NamedTuple):
+    """Rows that are new or fill in a blank; the number of each id's row; and those blanks."""
+
+    records: Records
+    ids: dict[str, int]
+    filled: Rows
 
 
 class History:
@@ -55,10 +63,10 @@ class History:
         if len(self._singles) >= _BUFFER:
             self._compact()
 
-    def news(self, records: Records) -> tuple[Records, dict[str, int], Rows]:
-        """The rows that no id has seen before, or that fill in a blank; their ids; those blanks."""
+    def news(self, records: Records) -> News:
+        """What the records add. One that contradicts an earlier row of its id is refused."""
         if records.log is None or "id" not in records.log:
-            return records, {}, Rows.from_table([])
+            return News(records, {}, Rows.from_table([]))
         ids = [identity(_whole(x)) for x in records.log["id"].tolist()]
         is_known = np.array([x in self._ids for x in ids], bool)
         old = Rows.from_table([self._ids[x] for x in ids if x in self._ids])
@@ -80,11 +88,9 @@ class History:
         kept = {ids[i]: row for row, i in enumerate(np.flatnonzero(is_new).tolist())}
         if len(kept) < is_new.sum():
             raise InputError("Two ids differ only in their spaces or type. Write each in one way.")
-        return records.where(is_new), kept, old.where(is_filled)
+        return News(records.where(is_new), kept, old.where(is_filled))
 
-    def add(
-        self, whole: Records, news: tuple[Records, dict[str, int], Rows], before: TallyArrays
-    ) -> None:
+    def add(self, whole: Records, news: News, before: TallyArrays) -> None:
         """The `news` of some records. `settle` has to follow."""
         records, ids, filled = news
         rows = Rows.of(records, (self.now, self._size))

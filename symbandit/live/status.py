@@ -68,9 +68,8 @@ class Status(Report):
         self.tally, self.adjusted = (
             to_tally(problem.names, x) for x in (usable.logged, usable.cautious)
         )
-        self._has_drift, size = usable.has_drift, len(problem.roster.arms)
-        start = int(available.argmax()) // size * size
-        self._shown = problem.names[start : start + size]
+        self._has_drift, pairs = usable.has_drift, problem.roster.pairs(available)
+        self._shown = [problem.names[k] for k in pairs]
         self._sets, self.uses_formulas = policy.kind_of_set or Bands(), bool(choice.uses_formulas)
         self._doubts = isinstance(policy, RobustThompson)
         self.next = problem.roster.arm(int(choice.arm))
@@ -79,7 +78,7 @@ class Status(Report):
         self.candidates = self.confidence_set.candidates
         self.reasons = {
             name: self._reason(k)
-            for k, name in enumerate(self._shown, start)
+            for k, name in zip(pairs, self._shown, strict=True)
             if name not in self.candidates
         }
 

@@ -16,6 +16,7 @@ from symbandit.errors import InputError
 from symbandit.live import encoding
 from symbandit.live.history import History
 from symbandit.live.migrations import FORMAT, migrated
+from symbandit.live.review import Review
 from symbandit.policies.catalogue import resolve
 from symbandit.policies.own import Own, PolicyLike
 from symbandit.policies.policy import Policy, State
@@ -26,14 +27,6 @@ from symbandit.problem.problem import Problem
 
 KIND = "symbandit-agent"
 _COLUMNS = ("count", "sum", "squares", "dof", "pending", "min_share")
-
-
-class Review(NamedTuple):
-    """The pulls plus the rewards when the history was last looked through, and what that found."""
-
-    progress: float = 0
-    is_adjusted: bool = False
-    is_due: bool = False
 
 
 class Saved(NamedTuple):

@@ -69,13 +69,13 @@ def replay(
         2.8
     """
     records, _, notes = counted(problem, data)
-    roster, start = problem.roster, problem.roster.start(segment)
-    among = [*map(roster.arm, np.flatnonzero(roster.available(among, segment)).tolist())]
-    is_own = np.arange(len(roster.names)) // len(roster.arms) * len(roster.arms) == start
+    roster, available = problem.roster, problem.roster.available(among, segment)
+    among, pairs = [*map(roster.arm, np.flatnonzero(available).tolist())], roster.pairs(available)
+    is_own = np.isin(np.arange(len(available)), pairs)
     problem, records = problem.only(is_own), records.where(is_own[records.arms])
     engine, records = (
         engine_of(problem),
-        replace(records, names=roster.arms, arms=records.arms - start),
+        replace(records, names=roster.arms, arms=records.arms - pairs[0]),
     )
     arms, rewards, weights = records.weighted_rows()
     _check_support(records, arms, weights)

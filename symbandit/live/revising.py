@@ -1,9 +1,11 @@
-"""Carries data over from a problem to its revision."""
+"""Carries an agent's data over from a problem to its revision."""
 
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.errors import InputError
+from symbandit.policies.policy import Policy, State
+from symbandit.policies.wrapper import Wrapper
 from symbandit.problem.problem import Problem
 
 
@@ -24,3 +26,12 @@ def renumbered(old: Problem, new: Problem, tally: TallyArrays) -> np.ndarray:
     if new.noise.family.impossible(tally.counts, tally.sums).any():  # type: ignore[union-attr]
         raise InputError(f"The new family cannot give the rewards so far. {new.noise.family.rule}")
     return found
+
+
+def carried(policy: Policy, old: State, fresh: State, is_same: bool) -> State:
+    """A fresh state; but a user's own policy keeps its state while the arms stay."""
+    if policy.is_built_in or not is_same:
+        return fresh
+    if isinstance(policy, Wrapper):
+        return fresh._replace(inner=carried(policy.wrapped, old.inner, fresh.inner, is_same))
+    return old
