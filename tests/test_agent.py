@@ -262,7 +262,7 @@ def test_users_get_minimum_shares_and_their_pending_rows_count(three_arm, policy
 
 
 def test_status_gives_the_next_choice_and_its_reason(three_arm):
-    agent = sb.Agent(three_arm, min_share={"arm3": 0.5})
+    agent = sb.Agent(three_arm, "guarded", min_share={"arm3": 0.5})
     agent.observe(sb.Tally({"arm2": 900, "arm3": 900}, {"arm2": 3.9, "arm3": 3}))
     found = set()
     for _ in range(40):

@@ -44,6 +44,8 @@ def test_dates_as_people_write_them(times, tmp_path):
         (("3/4/2025", "3/5/2025"), "day or the month first"),
         (("13/4/2025", "4/14/2025"), "month first, and other dates the day"),
         (("25/03/04", "25/03/14", "25/03/15"), "year first or last"),
+        (("25-03-04", "25-03-05"), "year first or last"),
+        (("1234.5678", "5345.6789"), "Write dates as"),
         (("2025-03-04", ""), "row 3: the time is blank"),
         (("10:15", "10:30"), "no whole date"),
         (("Mon", "Tue"), "no whole date"),

@@ -8,6 +8,7 @@ import pytest
 import shop
 
 import symbandit as sb
+from symbandit.timing.logs import counted
 
 
 def finished(log, days):
@@ -146,3 +147,87 @@ def test_a_simulated_delay_keeps_the_policy_waiting(three_arm):
 
     one, other = pulls(0.5, 3), pulls(5.5, 3)
     assert (one[:, :4] == other[:, :4]).all() and (one[:, 4] != other[:, 4]).any()
+
+
+def two_arms(**options):
+    return sb.Problem({"A": "t", "B": "1 - t"}, {"t": (0, 1)}, family="bernoulli", **options)
+
+
+def test_a_dropout_revives_no_verdict_that_later_days_took_back(tmp_path):
+    sums = [[1300, 700]] + [[960, 1040]] * 8
+    rows = [
+        (day, arm, 2000, x)
+        for day, own in enumerate(sums)
+        for arm, x in zip("AB", own, strict=True)
+    ]
+    log = pd.DataFrame([*rows, (1, "A", 1, None)], columns=["day", "arm", "count", "sum"])
+    assert shop.agent_on(two_arms(), log, tmp_path, time="day").verdict().answer == "go-on"
+
+
+def test_an_agent_that_is_seldom_answered_still_learns():
+    agent, rng = sb.Agent(two_arms(), "ts"), np.random.default_rng(0)
+    for _ in range(10):
+        arms = agent.choose(200)
+        agent.observe(
+            arms[:60], 1.0 * (rng.random(60) < [0.8 if x == "A" else 0.2 for x in arms[:60]])
+        )
+    assert arms.count("A") > 190 and "1,400 rows are pending" in agent.status().notes[0]
+
+
+@pytest.mark.parametrize("days", [4, 8, 10, 20])
+def test_late_failures_are_held_back_where_most_succeed(days):
+    log = shop.visits(days, np.linspace(0.8, 0.6, 7))
+    assert_counts(
+        counted(shop.problem(), shop.as_known(log)).rows.tally, finished(log, max(days - 7, 0))
+    )
+
+
+def test_a_steady_trickle_of_dropouts_discards_nothing():
+    log = shop.visits(28, lifts=np.linspace(1, 3, 28))
+    log.loc[::10, "reward"] = np.nan
+    assert counted(shop.problem(), log).rows.tally.t == 0.9 * len(log)
+
+
+def test_ids_get_their_time_once_the_dates_can_be_read(tmp_path):
+    problem, log = shop.problem(window="2d"), shop.visits(14, a_day=200).reset_index(names="visit")
+    log["reward"] = log["reward"].where(log["reward"] > 0)
+    log["date"] = log["date"].dt.strftime("%m/%d/%Y")
+    agent = shop.agent_on(problem, log[:1000], tmp_path, id="visit")
+    assert "not taken for the time" in agent.status().notes[0]
+    fresh = shop.agent_on(problem, log, tmp_path, id="visit")
+    agent.observe(tmp_path / "log.csv", id="visit")
+    assert_counts(agent.tally, fresh.tally)
+    assert agent.status().notes == fresh.status().notes and agent.tally.t == 2400
+
+
+@pytest.mark.parametrize("options", [{"window": "2d"}, {"window": "2d", "period": "1h"}])
+def test_a_revised_window_counts_each_id_once(options):
+    agent, times = sb.Agent(two_arms(), "ts"), pd.date_range("2026-03-02", periods=48, freq="h")
+    agent.observe("A", [None] * 48, time=times, id=range(48))
+    agent.revise(two_arms(**options))
+    agent.observe("A", [1] * 48, time=times, id=range(48), now="2026-04-01")
+    assert (agent.tally.t, agent.tally.means, agent.tally.pending) == (48, {"A": 1}, {})
+
+
+def test_a_cancelled_id_is_forgotten(tmp_path):
+    agent = sb.Agent(two_arms(), "ts")
+    agent.observe("B", None, id="v1")
+    agent.cancel()
+    agent.revise(two_arms(period="1h"))
+    agent.save(tmp_path / "agent.json")
+    agent = sb.Agent.load(tmp_path / "agent.json")
+    agent.observe("B", 1, id="v1")
+    assert (agent.tally.t, agent.tally.pending) == (1, {})
+
+
+def test_what_would_defeat_a_window_is_refused():
+    problem, log = shop.problem(window="7d"), shop.visits(9, a_day=50)
+    with pytest.raises(sb.InputError, match="give each row an id"):
+        sb.Agent(problem, "ts").observe("5.99", None, time="2026-03-02")
+    with pytest.raises(sb.InputError, match="Write both alike"):
+        sb.read_log(log, now=5)
+    assert sb.read_log(log[:0], now="now").empty
+    log.loc[449, "date"] = pd.Timestamp("2062-03-10")
+    with pytest.raises(sb.InputError, match="row 449: 2062-03-10 is long after"):
+        counted(problem, log)
+    assert counted(problem, sb.read_log(log, now="2026-03-10")).rows.tally.t == 100

@@ -156,3 +156,8 @@ def test_a_simulated_policy_sees_through_a_trend(three_arm):
 def test_a_wrong_timing_is_refused(options, cause, three_arm):
     with pytest.raises(sb.InputError, match=cause):
         sb.simulate(three_arm, 0.5, "ts", 20_000, 1, **options)
+
+
+def test_arms_that_never_met_get_a_note():
+    log = shop.visits(14, shares=np.repeat(np.eye(7)[:2], 7, axis=0))
+    assert "after the others had ended" in sb.confidence_set(shop.problem(), log).notes[-1]

@@ -174,3 +174,9 @@ def test_a_policy_of_ones_own_keeps_what_it_learned(three_arm):
             own.observe(own.choose(), 0.5)
     agent.revise(sb.Problem(three_arm.arms, three_arm.params, 2, description="again"))
     assert agent.choose(20) == twin.choose(20)
+
+
+def test_replay_needs_no_rows_of_a_retired_arm():
+    log = shop.visits(1, shares=[0] + [1] * 6)
+    found = sb.replay(shop.problem(retired=5.99), log, "uniform", 50)
+    assert found.equals(sb.replay(shop.problem(shop.PRICES[1:]), log, "uniform", 50))

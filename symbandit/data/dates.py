@@ -22,7 +22,10 @@ def times(source: str, column: pd.Series, numbers: bool = True) -> pd.Series:
     """The column as times in UTC. Small `numbers` count days, and stay as they are."""
     if column.dtype.kind == "M" and column.notna().all():
         return pd.to_datetime(column, utc=True).dt.tz_localize(None)
-    codes, values = pd.factorize(column, use_na_sentinel=False)
+    codes, values = pd.factorize(
+        column.map(str, na_action="ignore") if column.dtype == object else column,
+        use_na_sentinel=False,
+    )
 
     def refuse(wrong: Any, cause: str) -> None:
         if np.any(wrong):
@@ -49,6 +52,7 @@ def times(source: str, column: pd.Series, numbers: bool = True) -> pd.Series:
         with warnings.catch_warnings(action="ignore"):
             found = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
         refuse(found.isna(), f'the time "{{}}" cannot be read. {_REMEDY} A zone is +01:00.')
+        refuse(~found.dt.year.between(1900, 2200), f'the time "{{}}" is no date. {_REMEDY}')
         found = found.dt.tz_localize(None)
     return pd.Series(found.to_numpy()[codes], column.index)
 
@@ -66,7 +70,7 @@ def _year_first(texts: pd.Series, refuse: Any) -> pd.Series:
     if not (is_day_first or is_month_first):
         cause = '"{}" could have the day or the month first, and no other date settles which.'
         refuse(is_delimited & (first != second), f"{cause} {_REMEDY}")
-    if year[year < 100].nunique() > 2:
+    if year[year < 100].nunique() > min(first.nunique(), 2):
         refuse(year < 100, f'"{{}}" could have the year first or last. {_REMEDY}')
     day, month = (parts[i].str.zfill(2) for i in ((0, 2) if is_day_first else (2, 0)))
     years = parts[3].where(year >= 100, "20" + parts[3])

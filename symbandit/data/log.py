@@ -119,10 +119,14 @@ def read_log(
     log.attrs = dict(attrs) | ({"notes": notes} if notes else {})
     if roles := [x for x in ("time", "id", "segment") if x in (log if x == "time" else named)]:
         log.attrs["roles"] = roles
-    if now is not None:
+    if now is not None and len(log):
         if "time" not in log:
             raise InputError(f"{name} has no time, so now has no use. Name the column of times.")
         log.attrs["now"] = dates.moment(now)
+        if dates.is_day_number(log.attrs["now"]) == (log["time"].dtype.kind == "M"):
+            raise InputError(
+                "Of now and the log's times, one is a date and one a day's number. Write both alike."
+            )
     if is_file or mark:
         log.attrs["decimal"] = numerals.mark_of_labels(log["arm"].unique(), mark, sep)
     return log

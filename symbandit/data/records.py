@@ -76,6 +76,21 @@ class Records:
             return np.zeros(len(self.arms))
         return places(self.arms, self.counts, self.sums, self.has_rows)
 
+    def refuse_stray_time(self, window: float) -> None:
+        """A few rows far later than all others would close the window on every row."""
+        if self.log is None or self.times is None or "now" in self.log.attrs or not len(self.arms):
+            return
+        is_near = self.times > self.times.max() - max(window, 30 * dates.DAY)
+        days = np.unique(self.times[~is_near] // dates.DAY)
+        if len(days) > 2 and is_near.mean() < 0.2:
+            first = int(np.where(is_near, self.times, np.inf).argmin())
+            if self.times[first] / dates.DAY - days[-1] > max(30, 3 * np.diff(days).max()):
+                raise InputError(
+                    f"{self.log.attrs.get('source', 'The data')}, row {self.log.index[first]}: "
+                    f"{dates.label(self.times[first])} is long after the other rows, and the window "
+                    "counts to the latest time. Correct it; or if it is right, give now."
+                )
+
     def where(self, is_kept: np.ndarray) -> "Records":
         """Some of the rows."""
         if is_kept.all():

@@ -11,42 +11,41 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import Engine
 from symbandit.evidence.check import examine
-from symbandit.evidence.verdict import GO_ON, STOP, STOP_IF_MODEL_HOLDS, Stopping, Verdict
+from symbandit.evidence.verdict import GO_ON, Stopping, Verdict
 from symbandit.timing.timeline import Timeline, Usable
 
-_STRENGTH = {GO_ON: 0, STOP_IF_MODEL_HOLDS: 1, STOP: 2}
 _SDS = 3
 
 
 @in_float64
 def verdict(rule: Stopping, engine: Engine, timeline: Timeline, available: np.ndarray) -> Verdict:
-    """The strongest that some first periods give, however their pending rows turn out.
+    """The verdict on the rows that count, if it stands however the pending ones turn out.
 
-    Each such verdict is one that the complete data of those periods would give too.
+    Failing that, more periods may give one that stands, or fewer the same. Each is a verdict
+    that the complete data of those periods would give too.
     """
-    found: list[Verdict] = []
-    roster, is_withheld = engine.problem.roster, False
+    roster, usable = engine.problem.roster, timeline.usable
+    plain = replace(rule.verdict(engine, usable.cautious, available), notes=usable.notes)
     for cut in timeline.cuts:
-        usable = timeline.usable if cut == timeline.cut else timeline.before(cut)
-        own = rule.verdict(engine, usable.cautious, available)
-        if own.arm is not None and usable.overtaken.any():
-            arm = roster.pairs(available)[roster.arms.index(own.arm)]
-            worst = rule.verdict(engine, _at_worst(engine, usable, arm), available)
-            if worst.arm != own.arm:
-                is_withheld = True
-                continue
-            own = replace(worst, text=f"{worst.text} The pending rows are too few to overturn it.")
-        found.append(replace(own, notes=usable.notes))
-        if own.answer == STOP:
+        if cut < timeline.cut and plain.arm is None:
             break
-    best = max(found, key=lambda own: _STRENGTH[own.answer])
-    if best.arm is not None:
-        return best
-    if is_withheld:
-        pending = timeline.before(timeline.cuts[0]).overtaken.sum()
-        cause = f"The results so far name an arm, but the {pending:,.0f} pending could overturn it."
-        best = replace(best, text=f"{found[-1].text} {cause}")
-    return replace(best, notes=timeline.usable.notes)
+        seen = usable if cut == timeline.cut else timeline.before(cut)
+        found = plain if seen is usable else rule.verdict(engine, seen.cautious, available)
+        if found.arm is None or (cut < timeline.cut and found.arm != plain.arm):
+            continue
+        if not seen.overtaken.any():
+            return replace(found, notes=seen.notes)
+        winner = roster.pairs(available)[roster.arms.index(found.arm)]
+        worst = rule.verdict(engine, _at_worst(engine, seen, winner), available)
+        if worst.arm == found.arm:
+            text = f"{worst.text} The pending rows are too few to overturn it."
+            return replace(worst, text=text, notes=seen.notes)
+    if plain.arm is None:
+        return plain
+    cause = f"the {usable.overtaken.sum():,.0f} pending could overturn it"
+    return Verdict(
+        GO_ON, None, (), f"Go on: the results name an arm, but {cause}.", "", plain.notes
+    )
 
 
 def _at_worst(engine: Engine, usable: Usable, winner: int) -> TallyArrays:

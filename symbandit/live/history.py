@@ -1,13 +1,15 @@
 """What an agent has been told, kept by period so that delay and drift can be seen."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from symbandit.data.arrays import TallyArrays
+from symbandit.data.dates import DAY
 from symbandit.data.names import identity
 from symbandit.data.records import Records
 from symbandit.errors import InputError
@@ -20,16 +22,19 @@ _BUFFER = 4096
 
 
 class News(NamedTuple):
-    """Rows that are new or fill in a blank; the number of each id's row; and those blanks."""
+    """Rows that are new or fill in a blank; the number of each id's row; those blanks; and
+    the times of known ids that had none."""
 
     records: Records
     ids: dict[str, int]
     filled: Rows
+    times: dict[str, float]
 
 
 class History:
     """The agent's tally says how many pulls are pending. Those that no blank row tells of are its
     own choices, which stand at `_since`: the last moment at which all earlier ones had come in.
+    Rows with an id are summed up apart from the others, so that this can be done again.
 
     Attributes:
         now: The latest time that is known.
@@ -39,7 +44,8 @@ class History:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.now = problem, -np.inf
         self.notes: tuple[str, ...] = ()
-        self._rows, self._size = Rows.from_table([]), 0.0
+        self._rows = self._named = Rows.from_table([])
+        self._size = 0.0
         self._blanks: np.ndarray = np.zeros(len(problem.names))
         self.has_blanks = False
         self._singles: list[tuple[float, ...]] = []
@@ -61,12 +67,12 @@ class History:
         self._size += 1
         self.settle(after)
         if len(self._singles) >= _BUFFER:
-            self._compact()
+            self._keep(self._with(), self._named)
 
     def news(self, records: Records) -> News:
         """What the records add. One that contradicts an earlier row of its id is refused."""
         if records.log is None or "id" not in records.log:
-            return News(records, {}, Rows.from_table([]))
+            return News(records, {}, Rows.from_table([]), {})
         ids = [identity(_whole(x)) for x in records.log["id"].tolist()]
         is_known = np.array([x in self._ids for x in ids], bool)
         old = Rows.from_table([self._ids[x] for x in ids if x in self._ids])
@@ -88,25 +94,35 @@ class History:
         kept = {ids[i]: row for row, i in enumerate(np.flatnonzero(is_new).tolist())}
         if len(kept) < is_new.sum():
             raise InputError("Two ids differ only in their spaces or type. Write each in one way.")
-        return News(records.where(is_new), kept, old.where(is_filled))
+        is_dated = (old.places != TIMED) & (again.places == TIMED)
+        dated = (ids[i] for i in np.flatnonzero(is_known)[is_dated])
+        times = dict(zip(dated, again.times[is_dated].tolist(), strict=True))
+        return News(records.where(is_new), kept, old.where(is_filled), times)
 
     def add(self, whole: Records, news: News, before: TallyArrays) -> None:
         """The `news` of some records. `settle` has to follow."""
-        records, ids, filled = news
+        records, ids, filled, times = news
         rows = Rows.of(records, (self.now, self._size))
         if records.times is None and records.arrays.pulls.sum() <= self._own(before).sum():
             rows = rows._replace(
                 times=np.full(len(rows.arms), self._chosen_at[0]),
                 places=np.full(len(rows.arms), self._chosen_at[1]),
             )
+        then, self._size = self.now, self._size + rows.counts.sum()
+        is_given = whole.log is not None and "now" in whole.log.attrs
+        self.now = now_of(whole) if is_given else max(then, now_of(whole))
+        self.notes = notes_of(whole) or (self.notes if whole.times is None else ())
         if ids:
             table = np.stack(rows, axis=1)
             table[[row for x, row in ids.items() if x in self._ids], -2:] = np.stack(filled[-2:], 1)
             self._ids |= zip(ids, table.tolist(), strict=True)
-            rows = Rows.from_table(table)
-        self.now, self.notes = max(self.now, now_of(whole)), notes_of(whole) or self.notes
-        self._size += rows.counts.sum()
-        self._compact(rows, filled._replace(counts=-filled.counts))
+            changes = Rows.from_table(table), filled._replace(counts=-filled.counts)
+            self._keep(self._rows, self._named.joined(*changes).compacted(self.problem, self.now))
+        else:
+            self._keep(self._with(rows), self._named)
+        if times or self.now < then:
+            self._ids |= {x: (*self._ids[x][:-2], time, TIMED) for x, time in times.items()}
+            self._keep(self._rows, self._by_ids())
 
     def settle(self, tally: TallyArrays, is_by_arm: bool = False) -> TallyArrays:
         """After results or cancellations. Returns the tally, with every blank row as pending.
@@ -115,12 +131,8 @@ class History:
         which, so the rest then stand where the oldest did. A window keeps its blanks.
         """
         if self.has_blanks:
-            rows = self._rows
-            is_loose = rows.is_blank & ((rows.places != TIMED) | (self.problem.window is None))
-            if is_by_arm and is_loose.any() and (tally.waiting < self._blanks).any():
-                oldest = min(zip(rows.times[is_loose], rows.places[is_loose], strict=True))
-                self._since = min(self._since, oldest)
-                self._keep(rows.where(~is_loose))
+            if is_by_arm and (tally.waiting < self._blanks).any():
+                self._loosen()
             tally = tally._replace(pending=np.maximum(tally.waiting, self._blanks))
         if not (self._own(tally) if self.has_blanks else tally.waiting).any():
             self._since, self._batches = (self.now, self._size), []
@@ -129,66 +141,74 @@ class History:
                 self._since = self.now, self._size
         return tally
 
+    def _loosen(self) -> None:
+        def is_loose(rows: Rows) -> np.ndarray:
+            return np.asarray(
+                rows.is_blank & ((rows.places != TIMED) | (self.problem.window is None))
+            )
+
+        for rows in (self._rows, self._named):
+            loose = rows.where(is_loose(rows))
+            self._since = min([self._since, *zip(loose.times, loose.places, strict=True)])
+        if is_loose(self._named).any():
+            is_kept = ~is_loose(Rows.from_table([*self._ids.values()]))
+            self._ids = dict(compress(self._ids.items(), is_kept))
+        self._keep(
+            self._rows.where(~is_loose(self._rows)), self._named.where(~is_loose(self._named))
+        )
+
     def _own(self, tally: TallyArrays) -> np.ndarray:
         return np.asarray(tally.waiting - self._blanks)
 
     def timeline(self, tally: TallyArrays) -> Timeline:
         """All that is known, in the order of the pulls."""
         own, (time, place) = self._own(tally), self._since
-        if (
-            place < self._size and time > -np.inf
-        ):  # results of that very time may have overtaken them
-            place = TIMED
+        if place < self._size and time > -np.inf:
+            place = TIMED  # results of that very time may have overtaken them
         unlogged = [(k, own[k], np.nan, 0, 0, time, place) for k in np.flatnonzero(own).tolist()]
-        rows = self._rows.joined(Rows.from_table(self._singles))
+        rows = self._rows.joined(self._named, Rows.from_table(self._singles))
         return Timeline.of(self.problem, rows, self.now, Rows.from_table(unlogged))
 
-    def _compact(self, *more: Rows) -> None:
-        """A row of results and one of blanks by arm and period. Young rows keep their time."""
-        rows = self._rows.joined(Rows.from_table(self._singles), *more)
-        young = pd.factorize(np.where(rows.is_young(self.problem, self.now), rows.times, np.nan))[0]
-        keys = np.where(young < 0, rows.periods(self.problem)[0], -1 - young)
-        codes, cells = pd.factorize(2 * (keys * len(self._blanks) + rows.arms) + rows.is_blank)
-        is_blank = cells % 2 == 1
-        tally = Records([""], np.zeros_like(codes), *rows[1:5]).by_group(codes, len(cells))
-        counts, sums, squares, dof, pending = np.array(tally[:5])[..., 0]
-        # Results keep their latest position and blanks their oldest, so no overtaking is hidden.
-        sign, ends = np.where(is_blank, -1, 1), np.full((2, len(cells)), -np.inf)
-        for end, own in zip(ends, rows[5:], strict=True):
-            np.maximum.at(end, codes, sign[codes] * own)
-        times, places = sign * ends
-        columns = counts + pending, np.where(is_blank, np.nan, sums), squares, dof, times, places
-        found, self._singles = Rows(cells // 2 % len(self._blanks), *columns), []
-        self._keep(found.where(found.counts > 0))
+    def _with(self, *more: Rows) -> Rows:
+        """The rows that have no id, summed up with the single rewards and some more."""
+        singles, self._singles = Rows.from_table(self._singles), []
+        return self._rows.joined(singles, *more).compacted(self.problem, self.now)
 
-    def _keep(self, rows: Rows) -> None:
-        self._rows, self.has_blanks = rows, bool(rows.is_blank.any())
-        self._blanks = np.bincount(rows.arms, rows.counts * rows.is_blank, len(self._blanks))
+    def _by_ids(self) -> Rows:
+        return Rows.from_table([*self._ids.values()]).compacted(self.problem, self.now)
+
+    def _keep(self, rows: Rows, named: Rows) -> None:
+        self._rows, self._named, both = rows, named, rows.joined(named)
+        self._blanks = np.bincount(both.arms, both.counts * both.is_blank, len(self.problem.names))
+        self.has_blanks = bool(self._blanks.any())
 
     def revised(self, problem: Problem, numbers: np.ndarray) -> "History":
-        """For another problem, in which the arms have these numbers; -1 if they have no data."""
-        found = self.copied()
-        found.problem, found._blanks, found._batches = problem, np.zeros(len(problem.names)), []
-        rows = self._rows.joined(Rows.from_table(self._singles))
-        found._singles = []
-        found._keep(rows._replace(arms=numbers[rows.arms]))
-        found._ids = {x: (int(numbers[int(row[0])]), *row[1:]) for x, row in self._ids.items()}
+        """For another problem, in which the arms with data have these numbers."""
+        found, old = self.copied(), self.problem
+        rows = found._with()
+        if (old.window, old.period) != (problem.window, problem.period):
+            # The results and the blanks of one period must pass the new limits together.
+            periods = pd.Series(rows.times).groupby(np.floor(rows.times / (old.period or DAY)))
+            rows = rows._replace(times=periods.transform("max").to_numpy())
+        found.problem, found._batches = problem, []
+        found._ids = {
+            x: (int(numbers[int(row[0])]), *row[1:]) for x, row in self._ids.items() if row[1]
+        }
+        found._keep(rows._replace(arms=numbers[rows.arms]), found._by_ids())
         return found
 
     def copied(self) -> "History":
         """One that can be added to without changing this one."""
         found = copy.copy(self)
-        found._singles, found._ids, found._batches = (
-            [*self._singles],
-            {**self._ids},
-            [*self._batches],
-        )
+        found._singles, found._batches = [*self._singles], [*self._batches]
+        found._ids = dict(self._ids)
         return found
 
     def to_json(self) -> dict[str, Any]:
         """A blank and an unknown time are null."""
         return {
             "rows": [*map(_written, np.stack(self._rows, axis=1).tolist())],
+            "named": [*map(_written, np.stack(self._named, axis=1).tolist())],
             "singles": [*map(_written, self._singles)],
             "ids": {x: _written(row) for x, row in self._ids.items()},
             "moments": [*map(_written, ((self.now, self._size), self._since, self._chosen_at))],
@@ -198,23 +218,17 @@ class History:
     @classmethod
     def from_json(cls, problem: Problem, saved: Mapping[str, Any]) -> "History":
         """What `to_json` wrote."""
-        found = cls(problem)
-        rows, singles, ids = (
-            Rows.from_table([*own])
-            for own in (saved["rows"], saved["singles"], saved["ids"].values())
-        )
-        rows, singles, ids = (
-            own._replace(times=np.nan_to_num(own.times, nan=-np.inf))
-            for own in (rows, singles, ids)
-        )
-        if any(
-            ((own.arms < 0) | (own.arms >= len(problem.names))).any()
-            for own in (rows, singles, ids)
-        ):
-            raise ValueError("a row of the history has no arm")
-        found._keep(rows)
-        found._singles = [*map(tuple, np.stack(singles, axis=1).tolist())]
-        found._ids = dict(zip(saved["ids"], np.stack(ids, axis=1).tolist(), strict=True))
+
+        def read(table: Iterable[Sequence[float]]) -> Rows:
+            rows = Rows.from_table([*table])
+            if ((rows.arms < 0) | (rows.arms >= len(problem.names))).any():
+                raise ValueError("a row of the history has no arm")
+            return rows._replace(times=np.nan_to_num(rows.times, nan=-np.inf))
+
+        found, ids = cls(problem), saved["ids"]
+        found._keep(read(saved["rows"]), read(saved["named"]))
+        found._singles = [*map(tuple, np.stack(read(saved["singles"]), axis=1).tolist())]
+        found._ids = dict(zip(ids, np.stack(read(ids.values()), axis=1).tolist(), strict=True))
         (found.now, found._size), found._since, found._chosen_at = (
             (-np.inf if time is None else float(time), float(place))
             for time, place in saved["moments"]

@@ -30,7 +30,7 @@ def records_of(problem: Problem, data: Any, reward: Any, now: Any, **roles: Any)
     records = problem.records(data)
     if (log := records.log) is None or "source" in log.attrs:
         return records
-    if not ("id" in log or ("time" in log and problem.window)):
+    if not ("id" in log or ("time" in log and problem.window and reward is NO_REWARD)):
         for row in log.index[np.isnan(records.sums)][:1]:
             raise InputError(
                 f"The data, row {row}: the reward is NaN. Leave the row out until it is known, "

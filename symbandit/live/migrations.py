@@ -24,7 +24,15 @@ def _history(arms: list[dict[str, Any]]) -> dict[str, Any]:
         if own["count"]
     ]
     moments = [[None, sum(own["count"] for own in arms)]] * 3
-    return {"rows": rows, "singles": [], "ids": {}, "moments": moments, "batches": [], "review": []}
+    return {
+        "rows": rows,
+        "named": [],
+        "singles": [],
+        "ids": {},
+        "moments": moments,
+        "batches": [],
+        "review": [],
+    }
 
 
 def _from_format_1(file: dict[str, Any]) -> dict[str, Any]:

@@ -298,7 +298,10 @@ class Problem:
 
     def records(self, data: Data) -> Records:
         """A Tally, a data frame or a log file, checked against the arms and the reward family."""
-        return records(data, self.roster, self.noise.family)
+        found = records(data, self.roster, self.noise.family)
+        if self.window:
+            found.refuse_stray_time(self.window)
+        return found
 
     def point(self, theta: Any) -> tuple[sp.Expr, ...]:
         """A value of θ as exact numbers, after checking that it lies in Θ."""

@@ -60,7 +60,7 @@ def replay(
     Returns:
         By policy: the `value`, its standard error `se`, and a 95% interval from `low` to `high`.
         `attrs` has the `horizon`, the `logged` policy's own mean utility, and `notes` on rows that
-        were held back and on drift.
+        were held back.
 
     Example:
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
@@ -72,11 +72,10 @@ def replay(
     roster, available = problem.roster, problem.roster.available(among, segment)
     among, pairs = [*map(roster.arm, np.flatnonzero(available).tolist())], roster.pairs(available)
     is_own = np.isin(np.arange(len(available)), pairs)
+    is_own[pairs] = roster.active | (records.arrays.counts[pairs] >= LEAST_ROWS)
     problem, records = problem.only(is_own), records.where(is_own[records.arms])
-    engine, records = (
-        engine_of(problem),
-        replace(records, names=roster.arms, arms=records.arms - pairs[0]),
-    )
+    engine, numbers = engine_of(problem), is_own.cumsum() - 1
+    records = replace(records, names=problem.names, arms=numbers[records.arms])
     arms, rewards, weights = records.weighted_rows()
     _check_support(records, arms, weights)
     horizon = (
@@ -124,7 +123,11 @@ def replay(
     reach = stats.t.ppf(0.975, _BOOTSTRAPS - 1) * error
     table = pd.DataFrame({"value": value, "se": error, "low": value - reach, "high": value + reach})
     logged = np.asarray(engine.utility(np.bincount(arms, rewards) / np.bincount(arms)))[arms].mean()
-    table.attrs.update(horizon=horizon, logged=float(logged), notes=notes)
+    table.attrs.update(
+        horizon=horizon,
+        logged=float(logged),
+        notes=tuple(note for note in notes if not note.startswith("Drift")),
+    )
     return table
 
 

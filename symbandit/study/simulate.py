@@ -27,7 +27,7 @@ from symbandit.study.workers import Executor, run_all
 
 MAX_RESULT = 500_000_000
 MAX_BATCH = 1_000_000
-MAX_TIMED_BATCHES = 10_000
+MAX_TIMED_BATCHES = 2_000
 
 
 @in_float64

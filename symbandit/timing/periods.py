@@ -98,6 +98,26 @@ class Rows(NamedTuple):
         which, blocks = np.divmod(keys // 2, _BLOCKS + 1)
         return codes, np.where(blocks == 0, days[which] * length, -np.inf)
 
+    def compacted(self, problem: Problem, now: float) -> "Rows":
+        """A row of results and one of blanks by arm and period. Young rows keep their time.
+
+        A blank row with a negative count takes back others.
+        """
+        young, size = np.where(self.is_young(problem, now), self.times, np.nan), len(problem.names)
+        young = pd.factorize(young)[0]
+        keys = np.where(young < 0, self.periods(problem)[0], -1 - young)
+        codes, cells = pd.factorize(2 * (keys * size + self.arms) + self.is_blank)
+        is_blank = cells % 2 == 1
+        tally = Records([""], np.zeros_like(codes), *self[1:5]).by_group(codes, len(cells))
+        counts, sums, squares, dof, pending = np.array(tally[:5])[..., 0]
+        # Results keep their latest position and blanks their oldest, so no overtaking is hidden.
+        sign, ends = np.where(is_blank, -1, 1), np.full((2, len(cells)), -np.inf)
+        for end, own in zip(ends, self[5:], strict=True):
+            np.maximum.at(end, codes, sign[codes] * own)
+        columns = counts + pending, np.where(is_blank, np.nan, sums), squares, dof, *(sign * ends)
+        found = Rows(cells // 2 % size, *columns)
+        return found.where(found.counts > 0)
+
 
 def by_period(rows: Rows, names: Sequence[str], codes: np.ndarray, count: int) -> TallyArrays:
     """The tally of each period, as arrays of periods by arms."""

@@ -15,6 +15,7 @@ from symbandit.timing.periods import TIMED, Rows, by_period, sliced, summed
 FEW = 20
 """So many pending rows are taken for dropouts, which do not sway a choice."""
 _LEVEL, _LEVEL_BY_ORDER = 0.01, 0.001
+_MATERIAL = 0.05
 
 
 class Usable(NamedTuple):
@@ -43,7 +44,8 @@ class Usable(NamedTuple):
 class Timeline:
     """A tally for each period, with each period's start; -inf where there is only an order.
 
-    `young` are the pulls by arm that a window still holds back, and are in no period.
+    `young` are the pulls by arm that a window still holds back, and are in no period. Of the
+    pending pulls, so many are `unlogged`: choices that no row has told of, whose place is a guess.
     """
 
     def __init__(
@@ -53,8 +55,10 @@ class Timeline:
         starts: np.ndarray,
         young: np.ndarray | float = 0,
         notes: Sequence[str] = (),
+        unlogged: float = 0,
     ) -> None:
         self.problem, self.table, self.starts, self._notes = problem, table, starts, [*notes]
+        self._unlogged = unlogged
         self._results = np.asarray(table.counts).sum(1)
         self._pulls = np.asarray(table.pulls).sum(0) + young
         self._end = int(np.flatnonzero(self._results).max(initial=-1)) + 1
@@ -79,7 +83,8 @@ class Timeline:
         rows = rows.where(~is_young).closed(problem)
         rows = rows if unlogged is None else rows.joined(unlogged)
         codes, starts = rows.periods(problem)
-        return cls(problem, by_period(rows, names, codes, len(starts)), starts, young, notes)
+        table = by_period(rows, names, codes, len(starts))
+        return cls(problem, table, starts, young, notes, unlogged.counts.sum() if unlogged else 0)
 
     def _beyond(self, pending: int) -> int:
         """The first period by whose end more than so many rows are overtaken."""
@@ -87,21 +92,33 @@ class Timeline:
 
     @property
     def cuts(self) -> list[int]:
-        """Where a verdict may cut the periods: after all, past the dropouts, or before any gap."""
-        return [*dict.fromkeys([self._end, self.cut, self._beyond(FEW), self._beyond(0)])]
+        """Where a verdict may cut, from after all periods down to before any gap."""
+        return sorted({self._end, self.cut, self._beyond(FEW), self._beyond(0)}, reverse=True)
 
     @cached_property
     def cut(self) -> int:
-        """The period from which a choice uses no rows: most are pending, or results differ."""
-        first, end = self._beyond(FEW), self._end
+        """The period from which on the results show the bias of coming early, and are left out."""
+        first, end, late, results = self._beyond(FEW), self._end, self._late, self._results
         if first == end:
             return end
-        excess = np.cumsum((self._late - self._results[:end])[::-1])[::-1]
-        if excess.max() > 0 and self._late[excess.argmax() :].sum() > FEW:
-            end = int(excess.argmax())
-        if first < end and self._results[:first].sum() >= self._results[first:end].sum():
+        start = _steepest(late, results[:end], 1)
+        if late[start:].sum() > max(results[start:].sum(), FEW):
+            # A policy has to go on learning, even if most of its choices are never answered.
+            is_guess = 2 * self._unlogged > late[start:].sum()
+            end = end if is_guess and results[:start].sum() < results[start:].sum() else start
+
+        def share(periods: slice) -> float:
+            return float(late[periods].sum() / max((late[periods] + results[periods]).sum(), 1))
+
+        start = _steepest(late[:end], results[:end], late[:end].sum() / max(results[:end].sum(), 1))
+        has_risen = share(slice(start, end)) > max(4 * share(slice(start)), _MATERIAL)
+        if start and has_risen and late[start:end].sum() > FEW:
             steady = Steady(self.problem.noise, sliced(self.table, slice(end)))
-            if steady.is_testable and steady.score(np.array([0, first])).p_value < _LEVEL:
+            if steady.is_testable and steady.score(np.array([0, start])).p_value < _LEVEL:
+                end = start
+        if first < end and share(slice(first, end)) > _MATERIAL:
+            later = summed(sliced(self.table, slice(first, end)))
+            if not later.squares.any() and len(np.unique(later.means[later.counts > 0])) == 1:
                 return first
         return end
 
@@ -119,6 +136,15 @@ class Timeline:
         logged = logged._replace(pending=pending)
         if left_out := self._results[cut:].sum():
             notes.append(self._held_back(cut, left_out))
+        elif overtaken.sum() > FEW:
+            notes.append(
+                f"{_rows(overtaken.sum())} are pending among the results, which may bias them."
+            )
+        if np.isfinite(self.starts).any() and _is_split(table):
+            notes.append(
+                "Some arms were only given after the others had ended, so drift in between would "
+                "pass for a difference."
+            )
         if found is None:
             return Usable(logged, logged, logged, overtaken, tuple(notes))
         tally, cautious = (x._replace(pending=pending) for x in (found.tally, found.cautious))
@@ -126,10 +152,15 @@ class Timeline:
 
     def _held_back(self, cut: int, results: float) -> str:
         since = f" from {dates.label(self.starts[cut])} on" if np.isfinite(self.starts[cut]) else ""
+        remedy = (
+            "the window needs a row with a time for every pull"
+            if self.problem.window
+            else "if those will never come, remove them, or state a window"
+        )
         return (
             f"Held back: {_rows(results)} with a result{since}, since they overtook "
             f"{_rows(self._late[cut:].sum())} still pending, and early results are a biased "
-            "sample; if those will never come, remove them, or state a window."
+            f"sample; {remedy}."
         )
 
     def _drifted(self, found: Drift) -> str:
@@ -144,6 +175,20 @@ class Timeline:
             f"Drift: for the same mix of arms the mean reward ranges from {low} to {high}, so arms "
             f"are compared within {periods}."
         )
+
+
+def _steepest(late: np.ndarray, results: np.ndarray, odds: float) -> int:
+    """The period from which the pending rows most exceed those odds against the results."""
+    excess = np.cumsum((late - odds * results)[::-1])[::-1]
+    return int(excess.argmax()) if len(excess) else 0
+
+
+def _is_split(table: TallyArrays) -> bool:
+    """Whether there is a moment that no arm has data on both sides of, though others do on each."""
+    is_given = np.asarray(table.counts > 0)
+    is_given = is_given[is_given.any(1)]
+    has_begun, goes_on = is_given.cumsum(0) > 0, is_given[::-1].cumsum(0)[::-1] > 0
+    return not (has_begun[:-1] & goes_on[1:]).any(1).all()
 
 
 def _rows(count: float) -> str:
