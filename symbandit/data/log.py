@@ -125,7 +125,7 @@ def read_log(
         log.attrs["now"] = dates.moment(now)
         if dates.is_day_number(log.attrs["now"]) == (log["time"].dtype.kind == "M"):
             raise InputError(
-                "Of now and the log's times, one is a date and one a day's number. Write both alike."
+                "Of now and the log's times, one is a date and one a number. Write both alike."
             )
     if is_file or mark:
         log.attrs["decimal"] = numerals.mark_of_labels(log["arm"].unique(), mark, sep)

@@ -87,8 +87,8 @@ class Records:
             if self.times[first] / dates.DAY - days[-1] > max(30, 3 * np.diff(days).max()):
                 raise InputError(
                     f"{self.log.attrs.get('source', 'The data')}, row {self.log.index[first]}: "
-                    f"{dates.label(self.times[first])} is long after the other rows, and the window "
-                    "counts to the latest time. Correct it; or if it is right, give now."
+                    f"{dates.label(self.times[first])} is long after the other rows, and the "
+                    "window counts to the latest time. Correct it; or if it is right, give now."
                 )
 
     def where(self, is_kept: np.ndarray) -> "Records":
