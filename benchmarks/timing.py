@@ -19,7 +19,7 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.data.dates import DAY
 from symbandit.study import timed
 from symbandit.timing.logs import counted
-from symbandit.timing.periods import TIMED, Rows
+from symbandit.timing.periods import TIMED, Rows, summed
 from symbandit.timing.timeline import Timeline, Usable
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -84,6 +84,13 @@ def told(wait, job, days, _):
     return SimpleNamespace(usable=Usable(tally, tally, tally, 0 * pending, ()))
 
 
+def at_face_value(*args):
+    """The plain tally of all results so far."""
+    timeline = logged("time", *args)
+    tally = summed(timeline.table)
+    return SimpleNamespace(usable=Usable(tally, tally, tally, 0 * tally.counts, ()))
+
+
 def study(case, view, rates, policy, days, **options):
     middle = rates.mean()
     levels = logit(middle * LIFTS[case](np.arange(days))) - logit(middle)
@@ -113,6 +120,13 @@ def default(cases=LIFTS):
             )
             share = "{:.2f} ± {:.2f}".format(*ratio(found["regret"].values[:, -1], best))
             row(case, log, *(f"{float(x.mean()):.1%}" for x in shares), share)
+
+
+def ignored():
+    table("world", "wrong verdicts if it is ignored")
+    for case in ("late", "promotion"):
+        found = study(case, at_face_value, shop.RATES, "ts-robust", 28, delta=0.05)
+        row(case, f"{float(found['stop_wrong'].any('verdict').mean()):.1%}")
 
 
 def clear(cases=LIFTS):
@@ -180,6 +194,6 @@ def reading():
 
 
 if __name__ == "__main__":
-    for each in (default, clear, segments, reading):
+    for each in (default, ignored, clear, segments, reading):
         if each.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             each()
