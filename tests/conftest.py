@@ -1,3 +1,5 @@
+import gc
+
 import jax
 import matplotlib
 import matplotlib.pyplot as plt
@@ -39,3 +41,11 @@ def cli(capsys):
 def close_figures():
     yield
     plt.close("all")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def free_compiled_code():
+    """All the tests' code together would pass Linux's limit on a process's memory maps."""
+    yield
+    jax.clear_caches()
+    gc.collect()

@@ -269,4 +269,4 @@ def test_status_gives_the_next_choice_and_its_reason(three_arm):
         status = agent.status()
         assert status.next == agent.choose() and status.why in repr(status)
         found.add((status.next, status.why.split()[-1]))
-    assert found == {("arm3", "share."), ("arm1", "pull."), ("arm2", "it.")}
+    assert found == {("arm3", "share."), ("arm1", "looks."), ("arm2", "it.")}

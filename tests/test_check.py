@@ -79,7 +79,7 @@ def test_the_guard_finds_an_arm_that_lies_above_its_formula(three_arm):
 
 
 def test_the_agent_says_when_it_drops_the_formulas(three_arm):
-    agent = sb.Agent(three_arm)
+    agent = sb.Agent(three_arm, "guarded")
     agent.observe(
         sb.Tally({"arm1": 300, "arm2": 3000, "arm3": 300}, {"arm1": 4.5, "arm2": 3.5, "arm3": 3})
     )

@@ -49,8 +49,10 @@ def test_a_picture_that_does_not_suit_the_problem_names_one_that_does(problem):
 def test_the_timeline_shows_shares_and_means_by_period(columns):
     log = shop.visits(10, shares=[1, 1, 1, 1, 2, 2, 0], a_day=1024)
     upper, lower = sb.plot.timeline(shop.problem(), log[[*columns, "arm", "reward"]])
-    tops, _, floors = upper.patches[4].get_data()
-    assert np.mean(tops - floors) == pytest.approx((log["arm"] == "13.99").mean())
+    tops, edges, floors = upper.patches[4].get_data()
+    assert np.average(tops - floors, weights=np.diff(edges)) == pytest.approx(
+        (log["arm"] == "13.99").mean()
+    )
     if columns:
         daily = log[log["arm"] == "5.99"].groupby("date")["reward"].mean()
         assert lower.lines[0].get_ydata() == pytest.approx(daily.to_numpy())
