@@ -69,15 +69,23 @@ class Stopping:
         return Deviance.of(engine.family, tally, dispersion)
 
     def _winners(
-        self, engine: Engine, tally: TallyArrays, bounds: Sequence[Bounds], available: Array | None
+        self,
+        engine: Engine,
+        tally: TallyArrays,
+        bounds: Sequence[Bounds],
+        available: Array | None,
+        is_open: Array | bool = True,
     ) -> tuple[Array, Array]:
         """The rule, for simulator and agent alike: the arm of each kind of stop, or -1.
 
-        The second needs bounds, and stands only if the formulas fit the means.
+        The second needs bounds, and stands only if the formulas fit the means. The first is
+        sought only while it `is_open`.
         """
         everyone = np.ones(engine.n_arms, bool) if available is None else available
         dispersion = self._dispersion(engine, tally, STOP)
-        first = pairwise.winner(engine, tally, dispersion, self.delta / 2, self.margin, everyone)
+        first = pairwise.winner(
+            engine, tally, dispersion, self.delta / 2, self.margin, everyone, is_open
+        )
         if not bounds:
             return first, jnp.array(-1)
         profile = Profile(engine, bounds, self.delta / 2, available)
@@ -95,7 +103,9 @@ class Stopping:
         if partitions:
             deviance = self._deviance(engine, tally)
             bounds, partitions = partition.current(engine, partitions, tally, deviance)
-        first, arm = self._winners(engine, tally, bounds, unless_all(np.array(available)))
+        first, arm = self._winners(
+            engine, tally, bounds, unless_all(np.array(available)), found[0, 0] < 0
+        )
         is_due = (arm >= 0) & (found[1, 0] < 0) & (tally.t >= next_check)
         unchecked: Array = jnp.array(False)
         fits = refresh(
