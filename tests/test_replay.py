@@ -51,3 +51,10 @@ def test_replay_recovers_the_known_values(three_arm, log):
 def test_a_log_that_cannot_support_the_estimate_is_refused(three_arm, log, message):
     with pytest.raises(sb.InputError, match=message):
         sb.replay(three_arm, log)
+
+
+def test_the_interval_covers_the_replays_own_luck(three_arm):
+    log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
+    value, error = sb.replay(three_arm, log, "uniform").loc["uniform", ["value", "se"]]
+    assert error == pytest.approx(np.std([2, 3.5, 3]) / (90 * 128) ** 0.5, rel=0.35)
+    assert value == pytest.approx(8.5 / 3, abs=5 * error)

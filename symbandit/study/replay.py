@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import stats
 
 from symbandit.data.log import Log
@@ -92,7 +93,7 @@ def replay(
             {"arm": names, "reward": rewards, "propensity": inverse / inverse.max()}
         )
 
-    def values(scales: Sequence[np.ndarray | float], runs: int) -> pd.DataFrame:
+    def values(scales: Sequence[np.ndarray | float], runs: int) -> xr.DataArray:
         truths = [Resample(frame(own)) for own in scales]
         result = simulate(
             problem,
@@ -100,7 +101,7 @@ def replay(
             policies,
             horizon,
             runs,
-            int(rng.integers(MAX_SEED)),
+            seed,
             checkpoints=1,
             among=among,
             min_share=min_share,
@@ -111,15 +112,16 @@ def replay(
             for own in scales
         ]
         tops = [float(engine.utility(own)[problem.roster.available(among)].max()) for own in means]
-        return tops - result["regret"].isel(round=-1).mean("run").to_pandas() / horizon
+        return xr.DataArray(tops, dims="truth") - result["regret"].isel(round=-1) / horizon
 
-    plain = values([1.0], _BOOTSTRAPS * _RUNS // 2).iloc[:, 0]
+    plain = values([1.0], _BOOTSTRAPS * _RUNS // 2).isel(truth=0, drop=True)
     # The Bayesian bootstrap (Rubin, 1981) reweights rows, so that no copy loses an arm.
     copies = values([rng.exponential(size=len(arms)) + 1e-12 for _ in range(_BOOTSTRAPS)], _RUNS)
-    value, error = (
-        2 * plain - copies.mean(axis=1),
-        copies.std(axis=1) * np.sqrt(1 + 1 / _BOOTSTRAPS),
-    )
+    # The copies' runs have the luck of the first plain ones, which cancels in the bias.
+    bias = copies.mean("truth") - plain.isel(run=slice(_RUNS))
+    variance = copies.mean("run").var("truth", ddof=1) * (1 + 1 / _BOOTSTRAPS)
+    variance += sum(own.var("run", ddof=1) / own.sizes["run"] for own in (plain, bias))
+    value, error = (plain.mean("run") - bias.mean("run")).to_series(), variance.to_series() ** 0.5
     reach = stats.t.ppf(0.975, _BOOTSTRAPS - 1) * error
     table = pd.DataFrame({"value": value, "se": error, "low": value - reach, "high": value + reach})
     logged = np.asarray(engine.utility(np.bincount(arms, rewards) / np.bincount(arms)))[arms].mean()
