@@ -53,7 +53,7 @@ def _is_clear(
     dispersion: Array,
     leader: Array,
     is_rival: Array,
-) -> Array:
+) -> jax.Array:
     """Whether the evidence passes the level at all means at which a rival would beat the leader."""
     family, counts, is_leader = engine.family, tally.counts, np.arange(engine.n_arms) == leader
     # The means are cut into cells, out to where one arm's evidence alone would do.
@@ -71,4 +71,4 @@ def _is_clear(
     is_beaten = highest < lowest[:, leader, None, None] + margin
     is_unlikely = evidence + evidence[:, leader, None, None] >= level
     is_clear = (is_beaten | is_unlikely).all((0, 1)) & (counts > 0)
-    return (is_clear | ~is_rival).all()
+    return jnp.all(is_clear | ~is_rival)
