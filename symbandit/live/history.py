@@ -18,7 +18,7 @@ from symbandit.timing.logs import notes_of, now_of
 from symbandit.timing.periods import TIMED, Rows
 from symbandit.timing.timeline import FEW, Timeline
 
-_BUFFER = 4096
+_BUFFER = 512
 
 
 class News(NamedTuple):

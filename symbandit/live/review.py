@@ -6,7 +6,7 @@ from symbandit.live.history import History
 from symbandit.live.planner import Position
 from symbandit.policies.revision import revised
 
-_GROWTH, _LEAST_GROWTH = 1.03, 400
+_GROWTH, _LEAST_GROWTH = 1.05, 400
 
 
 class Review(NamedTuple):
