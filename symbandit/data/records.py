@@ -100,8 +100,8 @@ class Records:
         return kept if self.log is None else replace(kept, log=self.log[is_kept])
 
     def finished(self) -> "Records":
-        """The rows that hold rewards."""
-        return self.where((self.counts > 0) & ~np.isnan(self.sums))
+        """The rows that hold rewards, without the log."""
+        return replace(self, log=None).where((self.counts > 0) & ~np.isnan(self.sums))
 
     def by_group(self, groups: np.ndarray | int, size: int) -> TallyArrays:
         """The tally of each of so many groups of rows, as arrays of groups by arms."""

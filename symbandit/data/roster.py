@@ -67,6 +67,10 @@ class Roster:
             raise InputError(f'The model has no segments, so "{segment}" is none. Leave it out.')
         return 0 if segment is None else self._segment_finder.index(segment, mark) * len(self.arms)
 
+    def index(self, arm: Arm, segment: Arm | None) -> int:
+        """The number of an arm's pair in a segment."""
+        return self.start(segment) + self.finder.index(arm)
+
     def pairs(self, available: np.ndarray) -> range:
         """The numbers of all the pairs in the segment of those that are available."""
         start = int(available.argmax()) // len(self.arms) * len(self.arms)

@@ -181,8 +181,7 @@ class Agent:
         )
         is_bare = time is None and id is None and now is None and not self._history.has_blanks
         if is_sound and is_bare and isinstance(arm, str) and not self.policy.learns:
-            roster, before = self.problem.roster, self._position.tally
-            k = roster.start(segment) + roster.finder.index(arm)
+            k, before = self.problem.roster.index(arm, segment), self._position.tally
             self._position = self._position._replace(tally=before.observed(k, reward))
             self._history.add_single(k, reward, before, self._position.tally)
             return
@@ -217,7 +216,7 @@ class Agent:
         tally, roster = self._position.tally, self.problem.roster
         pending = np.array(tally.waiting)
         if arm is not None:
-            pending[roster.start(segment) + roster.finder.index(arm)] -= whole_number("n", n)
+            pending[roster.index(arm, segment)] -= whole_number("n", n)
         else:
             start = 0 if segment is None else roster.start(segment)
             pending[start : None if segment is None else start + len(roster.arms)] = 0

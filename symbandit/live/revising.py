@@ -15,7 +15,7 @@ def renumbered(old: Problem, new: Problem, tally: TallyArrays) -> np.ndarray:
     for k in np.flatnonzero(tally.pulls).tolist():
         segment = before.segments[k // len(before.arms)] if before.segments else None
         try:
-            found[k] = after.start(segment) + after.finder.index(before.arm(k))
+            found[k] = after.index(before.arm(k), segment)
         except InputError as error:
             raise InputError(
                 f'There are data of "{old.names[k]}", and the new problem has no place for them: '

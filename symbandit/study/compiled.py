@@ -12,7 +12,6 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array, jit, while_loop
 from symbandit.engine.keys import Streams
 from symbandit.engine.unroll import unrolled_loop
-from symbandit.errors import InputError
 from symbandit.evidence.verdict import Stops
 from symbandit.policies.policy import State
 from symbandit.study.job import Job, Outcome, Report, Setup
@@ -267,9 +266,6 @@ def run(job: Job, report: Report, loop: Loop) -> Outcome:
             report((stop - done) * len(job.runs))
             done = stop
         pulls.append(np.array(jax.device_get(runs.tally).pulls.T))
-    if (pulls[-1] @ loop.available != done).any():
-        raise InputError(
-            f"{job.setup.policy.name}.choose returned an index that is not an allowed arm's."
-        )
+    job.setup.check_pulls(pulls[-1], done)
     found = runs.pruned, loop.finish(runs), runs.stops and runs.stops.found
     return Outcome(np.stack(pulls, axis=1), *jax.device_get(found))

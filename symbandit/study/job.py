@@ -9,6 +9,7 @@ import numpy as np
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import engine_of
+from symbandit.errors import InputError
 from symbandit.evidence.verdict import Stopping
 from symbandit.policies.policy import Policy, State, looks_best
 from symbandit.policies.step import Step
@@ -38,6 +39,13 @@ class Setup(NamedTuple):
         """The tally before the first round."""
         tally = TallyArrays.empty(len(self.available))
         return tally._replace(pending=tally.counts) if self.batch > 1 else tally
+
+    def check_pulls(self, pulls: np.ndarray, rounds: int) -> None:
+        """Refuse pulls, by run and arm, unless every round went to an available arm."""
+        if (pulls @ np.array(self.available) != rounds).any():
+            raise InputError(
+                f"{self.policy.name}.choose returned an index that is not an allowed arm's."
+            )
 
     def recommend(self, state: State, tally: TallyArrays) -> Array:
         """The policy's pick at the end; if that is not available, the arm that looks best."""

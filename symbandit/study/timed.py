@@ -10,7 +10,6 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
 from symbandit.engine.backend import Array, jit
 from symbandit.engine.keys import Streams
-from symbandit.errors import InputError
 from symbandit.evidence.verdict import Stops
 from symbandit.policies.policy import State
 from symbandit.policies.revision import revised
@@ -125,10 +124,8 @@ def run(job: Job, report: Report, loop: Loop | None) -> Outcome:
         table[:, 0, i] += chooser.choose(done, stop)
         pulls.append(table[:, 0].sum(1))
         report((stop - done) * lanes)
-        if (pulls[-1] @ np.array(setup.available) != (done := stop)).any():
-            raise InputError(
-                f"{setup.policy.name}.choose returned an index that is not an allowed arm's."
-            )
+        setup.check_pulls(pulls[-1], stop)
+        done = stop
         if stop % batch and stop < job.checkpoints[-1]:
             continue
         source = job.source._replace(means=family.shifted(job.source.means, levels[i]))
