@@ -82,7 +82,7 @@ def shares(name, policy, most=4000, error=0.05):
     return share, errors, runs
 
 
-def robust(names=(*built_ins(), *OWN)):
+def robust(names=(*(name for name in built_ins() if name != "crm"), *OWN)):
     table("model", *CASES, "runs")
     found = {}
     for name in names:

@@ -1,10 +1,9 @@
-"""A phase I dose-finding trial (Aziz, Kaufmann and Riviere, JMLR 2021).
+"""A phase I trial on the built-in model `crm`: how it would do, and then one trial step by step.
 
-Its start-up rule is a policy of one's own, which hands over to Thompson sampling on θ.
+The scenarios are those of Aziz, Kaufmann and Riviere (JMLR, 2021).
 """
 
-import jax.numpy as jnp
-import pandas as pd
+import numpy as np
 
 import symbandit as sb
 
@@ -13,47 +12,28 @@ SCENARIOS = [
     [0.05, 0.12, 0.15, 0.30, 0.45, 0.50],
     [0.10, 0.25, 0.40, 0.50, 0.65, 0.75],
 ]
+PATIENTS = 36
 
-problem = sb.Problem(
-    sb.each("expit(b0 + b1*logit(p0))", p0=[0.06, 0.12, 0.2, 0.3, 0.4, 0.5]),
-    params={"b0": ("-oo", "oo"), "b1": (0, "oo")},
-    family="bernoulli",
-    utility="-Abs(mean - 0.3)",
-    prior={"b0": "Normal(0, 100)", "b1": "Exponential(1)"},
-)
+problem = sb.load("crm")
 
 
-class StartUp:
-    """Goes up one dose a cohort until the first toxicity, then samples θ."""
-
-    traceable = True
-    thompson = sb.ThetaThompson()
-
-    def init(self, engine):
-        return self.thompson.init(engine)
-
-    def choose(self, engine, state, tally, allowed, rng):
-        arm, state = self.thompson.choose(engine, state, tally, allowed, rng)
-        next_dose = (tally.counts > 0).sum()
-        is_starting = (tally.sums.sum() == 0) & (next_dose < engine.n_arms)
-        return jnp.where(is_starting, next_dose, arm), state
-
-    def recommend(self, engine, state, tally):
-        theta, _ = self.thompson.expectations(engine, state, tally)
-        return engine.values(theta)[1].argmax()
-
-
-def trial(runs=1000, seed=0):
-    """Percent of trials that recommend each dose, and of patients given it, by scenario."""
+def study(runs=1000, seed=0):
     truths = [sb.Means(toxicities) for toxicities in SCENARIOS]
-    result = sb.simulate(problem, truths, StartUp(), 36, runs, seed, cohort=3, checkpoints=1)
-    result = result.squeeze(["policy", "round"])
-    recommended = (result["recommended"] == result["arm"]).mean("run").transpose("truth", "arm")
-    return 100 * recommended.values, 100 * result["pulls"].mean("run").values / 36
+    return sb.simulate(problem, truths, horizon=PATIENTS, runs=runs, seed=seed, checkpoints=1)
+
+
+def trial(toxicities, seed=0):
+    """The recommended dose; None if the trial stops as unsafe."""
+    agent, rng = sb.Agent(problem, seed=seed), np.random.default_rng(seed)
+    while agent.tally.t < PATIENTS and agent.may_choose():
+        cohort = agent.choose(3)
+        results = rng.binomial(1, problem.by_name(toxicities)[cohort[0]], 3)
+        agent.observe(cohort, results)
+        print(f"dose {cohort[0]}: {results.sum()} of 3 had a toxicity")
+    return agent.status().recommended
 
 
 if __name__ == "__main__":
-    for title, table in zip(("Recommended", "Allocated"), trial(), strict=True):
-        print(
-            f"{title}, % by dose:", pd.DataFrame(table, [1, 2, 3], range(1, 7)).round(1), sep="\n"
-        )
+    result = study()
+    print(sb.summary(result).round(2).to_string(), sb.summary(result, by="arm").round(2), sep="\n")
+    print("Recommended:", trial(SCENARIOS[1]))

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from symbandit import plot
     from symbandit.bayes.model import numpyro_model
     from symbandit.bayes.posterior import posterior
+    from symbandit.bayes.prediction import predict, target
     from symbandit.data.log import read_log
     from symbandit.data.tables import estimate_table
     from symbandit.data.tally import Tally
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from symbandit.live.agent import Agent
     from symbandit.live.users import next_arms
     from symbandit.policies.competitive import Competitive
+    from symbandit.policies.design import Design
     from symbandit.policies.guarded import Guarded
     from symbandit.policies.identify import Identify
     from symbandit.policies.kl_ucb import KLUCB
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from symbandit.problem.arms import each
     from symbandit.problem.model_file import load
     from symbandit.problem.problem import Problem
+    from symbandit.problem.rules import Rules
     from symbandit.problem.segments import by
     from symbandit.study.replay import replay
     from symbandit.study.simulate import simulate
@@ -44,6 +47,10 @@ if TYPE_CHECKING:
 _MODULES = {
     "numpyro_model": "bayes.model",
     "posterior": "bayes.posterior",
+    "predict": "bayes.prediction",
+    "target": "bayes.prediction",
+    "Rules": "problem.rules",
+    "Design": "policies.design",
     "read_log": "data.log",
     "estimate_table": "data.tables",
     "Tally": "data.tally",
@@ -84,6 +91,7 @@ __all__ = [
     "Agent",
     "Bands",
     "Competitive",
+    "Design",
     "Guarded",
     "Identify",
     "InputError",
@@ -92,6 +100,7 @@ __all__ = [
     "Problem",
     "Resample",
     "RobustThompson",
+    "Rules",
     "Tally",
     "ThetaThompson",
     "Thompson",
@@ -107,10 +116,12 @@ __all__ = [
     "numpyro_model",
     "plot",
     "posterior",
+    "predict",
     "read_log",
     "replay",
     "simulate",
     "summary",
+    "target",
 ]
 
 

@@ -189,9 +189,9 @@ TRUTHS = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(built_ins().keys() - {"clicks", "revenue"}))
+@pytest.mark.parametrize("name", sorted(built_ins().keys() - {"clicks", "revenue", "crm"}))
 def test_simulation_agrees_with_analysis(name):
-    """On the models that have the σ which the paper's bounds need."""
+    """On the models that have the σ which the paper's bounds need, and no rules."""
     problem = sb.load(name)
     point = sb.analyze(problem).at(TRUTHS[name])
     pulls = sb.simulate(problem, TRUTHS[name], "ucb-c", 60_000, 8, checkpoints=2)["pulls"][0]

@@ -1,7 +1,7 @@
-import dose_finding
 import jax
 import numpy as np
 import pytest
+import trials
 from scipy import stats
 
 import symbandit as sb
@@ -79,6 +79,6 @@ def test_the_dose_finding_trial_matches_the_published_table():
         [26.3, 31.2, 22.3, 8.8, 3.2, 8.2],
     ]
     for found, table in zip(
-        dose_finding.trial(150), map(np.array, (recommended, allocated)), strict=True
+        trials.published(150), map(np.array, (recommended, allocated)), strict=True
     ):
         assert (abs(found - table) < 4 + 4 * np.sqrt(table * (100 - table) / 150)).all()

@@ -102,7 +102,7 @@ class Approximation:
         return lambda z, share: deviance.log_likelihood(deviance.tempered(share)(self._means(z)))
 
     def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
-        """A grid for this deviance; on a line, a much larger one if `fine`."""
+        """A grid for this deviance; a much larger one if `fine`."""
         return self.first_grid
 
     def init(self) -> Cache | None:
@@ -186,11 +186,12 @@ class _OnBoxes(Approximation):
         return self._blank(self._PARTICLES)
 
     def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
-        moves = 4 + 2 * len(self.params)
-        (z, fit), evidence = smc.temper(
-            rng, self.prior, self.fit_of(deviance), self._PARTICLES, moves
+        moves, count = (
+            (4 + 2 * len(self.params)) * (1 + fine),
+            self._PARTICLES * (16 if fine else 1),
         )
-        return Grid(z, z, self._means(z), evidence - np.log(self._PARTICLES) - fit)
+        (z, fit), evidence = smc.temper(rng, self.prior, self.fit_of(deviance), count, moves)
+        return Grid(z, z, self._means(z), evidence - np.log(count) - fit)
 
     def draw(self, grid: Grid, deviance: Deviance, rng: Array) -> Array:
         def fit(z: Array) -> Array:
@@ -226,7 +227,7 @@ class _OnRivals(Approximation):
     def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
         grids = []
         for i, weight in enumerate(rival_weights(self.engine.problem)):
-            grid = self._rivals[i].build(deviance, jax.random.fold_in(rng, i))
+            grid = self._rivals[i].build(deviance, jax.random.fold_in(rng, i), fine)
             low, high = (self._stated.embedded(jnp, i, corner) for corner in grid[:2])
             grids.append(Grid(low, high, grid.means, grid.log_weight + weight))
         return Grid(*(jnp.concatenate(field, -1) for field in zip(*grids, strict=True)))
@@ -261,3 +262,19 @@ def approximations(engine: Engine) -> list[Approximation]:
     """One for each part of the problem."""
     pairs = zip(engine.parts, engine.problem.parts, strict=True)
     return [_approximation(engine, *pair) for pair in pairs]
+
+
+Grids = tuple[Cache | None, ...]
+Posterior = list[tuple[Grid, Deviance]]
+
+
+def current(
+    engine: Engine, state: Grids, tally: TallyArrays, beta: float, rng: Array
+) -> tuple[Posterior, Grids]:
+    """Each part's weighed grid and deviance, and the state for the next round."""
+    pairs = enumerate(zip(approximations(engine), state, strict=True))
+    found = [
+        part.current(cache, tally, beta, jax.random.fold_in(rng, 2 * g))
+        for g, (part, cache) in pairs
+    ]
+    return [own[:2] for own in found], tuple(own[2] for own in found)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from symbandit.bayes.fitted import described, landmarks
 from symbandit.bayes.model import log_density, sampled_names
 from symbandit.bayes.observed import Observed
 from symbandit.calculus.arrays import NUMPY
@@ -52,6 +53,7 @@ def inference_data(
             groups[name][key] = xr.DataArray(
                 x, {"arm": list(problem.names)}, ("chain", "draw", "arm")
             )
+        groups[name] = described(problem, groups[name], points)
         if not len(arms):
             continue
         expected, family = means[..., arms], problem.noise.family
@@ -87,7 +89,7 @@ def inference_data(
     elif isinstance(first := problem.domains[0], Values) and first.labels:
         shares = np.bincount(points[..., 0].astype(int).ravel(), minlength=len(first.labels))
         constants["p_label"] = xr.DataArray(shares / shares.sum(), {"label": first.labels})
-    groups["constant_data"] = constants
+    groups["constant_data"] = constants.assign(landmarks(problem, observed.tally))
     groups["posterior"].attrs.update(samples.report)
     if samples.diverging is not None:
         groups["sample_stats"] = _group({"diverging": (("chain", "draw"), samples.diverging)})

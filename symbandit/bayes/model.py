@@ -78,9 +78,9 @@ def numpyro_model(
     """An ordinary NumPyro model of the problem, for your own MCMC or SVI.
 
     The model takes the data (a Tally, a data frame or a log's path) as its one argument; they
-    default to the `data` given here. It has a site for each parameter, `mean` by arm, and the
-    observed site `reward` by row. Under `Predictive` the rewards are drawn anew: one for each
-    row of the data, or for each arm if there are none.
+    default to the `data` given here. It has a site for each parameter and derived quantity, `mean`
+    by arm, and the observed site `reward` by row. Under `Predictive` the rewards are drawn anew:
+    one for each row of the data, or for each arm if there are none.
 
     Args:
         problem: The problem, with its prior.
@@ -127,7 +127,7 @@ def numpyro_model(
             if robust
             else draw(1.0, None)
         )
-        for name, value in found.items():
+        for name, value in (found | engine.derived(point[: len(problem.symbols)])).items():
             numpyro.deterministic(name, value)
         # The robust model's rewards count through the marginal. Their site serves ArviZ alone.
         with numpyro.handlers.scale(scale=1e-30 if robust else 1 / beta):

@@ -57,7 +57,8 @@ def posterior(
             does.
 
     Returns:
-        The groups `posterior` and `prior` (the parameters, and `mean` by arm), the predictive
+        The groups `posterior` and `prior` (the parameters, the derived quantities, and `mean` and
+        any `utility` by arm), the predictive
         groups, `log_likelihood` and `observed_data` (`reward` by row), and `constant_data`,
         whose `p_best` is each arm's probability of being best in its segment. For rival formulas
         it also has `p_model`, and a rival's parameters are NaN in the draws of the others. The
@@ -70,8 +71,8 @@ def posterior(
         0.5
     """
     problem = checked(problem) if sigma is None else checked(problem).with_sigma(sigma)
-    engine = engine_of(completed(problem) if robust else problem)
-    problem, seed = engine.problem, whole_number("seed", seed, 0, MAX_SEED)
+    problem = completed(problem) if robust else problem
+    engine, seed = engine_of(problem), whole_number("seed", seed, 0, MAX_SEED)
     shape = whole_number("chains", chains, 1, 64), whole_number("draws", draws, 4, 10**6)
     method, beta = _method(problem, str(method).lower()), number("beta", beta)
     sampled_names(problem, robust)

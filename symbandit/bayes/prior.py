@@ -11,6 +11,7 @@ import numpyro
 import numpyro.distributions as dist
 import sympy as sp
 from scipy.special import softmax
+from scipy.stats import qmc
 
 from symbandit.bayes.truncated import Truncated, TruncatedJoint, built, log_density
 from symbandit.engine.backend import Array, constant, in_float64
@@ -43,6 +44,14 @@ class Continuous:
         """Coordinates drawn from the prior, a column each."""
         return self.law.sample(rng, (count,)).reshape(count, -1).T
 
+    def at(self, shares: np.ndarray) -> Array:
+        """The coordinates at those quantiles. A joint law has none, so it gives random draws."""
+        if isinstance(self.law, Truncated):
+            return self.law.quantiles(shares)
+        return constant(
+            lambda: self.sample(jax.random.key(int(shares[0, 0] * 2**30)), shares.shape[1])
+        )
+
     def log_prob(self, z: Array) -> Array:
         """The log density of coordinates."""
         return self.law.log_prob(self._event(z))
@@ -73,20 +82,23 @@ class Discrete:
             jax.random.uniform(rng, (1, count)), self._below, np.arange(len(self._below))
         )
 
-    def _at(self, table: np.ndarray, z: Array) -> Array:
+    def at(self, shares: np.ndarray) -> Array:
+        return np.asarray(np.interp(shares, self._below, np.arange(len(self._below))))
+
+    def _entry(self, table: np.ndarray, z: Array) -> Array:
         return jnp.asarray(table)[jnp.clip(z, 0, len(table) - 1).astype(int)]
 
     def log_prob(self, z: Array) -> Array:
         is_in = (z[0] >= 0) & (z[0] < len(self._values))
-        return jnp.where(is_in, jnp.log(self._at(self._weights, z[0])), -jnp.inf)
+        return jnp.where(is_in, jnp.log(self._entry(self._weights, z[0])), -jnp.inf)
 
     def theta(self, z: Array) -> Array:
-        return self._at(self._values, z)
+        return self._entry(self._values, z)
 
     def log_mass(self, low: Array, high: Array) -> Array:
         first, last = (jnp.searchsorted(self._values, end[0]) for end in (low, high))
         between = jnp.asarray(self._below)[last] - jnp.asarray(self._below)[first]
-        return jnp.log(between + self._at(self._weights, last))
+        return jnp.log(between + self._entry(self._weights, last))
 
 
 Factor = Continuous | Discrete
@@ -112,6 +124,13 @@ class Prior:
         return self._joined(
             [factor.sample(rngs[i], count) for i, (factor, _) in enumerate(self.factors)]
         )
+
+    def evenly(self, count: int) -> np.ndarray:
+        """Coordinates that stand for the prior, from Sobol's sequence. `count` is a power of 2."""
+        shares = qmc.Sobol(len(self._order), seed=0).random(count).T
+        return np.concatenate([factor.at(shares[rows]) for factor, rows in self.factors])[
+            self._order
+        ]
 
     def log_prob(self, z: Array) -> Array:
         """The log density of coordinates."""

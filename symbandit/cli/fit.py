@@ -8,6 +8,7 @@ from typer import Option
 import symbandit as sb
 from symbandit.cli import options, output
 from symbandit.data.files import replacing
+from symbandit.errors import InputError
 
 
 def fit(
@@ -19,6 +20,18 @@ def fit(
         bool | None,
         Option(help="Let the means miss the formulas. By default, if the model check fails."),
     ] = None,
+    predict: Annotated[
+        list[str] | None, Option(help="Also the mean at these settings: dose=0.5,1.5.")
+    ] = None,
+    effect: Annotated[
+        float | None,
+        Option(help="Also the least setting whose mean is this above the first arm's."),
+    ] = None,
+    share: Annotated[
+        float | None, Option(help="Also the least setting with this share of the largest effect.")
+    ] = None,
+    mean: Annotated[float | None, Option(help="Also the least setting with this mean.")] = None,
+    only: options.Segment = None,
     seed: options.Seed = 0,
     arm: options.ArmColumn = "arm",
     reward: options.RewardColumn = None,
@@ -41,6 +54,7 @@ def fit(
 
     output.check_targets([save, plot], [model, log])
     problem = sb.load(model)
+    settings = _settings(predict)
     data = sb.read_log(
         log,
         arm=arm,
@@ -73,8 +87,15 @@ def fit(
     params = {
         name: _spread(own)
         for name, own in posterior.data_vars.items()
-        if "arm" not in own.dims and own.notnull().any()
+        if "arm" not in own.dims and own.notnull().any() and name not in problem.derived
     }
+    derived = {name: _quantiles(posterior[name]) for name in problem.derived}
+    levels: dict[str, Any] = {"effect": effect, "share": share, "mean": mean}
+    for key, level in levels.items():
+        if level is not None:
+            least = sb.target(idata, segment=only, **{key: level})
+            derived[f"least {least.name} with {key} {level:g}"] = _quantiles(least)
+    predictions = _predictions(idata, settings, only) if settings else {}
     models = {}
     if "p_model" in constants:
         models = {name: {"probability": p} for name, p in constants["p_model"].to_series().items()}
@@ -88,6 +109,9 @@ def fit(
         | {"p_best": float(constants["p_best"].sel(arm=name))}
         for name in problem.names
     }
+    for name in problem.names if "limit" in constants else ():
+        above = posterior["mean"].sel(arm=name) > constants["limit"]
+        arms[name]["p_above_limit"] = float(above.mean())
     if json:
         sampler = {
             key: posterior.attrs.get(key) for key in ("method", "r_hat", "ess", "divergences")
@@ -95,7 +119,9 @@ def fit(
         output.as_json(
             {
                 "params": params,
+                "derived": derived,
                 "arms": arms,
+                "predictions": predictions,
                 "pending": tally.pending,
                 "notes": check.notes,
                 "check": vars(check),
@@ -105,7 +131,8 @@ def fit(
             }
         )
     else:
-        tables: dict[str, Any] = {"model": models, "parameter": params, "arm": arms}
+        tables: dict[str, Any] = {"model": models, "parameter": params, "derived": derived}
+        tables |= {"arm": arms, "prediction": predictions}
         for title, rows in (item for item in tables.items() if item[1]):
             output.table(
                 [title, *next(iter(rows.values()))],
@@ -124,7 +151,32 @@ def fit(
     if save:
         with replacing(save) as draft:
             idata.to_netcdf(str(draft))
-    output.picture(plot, lambda p: p.fit(idata))
+    output.picture(plot, lambda p: p.fit(idata, effect=effect, segment=only))
+
+
+def _settings(given: list[str] | None) -> dict[str, list[float]]:
+    found: dict[str, list[float]] = {}
+    for name, has_name, values in (text.partition("=") for text in given or ()):
+        if not has_name:
+            raise InputError("--predict takes a setting and its values: dose=0.5,1.5.")
+        found.setdefault(name.strip(), []).extend(options.numbers("--predict", [values]))
+    return found
+
+
+def _predictions(idata: Any, settings: dict[str, Any], segment: str | None) -> dict[str, Any]:
+    draws = sb.predict(idata, segment=segment, **settings)
+    points = (draws[..., i] for i in range(draws.shape[-1]))
+    return {", ".join(f"{k}={float(x[k]):g}" for k in settings): _spread(x) for x in points}
+
+
+def _quantiles(draws: Any) -> dict[str, float | None]:
+    """Such a quantity often has a long tail, or no value in some draws."""
+    values = draws.to_series().dropna()
+    levels = {"median": 0.5, "2.5%": 0.025, "97.5%": 0.975}
+    found = {
+        key: values.quantile(x, "nearest") if len(values) else None for key, x in levels.items()
+    }
+    return found | {"p_exists": len(values) / draws.size}
 
 
 def _departures(idata: Any, check: Any) -> Any:

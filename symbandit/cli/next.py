@@ -86,12 +86,12 @@ def next_arm(
     wanted = segments if only is None and segments else [only]
     found = {}
     for own in wanted:
-        look = _Look(
-            agent.status(among, segment=own),
-            agent.verdict(delta, margin, among, segment=own),
-            agent.probabilities(among, segment=own),
-        )
-        plan = Counter(agent.choose(1 if batch is None else batch, among, segment=own))
+        status, chances = agent.status(among, segment=own), dict.fromkeys(problem.roster.arms, 0.0)
+        verdict, plan = agent.verdict(delta, margin, among, segment=own), Counter[str]()
+        if status.next is not None:
+            chances = agent.probabilities(among, segment=own)
+            plan.update(agent.choose(1 if batch is None else batch, among, segment=own))
+        look = _Look(status, verdict, chances)
         counts = None if batch is None else {name: plan[name] for name in problem.roster.arms}
         if json:
             found[own] = _as_json(agent, look, counts)
@@ -128,6 +128,8 @@ def _as_json(agent: "sb.Agent", look: _Look, counts: dict[str, int] | None) -> d
     found |= {
         key: getattr(status, key) for key in ("candidates", "reasons", "uses_formulas", "notes")
     }
+    if agent.problem.rules:
+        found |= {key: getattr(status, key) for key in ("barred", "risks", "recommended")}
     found["confidence_set"] = status.confidence_set.set
     reports = {key: getattr(status, key) for key in ("tally", "adjusted", "check", "departures")}
     return found | {key: vars(report) for key, report in (reports | {"verdict": verdict}).items()}
@@ -143,14 +145,19 @@ def _print(agent: "sb.Agent", look: _Look, counts: dict[str, int] | None, is_fir
     )
     output.say("", *(*status.notes, *status.findings()) if is_first else (), verdict.text)
     output.say(
-        *(note for note in verdict.notes if note not in status.notes and "Drift" not in note), ""
+        *(note for note in verdict.notes if note not in status.notes and "Drift" not in note)
     )
-    if counts is None:
+    output.say(*status.recommendation(), "")
+    if status.next is None:
+        output.say(f"Next: none. {status.why}")
+    elif counts is None:
         name = status.next
         output.say(f"Next: {name}", f"{status.why} Its chance was {chances[name]:.0%}.")
     else:
         output.say("Next: " + ", ".join(f"{n:,} × {name}" for name, n in counts.items() if n))
         output.say(*(_FORCED[why].format(n) for why, n in agent.reasons.items() if why in _FORCED))
+    if status.next is not None and agent.problem.cohort > 1:
+        output.say(f"One choice serves a cohort of {agent.problem.cohort}.")
 
 
 def _print_users(arms: Any, json: bool) -> None:
@@ -159,7 +166,7 @@ def _print_users(arms: Any, json: bool) -> None:
     if json:
         output.as_json({"next": arms.to_dict()})
     else:
-        rows = [(arms.index.name, "arm"), *arms.items()]
+        rows = [(arms.index.name, "arm"), *arms.fillna("").items()]
         csv.writer(sys.stdout, lineterminator="\n").writerows(
             [as_text(output.printable(x)) for x in row] for row in rows
         )

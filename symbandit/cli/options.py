@@ -45,6 +45,14 @@ def split(values: list[str] | None, default: str = "") -> list[str]:
     ]
 
 
+def numbers(option: str, values: list[str] | None) -> list[float]:
+    """The same as numbers."""
+    try:
+        return [*map(float, split(values))]
+    except ValueError:
+        raise InputError(f"{option} takes numbers with commas between them: 0.1,0.25.") from None
+
+
 def arms(values: list[str] | None, names: Sequence[str]) -> list[str] | None:
     """The arms of --among. Commas part them, unless they belong to a name."""
     return split(values) if values and not set(values) <= set(names) else values or None

@@ -18,12 +18,17 @@ if TYPE_CHECKING:
 
 def simulate(
     model: options.Model,
-    truth: Annotated[list[str], Option(help="θ*: 0.5, a=0.5,b=0.02 or prior. Repeat for several.")],
+    truth: Annotated[
+        list[str] | None, Option(help="θ*: 0.5, a=0.5,b=0.02 or prior. Repeat for several.")
+    ] = None,
+    means: Annotated[
+        list[str] | None, Option(help="A scenario: each arm's true mean, as in 0.1,0.25,0.4.")
+    ] = None,
     policies: options.Policies = None,
     horizon: Annotated[float, Option(help="Rounds in a run.", metavar="N")] = 10_000,
     runs: Annotated[int, Option(help="Runs of each policy at each truth.")] = 100,
     seed: options.Seed = 0,
-    cohort: Annotated[int, Option(help="One choice serves so many rounds.")] = 1,
+    cohort: Annotated[int | None, Option(help="One choice serves so many rounds.")] = None,
     batch: Annotated[int, Option(help="Rewards arrive after every so many rounds.")] = 1,
     drift: Annotated[
         list[str] | None, Option(help="A level for each batch, on the link's scale: 0,0,0.9.")
@@ -48,18 +53,21 @@ def simulate(
     """Play policies against a true θ and compare their regret."""
     output.check_targets([save, plot], [model])
     problem = sb.load(model)
-    default = "ts-theta,ts-theta-c,ucb-s" if problem.utility_needs_theta else "ucb,ucb-c,ts,ts-c"
+    truths = [options.theta(text) for text in truth or ()]
+    truths += [sb.Means(options.numbers("--means", [text])) for text in means or ()]
+    if not truths:
+        raise InputError("A study needs a truth. Give --truth, or each arm's mean with --means.")
     with _executor(workers, scheduler) as executor:
         result = sb.simulate(
             problem,
-            [options.theta(text) for text in truth],
-            options.split(policies, default),
+            truths,
+            options.split(policies) or None,
             whole_number("horizon", horizon),
             runs,
             seed,
             cohort=cohort,
             batch=batch,
-            drift=_levels(drift),
+            drift=options.numbers("--drift", drift) or None,
             delay=delay,
             among=options.arms(among, problem.roster.arms),
             segment=only,
@@ -69,27 +77,24 @@ def simulate(
             margin=margin,
             executor=executor,
         )
-    rows = sb.summary(result).reset_index()
+    tables = {"results": sb.summary(result).reset_index()}
+    tables |= {"arms": sb.summary(result, "arm").reset_index()} if problem.rules else {}
     if json:
-        output.as_json({"horizon": int(horizon), "runs": runs, "results": rows.to_dict("records")})
+        records = {key: rows.to_dict("records") for key, rows in tables.items()}
+        output.as_json({"horizon": int(horizon), "runs": runs} | records)
     else:
-        output.say(f"Regret after {int(horizon):,} rounds, over {runs:,} runs:")
-        for share in rows.filter(regex="pruned|best|share|wrong"):
-            rows[share] = rows[share].map("{:.1%}".format)
-        output.table([name.replace("_", " ") for name in rows], rows.itertuples(index=False))
+        titles = f"Regret after {int(horizon):,} rounds, over {runs:,} runs:", "\nBy arm:"
+        for title, rows in zip(titles, tables.values(), strict=False):
+            for share in rows.filter(regex="pruned|recommend|share|wrong|early"):
+                rows[share] = rows[share].map("{:.1%}".format)
+            output.say(title)
+            output.table([name.replace("_", " ") for name in rows], rows.itertuples(index=False))
     if save:
         with replacing(save) as draft:
             result.to_netcdf(draft)
-    output.picture(
-        plot, lambda p: p.regret(result) if len(truth) <= 6 else p.regret_by_truth(result)
-    )
-
-
-def _levels(given: list[str] | None) -> list[float] | None:
-    try:
-        return [*map(float, options.split(given))] or None
-    except ValueError:
-        raise InputError("--drift takes numbers with commas between them: 0,0,0.9.") from None
+    kind = "regret" if len(truths) <= 6 else "regret_by_truth"
+    kind = "operating_characteristics" if problem.rules else kind
+    output.picture(plot, lambda p: getattr(p, kind)(result))
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from symbandit.engine.reach import Lowered, Reach
 from symbandit.engine.rivals import LoweredRivals
 from symbandit.engine.table import LoweredTable
 from symbandit.engine.utility import Utility
+from symbandit.engine.values import differentiable
 from symbandit.problem.formula import MEAN
 from symbandit.problem.parts import Boxes, Line, Linear, Part, Rivals, Table
 from symbandit.problem.problem import Problem, checked
@@ -90,6 +91,11 @@ class Engine:
         ]
         means, payoffs = zip(*found, strict=True)
         return self.by_arm(means), self.by_arm(payoffs)
+
+    def derived(self, theta: Array) -> dict[str, Array]:
+        """Each derived quantity at θ, which has the parameters on its first axis."""
+        stated, symbols = self.problem.derived, self.problem.symbols
+        return {name: differentiable(Stack([f], symbols))(theta)[0] for name, f in stated.items()}
 
     def _reach(self, low: Array, high: Array, available: Array | None = None) -> list[Reach]:
         return [

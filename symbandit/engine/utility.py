@@ -41,6 +41,14 @@ class Utility:
             return False
         return bool((self._values.max(0) > self._values[[0, -1]].max(0)).all())
 
+    @property
+    def target(self) -> float | None:
+        """That mean, if it is the same for all arms."""
+        if not self.has_target:
+            return None
+        peaks = np.take_along_axis(self._marks, self._values.argmax(0)[None], 0)
+        return float(peaks[0, 0]) if np.ptp(peaks) == 0 else None
+
     def __call__(self, means: Array) -> Array:
         """The utility of each arm's mean."""
         if self.is_plain:

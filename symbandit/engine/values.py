@@ -15,17 +15,15 @@ class Values:
     """Each arm's mean and utility at points, which have the parameters on the first axis."""
 
     def __init__(self, part: Part) -> None:
-        self._means = _differentiable(Stack(part.means, part.symbols))
-        self._payoffs = (
-            None if part.is_plain else _differentiable(Stack(part.payoffs, part.symbols))
-        )
+        self._means = differentiable(Stack(part.means, part.symbols))
+        self._payoffs = None if part.is_plain else differentiable(Stack(part.payoffs, part.symbols))
 
     def __call__(self, theta: Array) -> tuple[Array, Array]:
         means = self._means(theta)
         return means, means if self._payoffs is None else self._payoffs(theta)
 
 
-def _differentiable(stack: Stack) -> Callable[[Array], Array]:
+def differentiable(stack: Stack) -> Callable[[Array], Array]:
     """The formulas, with a gradient wherever they have a value.
 
     In reverse mode a branch that is not taken, or a root of 0, turns the whole gradient to NaN.

@@ -23,6 +23,7 @@ from symbandit.evidence.partition import Bounds, Partitions
 from symbandit.evidence.profile import Profile, evidence_level
 
 STOP, STOP_IF_MODEL_HOLDS, GO_ON = "stop", "stop-if-model-holds", "go-on"
+STOP_UNSAFE = "stop-unsafe"
 _Z_99 = 2.576
 _UNCONFIRMED = {STOP: 1.5, STOP_IF_MODEL_HOLDS: 2.0}
 """A σ that no scatter has confirmed is often a guess, so a verdict allows for so many times it."""
@@ -95,9 +96,14 @@ class Stopping:
 
     @partial(jax.jit, static_argnums=(0, 1, 2), inline=True)
     def watch(
-        self, engine: Engine, available: tuple[bool, ...], stops: Stops, tally: TallyArrays
+        self,
+        engine: Engine,
+        available: tuple[bool, ...],
+        stops: Stops,
+        tally: TallyArrays,
+        allowed: Array | None = None,
     ) -> Stops:
-        """After new rewards."""
+        """After new rewards. No stop names an arm that a trial's rules have not `allowed`."""
         found, partitions, next_check = stops
         bounds: Sequence[Bounds] = ()
         if partitions:
@@ -115,6 +121,7 @@ class Stopping:
             tally,
         )
         arms = jnp.stack([first, jnp.where(fits, arm, first)])
+        arms = arms if allowed is None else jnp.where(allowed[arms], arms, -1)
         now = jnp.stack([jnp.full(2, tally.t), arms], axis=1)
         return Stops(
             jnp.where(((found[:, 0] < 0) & (arms >= 0))[:, None], now, found),
@@ -184,8 +191,8 @@ class Verdict:
     """An answer to "may I stop?".
 
     Attributes:
-        answer: "stop", "stop-if-model-holds" or "go-on".
-        arm: The best arm, unless the answer is to go on.
+        answer: "stop", "stop-if-model-holds" or "go-on"; under rules, also "stop-unsafe".
+        arm: The best arm, for the first two answers.
         unchecked: For "stop-if-model-holds", the arms with too little data to check their formula.
         text: The same in a sentence.
         assumes: For a stop on data that do not show their scatter, what it rests on instead.

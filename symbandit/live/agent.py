@@ -21,9 +21,9 @@ from symbandit.engine.backend import in_float64, refuse_if_forked
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import MAX_SEED
 from symbandit.errors import InputError, whole_number
-from symbandit.evidence import late
+from symbandit.evidence import late, ruling
 from symbandit.evidence.verdict import Stopping, Verdict
-from symbandit.live import intake, storage
+from symbandit.live import cohorts, intake, storage
 from symbandit.live.history import History
 from symbandit.live.planner import Position, planner
 from symbandit.live.review import Review
@@ -89,14 +89,16 @@ class Agent:
         warn_of_unused_prior(problem, [self.policy])
         estimate(problem.noise, TallyArrays.empty(len(problem.names)), NUMPY)  # checks σ's prior
         self._history, self._review = History(problem), Review()
-        self._planner = planner(
-            Step(self.engine, self.policy, read_shares(min_share, problem.roster.finder))
-        )
+        if problem.rules:
+            ruling.at_the_start(problem)
+        shares = read_shares(min_share, problem.roster.finder)
+        self._planner = planner(Step(self.engine, self.policy, shares, problem.cohort))
         self._position = Position(
             TallyArrays(*np.zeros((5, len(problem.names)))),
             self.policy.init(self.engine),
             jax.device_put(self.seed),
             None if self.policy.traceable else keys.generator(self.seed),
+            streak=np.zeros(len(problem.names)) if problem.cohort > 1 else None,
         )
         self._has_chosen, self._reasons = False, np.zeros(len(Reason))
         self._lock = threading.RLock()
@@ -116,9 +118,31 @@ class Agent:
     def reasons(self) -> dict[str, int]:
         """What made the pulls of the last `choose`, with a count for each.
 
-        That is the "policy", a "min_share", or a guard's "forced_exploration" or "misfit".
+        That is the "policy", a "min_share", an open "cohort", or a guard's "forced_exploration"
+        or "misfit".
         """
         return {why.name.lower(): int(n) for why, n in zip(Reason, self._reasons, strict=True) if n}
+
+    def _ruling(self) -> ruling.Ruling:
+        return ruling.ruled(self.problem, self._history.results(self._position.tally))
+
+    def _allowed(self, among: Among, segment: Segment) -> np.ndarray:
+        """The available arms that no rule bars. Refuses if there is none."""
+        available = self.problem.roster.available(among, segment)
+        if not self.problem.rules:
+            return available
+        return ruling.permitted(self.problem, self._ruling(), available)
+
+    @_alone
+    def may_choose(self, among: Among = None, *, segment: Segment = None) -> bool:
+        """Whether the problem's rules, if it has any, allow one of the available arms.
+
+        Args:
+            among: The arms that are available; all by default.
+            segment: The segment to choose for.
+        """
+        available = self.problem.roster.available(among, segment)
+        return not self.problem.rules or bool((available & self._ruling().allowed).any())
 
     @overload
     def choose(self, n: None = None, among: Among = None, *, segment: Segment = None) -> str: ...
@@ -133,13 +157,15 @@ class Agent:
     ) -> str | list[str]:
         """The name of the arm to try next; with `n`, a list of so many.
 
+        If the problem's rules allow no arm, as after "stop-unsafe", it raises `InputError`.
+
         Args:
             n: The size of a batch to plan.
             among: The arms that are available; all by default.
             segment: The segment to choose for, if the problem has segments.
         """
         count, roster = 1 if n is None else whole_number("n", n, 1, MAX_BATCH), self.problem.roster
-        available, tally = roster.available(among, segment), self._position.tally
+        available, tally = self._allowed(among, segment), self._position.tally
         start, review = self._review.of(self._position, self._history)
         arms, reasons, _, position = self._planner.plan(start, available, count)
         if not all(0 <= k < len(available) and available[k] for k in set(arms)):
@@ -180,7 +206,8 @@ class Agent:
             and not self.engine.family.impossible(1, reward)
         )
         is_bare = time is None and id is None and now is None and not self._history.has_blanks
-        if is_sound and is_bare and isinstance(arm, str) and not self.policy.learns:
+        is_simple = not self.policy.learns and self._position.streak is None
+        if is_sound and is_bare and is_simple and isinstance(arm, str):
             k, before = self.problem.roster.index(arm, segment), self._position.tally
             self._position = self._position._replace(tally=before.observed(k, reward))
             self._history.add_single(k, reward, before, self._position.tally)
@@ -200,7 +227,10 @@ class Agent:
         self._history.add(whole, news, self._position.tally)
         is_by_arm = whole.log is None or not ("id" in whole.log or "time" in whole.log)
         tally = self._history.settle(position.tally._replace(pending=pending), is_by_arm)
-        self._position = position._replace(tally=tally)
+        if (streak := position.streak) is not None:
+            new = np.asarray(tally.pulls - self._position.tally.pulls)
+            streak = cohorts.after(self.problem, streak, new, news.records)
+        self._position = position._replace(tally=tally, streak=streak)
         if news.records.counts.sum() > FEW or self.problem.window:
             self._review = self._review._replace(is_due=True)
 
@@ -221,7 +251,9 @@ class Agent:
             start = 0 if segment is None else roster.start(segment)
             pending[start : None if segment is None else start + len(roster.arms)] = 0
         tally = self._history.settle(tally._replace(pending=np.maximum(pending, 0)), True)
-        self._position = self._position._replace(tally=tally)
+        if (streak := self._position.streak) is not None:  # a dropout's place is filled again
+            streak = np.maximum(streak + np.asarray(tally.pulls - self._position.tally.pulls), 0)
+        self._position = self._position._replace(tally=tally, streak=streak)
 
     @_alone
     @in_float64
@@ -238,11 +270,12 @@ class Agent:
             The chances by arm.
         """
         trials, roster = 10_240 if self.policy.traceable else 2_000, self.problem.roster
-        available, start = roster.available(among, segment), roster.start(segment)
-        arms = self._planner.plan(
+        available, start = self._allowed(among, segment), roster.start(segment)
+        arms, reasons, *_ = self._planner.plan(
             self._review.of(self._position, self._history)[0], available, trials, is_trial=True
-        ).arms
+        )
         shares = np.array(self._planner.step.shares) * available[start:][: len(roster.arms)]
+        shares *= not reasons[Reason.COHORT]
         counts = np.bincount(np.array(arms) - start, minlength=len(shares))
         chances = np.minimum(shares + max(1 - shares.sum(), 0) * counts / trials, 1)
         return dict(zip(roster.arms, chances.tolist(), strict=True))
@@ -260,10 +293,13 @@ class Agent:
             A `Status`, which prints as a table.
         """
         available = self.problem.roster.available(among, segment)
-        choice = self._planner.peek(self._review.of(self._position, self._history)[0], available)
+        found = self._ruling() if self.problem.rules else None
+        allowed = available if found is None else np.asarray(available & found.allowed)
+        position = self._review.of(self._position, self._history)[0]
+        choice = self._planner.peek(position, allowed) if allowed.any() else None
         usable = self._history.timeline(self._position.tally).usable
         usable = usable._replace(notes=(*self._history.notes, *usable.notes))
-        return Status(self.problem, self.policy, usable, available, choice)
+        return Status(self.problem, self.policy, usable, available, choice, found)
 
     @_alone
     def verdict(
@@ -286,8 +322,12 @@ class Agent:
             A `Verdict`, with the `answer`, the `arm` and a sentence.
         """
         available = self.problem.roster.available(among, segment)
+        rule, found = Stopping(delta, margin), self._ruling() if self.problem.rules else None
+        if found is not None and (unsafe := ruling.unsafe(self.problem, found, available)):
+            return unsafe
         timeline = self._history.timeline(self._position.tally)
-        return late.verdict(Stopping(delta, margin), self.engine, timeline, available)
+        verdict = late.verdict(rule, self.engine, timeline, available)
+        return verdict if found is None else ruling.upheld(verdict, self.problem, found, available)
 
     @_alone
     @in_float64
@@ -306,10 +346,15 @@ class Agent:
             )
         shares = zip(old.roster.arms, self._planner.step.shares, strict=True)
         new = Agent(problem, self.policy, self.seed, min_share={k: x for k, x in shares if x})
-        columns = np.zeros((5, len(problem.names)))
-        columns[:, numbers[numbers >= 0]] = np.array(tally[:5])[:, numbers >= 0]
+        streak = self._position.streak if old.cohort > 1 else 0 * tally.counts
+        columns = np.zeros((6, len(problem.names)))
+        columns[:, numbers[numbers >= 0]] = np.array([*tally[:5], streak])[:, numbers >= 0]
         state = carried(self.policy, self._position.state, new._position.state, is_same)
-        self._position = self._position._replace(tally=TallyArrays(*columns), state=state)
+        self._position = self._position._replace(
+            tally=TallyArrays(*columns[:5]),
+            state=state,
+            streak=columns[5] if problem.cohort > 1 else None,
+        )
         self.problem, self.engine, self._planner = problem, new.engine, new._planner
         self._history, self._review = self._history.revised(problem, numbers), Review(is_due=True)
 
@@ -322,7 +367,7 @@ class Agent:
         Args:
             path: The file.
         """
-        tally, state, _, generator, _ = self._position
+        tally, state, _, generator, _, streak = self._position
         saved = storage.Saved(
             self.problem,
             self.policy,
@@ -334,6 +379,7 @@ class Agent:
             state,
             self._history,
             self._review,
+            streak,
         )
         place = Path(path).resolve()
         self._versions[place] = storage.write(path, saved, self._versions.get(place))
@@ -357,7 +403,9 @@ class Agent:
         agent = cls(saved.problem, saved.policy, saved.seed, min_share=shares)
         agent._history, agent._review = saved.history, saved.review
         agent._versions[Path(path).resolve()] = version
-        agent._position = agent._position._replace(tally=saved.tally, state=saved.state)
+        agent._position = agent._position._replace(
+            tally=saved.tally, state=saved.state, streak=saved.streak
+        )
         agent._has_chosen = saved.has_chosen
         if agent._position.generator is not None:
             unchecked: Any = saved.generator  # JSON, which NumPy checks

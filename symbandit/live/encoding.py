@@ -32,7 +32,7 @@ def policy_to_json(policy: Any) -> Any:
             f.name: policy_to_json(getattr(policy, f.name)) for f in dataclasses.fields(policy)
         }
         return {"kind": type(policy).__name__} | fields
-    if policy is None or isinstance(policy, bool | int):
+    if policy is None or isinstance(policy, bool | int | str):
         return policy
     if not hasattr(policy, "__float__"):
         raise InputError(

@@ -169,6 +169,14 @@ class History:
         rows = self._rows.joined(self._named, Rows.from_table(self._singles))
         return Timeline.of(self.problem, rows, self.now, Rows.from_table(unlogged))
 
+    def results(self, tally: TallyArrays) -> TallyArrays:
+        """Every result, however young, with the blanks that a window has turned to 0."""
+        if not (self.problem.window and self.has_blanks):
+            return tally
+        rows = self._rows.joined(self._named)
+        rows = rows.where(rows.is_blank & ~rows.is_young(self.problem, self.now))
+        return tally.merged(rows.closed(self.problem).records(self.problem.names).arrays)
+
     def _with(self, *more: Rows) -> Rows:
         """The rows that have no id, summed up with the single rewards and some more."""
         singles, self._singles = Rows.from_table(self._singles), []

@@ -12,6 +12,7 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
 from symbandit.engine.backend import Array, jit
 from symbandit.engine.keys import Streams
+from symbandit.live import cohorts
 from symbandit.policies.policy import Choice, Reason, State
 from symbandit.policies.step import Step
 
@@ -24,6 +25,7 @@ class Position(NamedTuple):
     """All that a choice depends on. `generator` serves a policy that is not traceable.
 
     `ahead` are the pulls that a tally of effective counts lacks. They keep the rounds' keys apart.
+    `streak` tells which cohort is open, in a trial that has cohorts.
     """
 
     tally: TallyArrays
@@ -31,6 +33,7 @@ class Position(NamedTuple):
     seed: Array
     generator: np.random.Generator | None
     ahead: float = 0
+    streak: np.ndarray | None = None
 
 
 class Plan(NamedTuple):
@@ -90,13 +93,41 @@ class Planner:
     def plan(
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
-        """So many choices, each made with the earlier ones pending; or so many trials of one."""
-        (tally, state, seed, _, ahead), arms, reasons = position, [], np.zeros(len(Reason))
+        """So many pulls, each chosen with the earlier ones pending; or so many trials of one.
+
+        An open cohort is filled before the policy is asked again.
+        """
+        if (streak := position.streak) is None:
+            return self._chosen(position, available, count, is_trial)
+        arms: list[int] = []
+        reasons, ahead = np.zeros(len(Reason)), position.ahead
+        while len(arms) < count:
+            arm, left = cohorts.places_left(streak, self.step.cohort, available)
+            if not left:
+                plan = self._chosen(position, available, count if is_trial else 1, is_trial)
+                new, last, position = plan.arms, plan.last, plan.position._replace(ahead=ahead)
+                reasons += plan.reasons
+            else:
+                new = [arm] * (count if is_trial else min(left, count - len(arms)))
+                tally, last = position.tally, Choice(np.array(arm), int(Reason.COHORT))
+                pending = tally.waiting + np.bincount(new, minlength=len(streak))
+                position = position._replace(tally=tally._replace(pending=pending))
+                reasons[Reason.COHORT] += len(new)
+            arms += new
+            streak = cohorts.extended(self.step.engine.problem, streak, new[-1], len(new))
+        return Plan(arms, reasons, last, position._replace(ahead=0, streak=streak))
+
+    def _chosen(
+        self, position: Position, available: np.ndarray, count: int, is_trial: bool
+    ) -> Plan:
+        """The same with a choice for each pull."""
+        is_everyone = bool(available.all()) and not self.step.engine.problem.rules
+        (tally, state, seed, _, ahead, _), arms, reasons = position, [], np.zeros(len(Reason))
         end = _AT_ONCE + len(Choice._fields)
         for done in range(0, count, _AT_ONCE):
             size = min(_AT_ONCE, count - done)
             order = np.concatenate([*tally[:5], available, (size, done if is_trial else -1, ahead)])
-            found, state = self._choose(bool(available.all()), order, state, seed)
+            found, state = self._choose(is_everyone, order, state, seed)
             found = np.array(found)
             tally = tally._replace(pending=found[-len(available) :])
             arms += found[:size].astype(int).tolist()
@@ -124,10 +155,10 @@ class Planner:
 class PlainPlanner(Planner):
     """For a policy that is not traceable, which may change its state and generator in place."""
 
-    def plan(
-        self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
+    def _chosen(
+        self, position: Position, available: np.ndarray, count: int, is_trial: bool
     ) -> Plan:
-        (tally, state, seed, rng, ahead), arms, reasons = position, [], np.zeros(len(Reason))
+        (tally, state, seed, rng, ahead, _), arms, reasons = position, [], np.zeros(len(Reason))
         streams = _streams(seed)
         rng = copy.deepcopy(rng) if is_trial else rng
         for _ in range(count):
@@ -141,7 +172,7 @@ class PlainPlanner(Planner):
         return Plan(arms, reasons, choice, Position(tally, state, seed, rng))
 
     def learn(self, position: Position, arm: int, reward: float) -> State:
-        tally, state, _, rng, _ = position
+        tally, state, _, rng, *_ = position
         return self.step.policy.update(self.step.engine, state, tally, arm, reward, rng)
 
     def peek(self, position: Position, available: np.ndarray) -> Choice:

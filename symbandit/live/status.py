@@ -16,6 +16,7 @@ from symbandit.engine.engine import Engine, engine_of
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.check import Check, check
 from symbandit.evidence.departures import Departures
+from symbandit.evidence.ruling import Ruling, barred
 from symbandit.exact.display import Report, Rows
 from symbandit.exact.product import Product
 from symbandit.live.planner import Position, planner
@@ -31,6 +32,7 @@ _WHY = {
     Reason.MIN_SHARE: "This round is set aside for its minimum share.",
     Reason.FORCED_EXPLORATION: "The guard forces this pull to check its formula, however it looks.",
     Reason.MISFIT: "Without the formulas, Thompson sampling picks it.",
+    Reason.COHORT: "Its cohort is not full yet.",
 }
 
 
@@ -48,12 +50,16 @@ class Status(Report):
         adjusted: The same with drift taken out, and effective counts. The rest is based on it.
         notes: A sentence each on rows that were held back, and on drift.
         confidence_set: Θ̂, of the policy's own kind, or else of `Bands`.
-        candidates: The available arms that are best among them somewhere in it.
+        candidates: The arms that may be given, and are best among those somewhere in it.
         reasons: Why each other arm is out.
         check: The model check.
         departures: How well the formulas hold, and which arms depart from them.
         uses_formulas: False while a guard chooses without them.
-        next, why: The arm that `choose` would return now, and the reason in a sentence.
+        next, why: The arm that `choose` would return now, and the reason in a sentence. The
+            arm is None if the rules allow none.
+        barred: Under rules, the rule that bars each barred arm.
+        risks: If they have a limit, each arm's chance of a mean above it.
+        recommended: Under rules, the arm to recommend if the trial ended now, or None.
     """
 
     def __init__(
@@ -62,25 +68,44 @@ class Status(Report):
         policy: Policy,
         usable: Usable,
         available: np.ndarray,
-        choice: Choice,
+        choice: Choice | None,
+        ruling: Ruling | None,
     ) -> None:
+        self.barred: dict[str, str] = {}
+        self.risks: dict[str, float] = {}
+        self.recommended: str | None = None
+        if ruling is not None:
+            available = self._take(problem, ruling, available)
         self._problem, self._available, self.notes = problem, available, usable.notes
         self.tally, self.adjusted = (
             to_tally(problem.names, x) for x in (usable.logged, usable.cautious)
         )
         self._has_drift, pairs = usable.has_drift, problem.roster.pairs(available)
         self._shown = [problem.names[k] for k in pairs]
-        self._sets, self.uses_formulas = policy.kind_of_set or Bands(), bool(choice.uses_formulas)
+        self._sets = policy.kind_of_set or Bands()
+        self.uses_formulas = choice is None or bool(choice.uses_formulas)
         self._doubts = isinstance(policy, RobustThompson)
-        self.next = problem.roster.arm(int(choice.arm))
-        self.why = _WHY[Reason(int(choice.reason))].format(policy=policy.name)
+        self.next = None if choice is None else problem.roster.arm(int(choice.arm))
+        why = "The rules allow no arm." if choice is None else _WHY[Reason(int(choice.reason))]
+        self.why = why.format(policy=policy.name)
         self.confidence_set = self._sets.solve(problem, self.adjusted, available)
-        self.candidates = self.confidence_set.candidates
+        self.candidates = () if choice is None else self.confidence_set.candidates
         self.reasons = {
-            name: self._reason(k)
+            name: self.barred.get(name) or self._reason(k)
             for k, name in zip(pairs, self._shown, strict=True)
             if name not in self.candidates
         }
+
+    def _take(self, problem: Problem, ruling: Ruling, available: np.ndarray) -> np.ndarray:
+        """Note what the rules say. Returns the arms that they allow, unless there is none."""
+        self.barred = barred(problem, ruling, available)
+        if problem.rules and problem.rules.limit is not None:
+            pairs = problem.roster.pairs(available)
+            self.risks = {problem.names[k]: float(ruling.risks[k]) for k in pairs}
+        if (best := int(ruling.recommended(available))) < 0:
+            return available
+        self.recommended = problem.roster.arm(best)
+        return np.asarray(available & ruling.allowed)
 
     @cached_property
     def check(self) -> Check:
@@ -94,7 +119,7 @@ class Status(Report):
         engine, policy = engine_of(self._problem), RobustThompson()
         tally, everyone = self._problem.records(self.adjusted).arrays, np.ones(engine.n_arms, bool)
         # The planner's code is compiled already if the agent has the default policy.
-        default = planner(Step(engine, policy, (0.0,) * len(self._shown)))
+        default = planner(Step(engine, policy, (0.0,) * len(self._shown), self._problem.cohort))
         start = Position(tally, policy.init(engine), jax.device_put(0), None)
         state = default.plan(start, everyone, 1).position.state
         draws, spread = jax.device_get((_draws(engine, state, tally), state.ensemble.value.spread))
@@ -120,15 +145,25 @@ class Status(Report):
 
     def rows(self) -> Rows:
         tally, standing = self.tally, {name: f"out: {why}" for name, why in self.reasons.items()}
+        standing |= {name: f"barred: {why}" for name, why in self.barred.items()}
         columns: dict[str, Mapping[str, object]] = {"count": tally.counts, "mean": tally.means}
         columns |= {"without drift": self.adjusted.means} if self._has_drift else {}
         columns["pending"] = tally.pending
+        if self.risks:
+            columns["above limit"] = {name: f"{risk:.1%}" for name, risk in self.risks.items()}
         columns["standing"] = dict.fromkeys(self._shown, "candidate") | standing
         rows = [(name, *(own.get(name) for own in columns.values())) for name in self._shown]
         return [("arm", *columns), *rows]
 
     def remarks(self) -> list[str]:
-        return [*self.findings(), *self.notes, f"Next: {self.next}. {self.why}"]
+        last = f"Next: {self.next or 'none'}. {self.why}"
+        return [*self.findings(), *self.notes, *self.recommendation(), last]
+
+    def recommendation(self) -> list[str]:
+        """A sentence on the recommended arm, if there is one."""
+        return [f"If the trial ended now, it would recommend {self.recommended}."] * bool(
+            self.recommended
+        )
 
     def findings(self) -> list[str]:
         """The sentences on the confidence set, the check and the formulas."""
@@ -143,7 +178,7 @@ class Status(Report):
         lines += [note for note in self.confidence_set.notes if note.startswith("Undecided")]
         lines += stand_in_notes(self._problem)
         if self._doubts and any(
-            self._available[self._problem.names.index(x)] for x in self.reasons
+            self._available[self._problem.names.index(x)] for x in self.reasons.keys() - self.barred
         ):
             lines.append("An arm that is out may still be tried, in case its formula is wrong.")
         if not self.uses_formulas:

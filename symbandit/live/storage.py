@@ -42,6 +42,7 @@ class Saved(NamedTuple):
     state: State
     history: History
     review: Review
+    streak: np.ndarray | None
 
 
 def write(path: str | os.PathLike[str], saved: Saved, expected: bytes | None) -> bytes:
@@ -63,7 +64,9 @@ def write(path: str | os.PathLike[str], saved: Saved, expected: bytes | None) ->
     state = encoding.state_to_json(saved.state)
     _restored(state, saved.problem, saved.policy)  # never write what could not be read
     # The history and the state are of little interest to a reader, so they take one line each.
-    history = json.dumps(saved.history.to_json() | {"review": saved.review}, allow_nan=False)
+    streak = {} if saved.streak is None else {"streak": saved.streak.tolist()}
+    told = saved.history.to_json() | {"review": saved.review} | streak
+    history = json.dumps(told, allow_nan=False)
     text = json.dumps(head, indent=2, ensure_ascii=False, allow_nan=False).removesuffix("\n}")
     text = (
         f'{text},\n  "history": {history},\n  "state": {json.dumps(state, allow_nan=False)}\n}}\n'
@@ -164,4 +167,7 @@ def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) ->
         state,
         History.from_json(problem, file["history"]),
         Review(*file["history"]["review"]),
+        np.array(file["history"]["streak"], float).reshape(len(problem.names))
+        if problem.cohort > 1
+        else None,
     )

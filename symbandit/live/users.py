@@ -22,7 +22,7 @@ from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
 from symbandit.problem.problem import Problem
 from symbandit.study.workers import cores
-from symbandit.timing.logs import windowed
+from symbandit.timing.logs import now_of, windowed
 
 _AT_ONCE = 128
 MAX_CELLS = 100_000_000
@@ -51,7 +51,7 @@ def next_arms(
         min_share: As for `Agent`: each user gets the arm with at least that chance.
 
     Returns:
-        A series of arms, indexed by user.
+        A series of arms, indexed by user. It is blank where the problem's rules allow no arm.
 
     Example:
         >>> log = pd.DataFrame({"user": ["ann"], "arm": "arm2", "count": 9000, "sum": 31_500})
@@ -65,7 +65,7 @@ def next_arms(
             "Each user has a θ of their own, so segments share nothing. Leave them out."
         )
     records, available = windowed(problem, problem.records(log)), problem.roster.available(among)
-    step = Step(agent.engine, agent.policy, read_shares(min_share, problem.roster.finder))
+    step = Step(agent.engine, agent.policy, read_shares(min_share, problem.roster.finder), 1)
     codes, users = pd.factorize(log["user"])
     if len(users) * len(problem.names) > MAX_CELLS:
         raise InputError(
@@ -74,8 +74,15 @@ def next_arms(
     tallies = records.by_group(codes, len(users))
     rounds = tallies.pulls.sum(1).astype(int).tolist()
     ids = np.array([_seed(agent.seed, *own) for own in zip(users, rounds, strict=True)], np.int64)
-    if agent.policy.learns or not agent.policy.traceable:
-        names = []
+    names: list[str | None] = []
+    if problem.rules:  # they need each user's rows as they are, young ones too
+        log.attrs |= {"source": log.attrs.get("source", "The data")}
+        log.attrs |= {} if records.times is None else {"now": now_of(records)}
+        for code, rows in log.groupby(codes):
+            own = Agent(problem, agent.policy, int(ids[code]), min_share=min_share)
+            own.observe(rows)
+            names.append(own.choose(among=among) if own.may_choose(among) else None)
+    elif agent.policy.learns or not agent.policy.traceable:
         results = log.filter(["arm", "reward", "count", "sum", "sd"])
         results["reward" if records.has_rows else "sum"] = records.sums
         results.attrs = {key: x for key, x in log.attrs.items() if key == "decimal"}

@@ -5,12 +5,14 @@ from symbandit.plot.posterior import fit
 from symbandit.plot.results import regret, regret_by_truth, replay
 from symbandit.plot.structure import bands, lower_bound, means
 from symbandit.plot.timeline import timeline
+from symbandit.plot.trials import operating_characteristics
 
 __all__ = [
     "bands",
     "fit",
     "lower_bound",
     "means",
+    "operating_characteristics",
     "regions",
     "regret",
     "regret_by_truth",

@@ -1,71 +1,205 @@
-"""The fitted means over the observed ones."""
+"""The fitted curve over the observed means."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 
+from symbandit.bayes.fitted import DRAWS, fitted
+from symbandit.bayes.prediction import Curve, target
+from symbandit.data.names import Arm
+from symbandit.data.records import Data
+from symbandit.errors import InputError
 from symbandit.plot import style
+from symbandit.problem.problem import Problem
+
+_MOST_COUNTS = 16
+_MOST_DRAWS = 4_000
 
 
-def fit(idata: Any, ax: Axes | None = None) -> Axes:
-    """Each arm's posterior mean with its 95% band, and its observed mean, from `posterior`.
+def fit(
+    idata: Any,
+    ax: Axes | Sequence[Axes] | np.ndarray | None = None,
+    *,
+    problem: Problem | None = None,
+    data: Data = None,
+    effect: float | None = None,
+    segment: Arm | None = None,
+) -> Any:
+    """The fitted curve with its 95% band, and each arm's observed mean with its interval and count.
 
-    Arms that are named by a number, such as a dose, stand at that number and are joined. Dashed
-    lines show each rival's fit with its chance, or the formula in the robust model.
+    A second panel has the utility, if the problem states one. Arms that share no curve stand side
+    by side. Lines mark the mean that the utility aims at, and the limit of the rules. Dashed curves
+    are each rival's fit with its chance, or the formula in the robust model.
 
     Args:
-        idata: What `posterior` returned.
-        ax: The axes to draw on; new ones by default.
+        idata: What `posterior` returned, or what `az.from_numpyro` returns for `numpyro_model`.
+        ax: Axes for the means alone, or a pair that includes the utility's; new ones by default.
+        problem: With `data`, it gives draws from NumPyro the names, curve and rows that they lack.
+        data: The data that those were drawn for.
+        effect: Also mark this effect over the first arm, and the least setting that has it.
+        segment: One segment's curve; by default the arms of all segments stand side by side.
+
+    Returns:
+        The axes of the means; or the pair that was given.
 
     Example:
-        >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
-        >>> ax = sb.plot.fit(sb.posterior(sb.load("three-arm"), data))
+        >>> data = sb.Tally(counts={"0": 70, "4": 70}, means={"0": 0.2, "4": 0.6})
+        >>> ax = sb.plot.fit(sb.posterior(sb.load("emax"), data))
     """
-    ax, draws = style.axes(ax), idata["posterior"]["mean"]
-    names = draws["arm"].values
-    try:
-        x, is_curve = names.astype(float), len(names) > 1
-    except ValueError:
-        x, is_curve = np.arange(len(names)), False
-        ax.set_xticks(x, map(style.text, names), rotation=40, ha="right", fontsize="x-small")
-    order, colour = np.argsort(x), style.COLOURS[0]
-    low, high = draws.quantile([0.025, 0.975], ("chain", "draw")).values[:, order]
-    dashes = "-" if is_curve else "_"
-    entries: dict[str, Any] = {}
-    (entries["fitted"],) = ax.plot(
-        x[order], draws.mean(("chain", "draw"))[order], dashes, color=colour, ms=14
-    )
-    if is_curve:
-        entries["95% band"] = ax.fill_between(x[order], low, high, color=colour, alpha=0.2, lw=0)
-    else:
-        entries["95% band"] = ax.vlines(x, low, high, color=colour, alpha=0.25, lw=10)
-    rows = idata["constant_data"]
-    for i, (name, curve) in enumerate(_formulas(idata).items()):
-        look: dict[str, Any] = style.line(i + 1) | {"linestyle": "--" if is_curve else "none"}
-        marker = "" if is_curve else style.marker(i + 1)
-        (entries[name],) = ax.plot(x[order], curve[order], marker=marker, lw=1, **look)
-    if rows.sizes["row"]:
-        own = rows["row_arm"].values == names[:, None]
-        counts, sums = own @ rows["row_count"].values, own @ idata["observed_data"]["reward"].values
-        seen = counts > 0
-        sizes = 12 + 60 * counts[seen] / counts.max()
-        entries["observed (area: count)"] = ax.scatter(
-            x[seen], sums[seen] / counts[seen], sizes, "none", edgecolors="black", zorder=3
+    draws, constants = fitted(idata, problem, data)
+    draws = draws.isel(draw=slice(None, None, -(-draws["mean"][..., 0].size // _MOST_DRAWS)))
+    layout = _Layout(draws, segment)
+    has_utility = "utility" in draws and "arm" in draws["utility"].dims
+    upper, lower = _panels(ax, has_utility)
+    entries = layout.draw(upper, "mean", layout.means)
+    for i, (name, curve) in enumerate(layout.formulas(constants).items(), 1):
+        look: dict[str, Any] = {"linestyle": "--"} if layout.curve else _apart(i)
+        (entries[name],) = upper.plot(layout.steps, curve, lw=1, **style.line(i) | look)
+    if "count" in constants and constants["count"].any():
+        entries["observed, 95% interval"] = _observed(
+            upper, layout, constants.isel(arm=layout.arms)
         )
-    ax.set(xlabel="arm", ylabel="mean reward")
-    style.legend(ax, entries)
-    return ax
+    for name, colour, dashes in (("target", "0.2", ":"), ("limit", style.COLOURS[3], "--")):
+        if name in constants:
+            level = float(constants[name])
+            entries[f"{name} {level:g}"] = upper.axhline(level, color=colour, ls=dashes, lw=1)
+    if effect is not None:
+        least = target(idata, effect, problem=problem, segment=segment)
+        entries |= _effect(upper, float(draws["mean"][..., layout.arms[0]].mean()), effect, least)
+    upper.set_ylabel("mean reward")
+    style.legend(upper, entries)
+    if lower is not None:
+        layout.draw(lower, "utility", layout.utilities)
+        lower.set_ylabel("utility")
+    layout.label(upper if lower is None else lower)
+    return upper if ax is None else ax
 
 
-def _formulas(idata: Any) -> dict[str, Any]:
-    """The mean curves that lie behind the fit, by their entry in the legend."""
-    draws, constants, over = idata["posterior"], idata["constant_data"], ("chain", "draw")
-    if "p_model" not in constants:
-        return {"the formula": draws["formula"].mean(over)} if "formula" in draws else {}
-    curves = draws["formula" if "formula" in draws else "mean"]
-    return {
-        f"{name} ({chance:.0%})": curves.where(draws["model"] == i).mean(over)
-        for i, (name, chance) in enumerate(constants["p_model"].to_series().items())
-        if (draws["model"] == i).any()
+def _panels(ax: Any, has_utility: bool) -> tuple[Axes, Axes | None]:
+    if isinstance(ax, Axes) or (ax is None and not has_utility):
+        return style.axes(ax), None
+    if ax is None:
+        look: dict[str, Any] = {"sharex": True, "height_ratios": (5, 3), "layout": "constrained"}
+        ax = plt.subplots(2, figsize=(8, 6.5), **look)[1]
+    if np.size(ax) != 2 or not has_utility:
+        raise InputError("Give one Axes; or a pair, if the problem states a utility.")
+    return ax[0], ax[1]
+
+
+def _apart(number: int) -> dict[str, Any]:
+    return {"linestyle": "none", "marker": style.marker(number)}
+
+
+class _Layout:
+    """The arms along their setting, if they lie on one curve; else side by side.
+
+    Attributes:
+        arms, x: The numbers of the arms that are shown, and their places.
+        steps: The places at which `means` and `utilities` are drawn, if there is a `curve`.
+    """
+
+    def __init__(self, draws: xr.Dataset, segment: Arm | None) -> None:
+        self._draws, self._segment, self.curve = draws, segment, _curve(draws, segment)
+        self.means = self.utilities = None
+        self.arms = (
+            np.arange(draws.sizes["arm"]) if segment is None else Curve(draws, segment).pairs
+        )
+        self.x = self.steps = np.arange(len(self.arms), dtype=float)
+        if self.curve is not None:
+            self.x, self.steps = self.curve.settings[self.curve.axes[0]], self.curve.steps(100)
+            at = {self.curve.axes[0]: self.steps}
+            self.means = self.curve.means(at)
+            self.utilities = self.curve.utilities(at, self.means)
+
+    def draw(self, ax: Axes, name: str, smooth: np.ndarray | None) -> dict[str, Any]:
+        """The posterior mean and band of a variable by arm."""
+        colour = style.COLOURS[0]
+        values = self._draws[name].values[..., self.arms] if smooth is None else smooth
+        values = values.reshape(-1, values.shape[-1])
+        with np.errstate(invalid="ignore"):
+            mean, (low, high) = values.mean(0), np.quantile(values, [0.025, 0.975], axis=0)
+        if smooth is None:
+            width = float(np.clip(250 / len(self.x), 1, 10))
+            band: Any = ax.vlines(self.x, low, high, color=colour, alpha=0.25, lw=width)
+            (line,) = ax.plot(self.x, mean, "_", color=colour, ms=1.4 * width, mew=1.5)
+        else:
+            band = ax.fill_between(self.steps, low, high, color=colour, alpha=0.2, lw=0)
+            (line,) = ax.plot(self.steps, mean, color=colour)
+        return {"fitted": line, "95% band": band}
+
+    def formulas(self, constants: xr.Dataset) -> dict[str, np.ndarray]:
+        """The mean curves that lie behind the fit, by their entry in the legend."""
+        draws = self._draws
+        is_robust = "misfit" in draws and "arm" in draws["misfit"].dims
+        if is_robust:
+            draws = draws.assign(mean=draws["formula"]).drop_vars("misfit")
+        if (curve := _curve(draws, self._segment)) is None:
+            values = draws["mean"].values.reshape(-1, draws.sizes["arm"])[:, self.arms]
+        else:
+            values = curve.means({curve.axes[0]: self.steps})
+        if "p_model" not in constants:
+            return {"the formula": values.mean(0)} if is_robust else {}
+        models = draws["model"].values.ravel()
+        return {
+            f"{name} ({chance:.0%})": values[models == i].mean(0)
+            for i, (name, chance) in enumerate(constants["p_model"].to_series().items())
+            if (models == i).any()
+        }
+
+    def label(self, ax: Axes) -> None:
+        """Name the horizontal axis."""
+        if self.curve is not None:
+            ax.set_xlabel(style.text(self.curve.axes[0]))
+            return
+        names = [*map(style.text, self._draws["arm"].values[self.arms])]
+        is_short = sum(map(len, names)) <= 50
+        look: dict[str, Any] = (
+            {} if is_short else {"rotation": 40, "ha": "right", "size": "x-small"}
+        )
+        ax.set_xticks(self.x, names, **look)
+        ax.set_xlabel("arm")
+
+
+def _curve(draws: xr.Dataset, segment: Arm | None) -> Curve | None:
+    """The curve, if it is over one setting, has all the arms on it, and has a value between."""
+    try:
+        curve = Curve(draws, segment)
+        is_whole = np.isfinite(curve.means({curve.axes[0]: curve.steps(8)})).all()
+    except InputError:
+        return None
+    nodes = curve.settings[curve.axes[0]]
+    return (
+        curve if is_whole and 1 < len(np.unique(nodes[np.isfinite(nodes)])) == len(nodes) else None
+    )
+
+
+def _observed(ax: Axes, layout: _Layout, seen: xr.Dataset) -> Any:
+    counts, means, low, high = (
+        seen[name].values for name in ("count", "observed", "observed_low", "observed_high")
+    )
+    errors = np.maximum([means - low, high - means], 0)
+    bars = ax.errorbar(layout.x, means, errors, fmt="o", color="black", ms=4, lw=1, capsize=2)
+    if len(counts) <= _MOST_COUNTS:
+        is_crowded = np.diff(np.sort(layout.x)).min(initial=np.inf) < np.ptp(layout.x) / 12
+        top = ax.secondary_xaxis("top")
+        labels = [f"n = {n:,.0f}" for n in counts]
+        top.set_xticks(layout.x, labels, size="x-small", rotation=90 if is_crowded else 0)
+    return bars
+
+
+def _effect(ax: Axes, base: float, effect: float, least: xr.DataArray) -> dict[str, Any]:
+    """The level, and the interval of the least setting in the draws that have one."""
+    entries: dict[str, Any] = {
+        f"effect {effect:+g}": ax.axhline(base + effect, color="0.2", ls=":", lw=1)
     }
+    if chance := float(least.notnull().mean()):
+        low, median, high = least.quantile([0.025, 0.5, 0.975], DRAWS).values
+        errors, colour = [[median - low], [high - median]], style.COLOURS[2]
+        entries[f"least {least.name} (exists: {chance:.0%})"] = ax.errorbar(
+            median, base + effect, xerr=errors, fmt="D", color=colour, ms=5, capsize=3
+        )
+    return entries

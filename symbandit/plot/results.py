@@ -66,10 +66,7 @@ def _curves(result: xr.Dataset, ax: Axes) -> dict[str, Any]:
     ax.set(xlabel="round", ylabel="mean regret", xlim=(0, rounds[-1]), ylim=(0, None))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     if "truth" in result.coords:
-        truth = result["truth"].item()
-        ax.set_title(
-            f"θ* = {truth:g}" if isinstance(truth, float) else f"truth: {style.text(truth)}"
-        )
+        ax.set_title(style.truth(result["truth"].item()))
     return curves
 
 

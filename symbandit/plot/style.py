@@ -41,6 +41,11 @@ def text(name: object) -> str:
     return plain.replace("$", r"\$")
 
 
+def truth(label: object) -> str:
+    """A title for one truth of a study."""
+    return f"θ* = {label:g}" if isinstance(label, float) else f"truth: {text(label)}"
+
+
 def axes(ax: Axes | None, size: tuple[float, float] = (8, 4.5)) -> Axes:
     """The given axes, or new ones."""
     return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax

@@ -4,6 +4,7 @@ from typing import cast
 
 from symbandit.errors import InputError, suggest
 from symbandit.policies.competitive import Competitive
+from symbandit.policies.design import Design
 from symbandit.policies.guarded import Guarded
 from symbandit.policies.identify import Identify
 from symbandit.policies.kl_ucb import KLUCB
@@ -27,12 +28,16 @@ PLAIN: tuple[type[Policy], ...] = (
     Uniform,
     OSSB,
     Identify,
+    Design,
 )
 
 
 def resolve(policy: PolicyLike) -> Policy:
     """The Policy of a short form or of any object with a `choose` method."""
     if isinstance(policy, str):
+        kind, colon, target = policy.partition(":")
+        if colon and kind.strip().lower() == Design.short:
+            return Design(target)
         return _from_name(policy.strip().lower().replace("_", "-"))
     if isinstance(policy, type):
         raise InputError(f"A policy is an object, not a class. Write {policy.__name__}().")

@@ -32,6 +32,7 @@ class Reason(IntEnum):
     MIN_SHARE = 1
     FORCED_EXPLORATION = 2
     MISFIT = 3
+    COHORT = 4
 
 
 class Choice(NamedTuple):

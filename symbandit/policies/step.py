@@ -12,21 +12,28 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
 from symbandit.engine.keys import Streams
+from symbandit.evidence.ruling import ruling
 from symbandit.policies.policy import Choice, Policy, Reason, Rng, State, overruled
 from symbandit.policies.shares import reserved
 
 
 @dataclass(frozen=True)
 class Step:
-    """Applies availability, then minimum shares, then the policy.
+    """Applies availability and a trial's rules, then minimum shares, then the policy.
 
     `t` counts the pulls so far, pending ones included, and picks the round's key from `streams`.
-    `shares` are by arm, and hold in whichever segment is available.
+    `shares` are by arm, and hold in whichever segment is available. A choice serves a `cohort`
+    of rounds, so that is what a share sets aside.
     """
 
     engine: Engine
     policy: Policy
     shares: tuple[float, ...]
+    cohort: int
+
+    def allowed(self, results: TallyArrays, available: Array) -> Array:
+        """The available arms that the rules allow. Only new results change them."""
+        return available & ruling(self.engine, results).allowed
 
     def choose(
         self,
@@ -46,7 +53,7 @@ class Step:
         args = self.engine, state, tally, available, rng
         if not any(self.shares):
             return self.policy.decide(*args)
-        due = _due(self.shares, available, streams.share, t)
+        due = _due(self.shares, available, streams.share, t // self.cohort)
         return overruled(self.policy, due, Reason.MIN_SHARE, *args)
 
     def sampler(

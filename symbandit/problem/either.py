@@ -37,7 +37,7 @@ class Either(Problem):
         self.description, self.names, self.table = str(description), first.names, None
         self.noise, self.family = first.noise, first.family
         self.roster, self.window, self.period = first.roster, first.window, first.period
-        renamed = _joint_names(self._stated)
+        self.rules, renamed = first.rules, _joint_names(self._stated)
         self.symbols = (MODEL, *(symbol for names in renamed for symbol in names.values()))
         self._keys = [*self.symbols]
         labels = Values([*self._stated], labels=True)
@@ -45,6 +45,11 @@ class Either(Problem):
         self._rows = [tuple(map(self.symbols.index, names.values())) for names in renamed]
         self.means = _joined([rival.means for rival in own], renamed)
         self.utilities = [*_joined([rival.utilities for rival in own], renamed)]
+        self.derived = _derived(own, renamed)
+        settings = [rival.responses and rival.responses[0].settings for rival in own]
+        is_one_axis = all(x and x == settings[0] for x in settings)
+        pairs = zip(own, renamed, strict=True) if is_one_axis else ()
+        self.responses = tuple(rival.responses[0].renamed(names) for rival, names in pairs)
         self._read_priors(prior)
         self._add_priors(weights)
         parts = [solved(_whole(*pair), None) for pair in zip(own, self._rows, strict=True)]
@@ -78,7 +83,9 @@ class Either(Problem):
         found = {}
         for (name, rival), rows in zip(self._stated.items(), self._rows, strict=True):
             priors = {tuple(map(rows.index, k)): p for k, p in self.priors.items() if k[0] in rows}
-            found[name] = rival.changed(noise=self.noise, roster=self.roster, priors=priors)
+            found[name] = rival.changed(
+                noise=self.noise, roster=self.roster, rules=self.rules, priors=priors
+            )
         return found
 
     def only(self, is_kept: np.ndarray) -> Problem:
@@ -115,14 +122,13 @@ class Either(Problem):
         return found
 
     def to_dict(self) -> dict[str, Any]:
-        found = {k: v for k, v in super().to_dict().items() if k not in ("params", "arms")}
+        keys = ("params", "arms", "derived")
+        found = {k: v for k, v in super().to_dict().items() if k not in keys}
         stated = {name: rival.to_dict() for name, rival in self._stated.items()}
         if "utility" in found:
             found["utility"] = next(iter(stated.values()))["utility"]
         return found | {
-            "models": {
-                name: {k: own[k] for k in ("params", "arms")} for name, own in stated.items()
-            }
+            "models": {name: {k: own[k] for k in keys if k in own} for name, own in stated.items()}
         }
 
     def __repr__(self) -> str:
@@ -144,6 +150,7 @@ def _checked(rivals: Any) -> dict[str, Problem]:
             "family and sigma": rival.noise.to_dict() != first.noise.to_dict(),
             "utility": rival.utilities != first.utilities,
             "retired arms": rival.roster != first.roster,
+            "rules": rival.rules != first.rules,
             "window and period": (rival.window, rival.period) != (first.window, first.period),
         }
         for what in (what for what, differs in differences.items() if differs):
@@ -176,6 +183,21 @@ def _joined(
         own = [f.xreplace(names) for f, names in zip(by_rival, renamed, strict=True)]
         found.append(sp.Piecewise(*zip(own, tests, strict=True)))
     return tuple(found)
+
+
+def _derived(
+    rivals: Sequence[Problem], renamed: Sequence[Mapping[sp.Symbol, sp.Symbol]]
+) -> dict[str, sp.Expr]:
+    """Quantities of one name are one quantity. It has no value under a rival that lacks it."""
+    cases: dict[str, list[tuple[sp.Expr, sp.Basic]]] = {}
+    for i, (rival, names) in enumerate(zip(rivals, renamed, strict=True)):
+        for name, own in rival.derived.items():
+            cases.setdefault(name, []).append((own.xreplace(names), abs(MODEL - i) < sp.S.Half))
+    for name in cases.keys() & {symbol.name for names in renamed for symbol in names.values()}:
+        raise InputError(
+            f'"{name}" is a parameter of one rival, and derived in another. Rename one.'
+        )
+    return {name: sp.Piecewise(*own) for name, own in cases.items()}
 
 
 def _member(domain: Domain) -> sp.Expr:

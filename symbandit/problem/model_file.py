@@ -12,19 +12,22 @@ from symbandit.data.roster import Roster
 from symbandit.errors import InputError, suggest, whole_number
 from symbandit.problem.arms import each, named
 from symbandit.problem.catalogue import built_ins
+from symbandit.problem.derived import quantities
 from symbandit.problem.domain import Values, domain
 from symbandit.problem.either import Either
 from symbandit.problem.formula import about, unshadowed
 from symbandit.problem.prior import OWN_OBJECT, SIGMA
 from symbandit.problem.problem import Problem
+from symbandit.problem.response import Response
+from symbandit.problem.rules import rules_for
 from symbandit.problem.segments import by
 
 FORMAT = 1
 _OPTIONS = ("description", "family", "sigma", "utility", "prior")
-_ALSO_NAMES = ("power", "window", "period", "retired", "segments")
+_ALSO_NAMES = ("power", "window", "period", "retired", "segments", "rules", "derived")
 """Options whose names a parameter, an arm or a setting may have too."""
 _KEYS = ("format", *_OPTIONS, *_ALSO_NAMES, "params", "arms", "each", "table", "models")
-_RIVAL_KEYS = ("params", "arms", "mean", "prior", "weight")
+_RIVAL_KEYS = ("params", "arms", "mean", "prior", "weight", "derived")
 _DOMAINS = ("range", "values", "integers", "labels")
 
 
@@ -81,12 +84,14 @@ def _section(owner: str, given: Any, allowed: Collection[str] | None = None) -> 
 def from_dict(model: Mapping[str, Any], own_priors: Mapping[str, Any] | None = None) -> Problem:
     """The problem that `Problem.to_dict` wrote. In its text, a name before a bracket is a call."""
     rest = _with_calls(model)
+    responses = tuple(map(Response.from_dict, rest.pop("curve", ())))
     if (pairs := rest.pop("pairs", None)) is None:
-        return _problem(rest, own_priors or {}, Path())
-    roster = Roster(tuple(pairs["arms"]), tuple(pairs["segments"])).retiring(
-        rest.pop("retired", ())
-    )
-    return _problem(rest, own_priors or {}, Path()).changed(roster=roster)
+        return _problem(rest, own_priors or {}, Path()).changed(responses=responses)
+    roster = Roster(tuple(pairs["arms"]), tuple(pairs["segments"]))
+    roster, rules = roster.retiring(rest.pop("retired", ())), rest.pop("rules", None)
+    found = _problem(rest, own_priors or {}, Path())
+    rules = rules_for(rules, roster, found.noise.family)
+    return found.changed(responses=responses, roster=roster, rules=rules)
 
 
 def _with_calls(model: Mapping[str, Any]) -> dict[str, Any]:
@@ -138,7 +143,7 @@ def _either(
     """Each of `[models]` has its own formulas. They share the settings and the other arms."""
     if "params" in model or "mean" in model.get("each", {}):
         raise InputError("each of the [models] has its own params and mean. Move them there.")
-    shared = {key: value for key, value in options.items() if key not in ("prior", "description")}
+    shared = {k: x for k, x in options.items() if k not in ("prior", "description", "derived")}
     rivals: dict[str, Problem] = {}
     weights: dict[str, Any] = {}
     for name, given in _section("[models]", model["models"]).items():
@@ -148,12 +153,31 @@ def _either(
             own |= {"params": _section("params", keys["params"])} if "params" in keys else {}
             if "mean" in keys:
                 own["each"] = model.get("each", {}) | {"mean": keys["mean"]}
-            rivals[name] = _formulas(own, shared | {"prior": keys.get("prior", {})}, {})
+            stated = {key: keys.get(key, {}) for key in ("prior", "derived")}
+            rivals[name] = _formulas(own, shared | stated, {})
         weights |= {name: keys["weight"]} if "weight" in keys else {}
     if weights and len(weights) < len(rivals):
         raise InputError("some of the [models] have a weight. Give one to each, or to none.")
+    for name, text in _section("[derived]", options.get("derived", {})).items():
+        rivals = _with_derived(rivals, name, text)
     prior = _given(_section("prior", options.get("prior", {})) | dict(own_priors))
     return Either(rivals, weights or None, prior, options.get("description", ""))
+
+
+def _with_derived(rivals: Mapping[str, Problem], name: str, text: Any) -> dict[str, Problem]:
+    """With that quantity in each rival that has its parameters, and no formula of its own."""
+    found, errors = dict(rivals), []
+    for label, rival in rivals.items():
+        try:
+            derived = quantities(
+                rival.derived | {name: rival.derived.get(name, text)}, rival.symbols
+            )
+            found[label] = rival.changed(derived=derived)
+        except InputError as error:
+            errors.append(InputError(f"[models.{label}]: {error}"))
+    if len(errors) == len(rivals):
+        raise errors[0]
+    return found
 
 
 def _formulas(

@@ -18,10 +18,13 @@ from symbandit.errors import InputError, listing, suggest
 from symbandit.families.catalogue import family_named
 from symbandit.problem import parts
 from symbandit.problem.arms import named, per_arm
+from symbandit.problem.derived import quantities
 from symbandit.problem.domain import Domain, Values, check_assumptions, describe, domain
 from symbandit.problem.formula import MEAN, about, written
 from symbandit.problem.noise import Noise
 from symbandit.problem.prior import OWN_OBJECT, SIGMA, distribution, prior_on, stated_prior
+from symbandit.problem.response import Response
+from symbandit.problem.rules import Rules, rules_for
 from symbandit.problem.segments import Statement, paired
 from symbandit.problem.settings import LISTED, formulas
 from symbandit.problem.spelling import KEYWORDS, spelled
@@ -50,6 +53,8 @@ class Problem:
         retired: Arms whose data count, but which are never chosen or named best.
         segments: Lists of one length by name. Text names the segments, and numbers are settings
             that formulas can use. See `by`.
+        rules: The `Rules` of a dose trial, which every policy obeys.
+        derived: Names mapped to formulas in the parameters. Each is a variable of the posterior.
         description: A sentence on what the model is for.
 
     Example:
@@ -73,6 +78,8 @@ class Problem:
         period: Any = None,
         retired: Any = (),
         segments: Mapping[str, Iterable[Any]] | None = None,
+        rules: Rules | Mapping[str, Any] | None = None,
+        derived: Mapping[str, Any] | None = None,
         description: str = "",
     ) -> None:
         self.description, arms = str(description), named(arms)
@@ -88,7 +95,9 @@ class Problem:
         self._read_params(stated.params)
         self.noise = Noise(family_named(family, power=power), stated.sigma, self.names)
         self.family: str = self.noise.family.name
-        self._read_formulas(list(stated.arms.values()), stated.utility)
+        self.rules = rules_for(rules, self.roster, self.noise.family)
+        self._read_formulas([*arms.values()], [*stated.arms.values()], stated.utility)
+        self.derived = quantities(derived, self.symbols)
         self._read_priors(stated.prior)
         self.parts = self._split()
 
@@ -159,7 +168,7 @@ class Problem:
                 check_assumptions(key, domains[-1])
         self.domains: tuple[Domain, ...] = tuple(domains)
 
-    def _read_formulas(self, arms: Sequence[Any], utility: Any) -> None:
+    def _read_formulas(self, unpaired: Sequence[Any], arms: Sequence[Any], utility: Any) -> None:
         self.table: np.ndarray | None = None
         if any(isinstance(arm, list | np.ndarray) for arm in arms):
             self.table = self._read_columns(arms)
@@ -169,6 +178,8 @@ class Problem:
         utilities = per_arm("utility", MEAN if utility is None else utility, self.names, MEAN)
         stated = self.by_name(arms)
         self.means, self.utilities = formulas(stated, utilities, self.symbols, self.domains)
+        response = Response.of(unpaired, arms, utilities, self.symbols)
+        self.responses: tuple[Response, ...] = (response,) if response else ()
 
     def _read_columns(self, arms: Sequence[Any]) -> np.ndarray:
         rows = self.domains[0]
@@ -266,12 +277,17 @@ class Problem:
         """Whether a utility names a parameter, so that a mean alone does not fix it."""
         return any(utility.free_symbols - {MEAN} for utility in self.utilities)
 
+    @property
+    def cohort(self) -> int:
+        """The rounds that one choice serves."""
+        return self.rules.cohort if self.rules else 1
+
     def with_sigma(self, sigma: Any) -> "Problem":
         """The same problem with another σ, or a prior on it."""
         return self.changed(noise=Noise(self.noise.family, sigma, self.names))
 
     def changed(self, **attributes: Any) -> Self:
-        """A copy with another `noise`, `roster` or `priors`, which the parts do not depend on."""
+        """A copy with other values of attributes that the parts do not depend on."""
         found = object.__new__(type(self))
         kept = {k: v for k, v in vars(self).items() if k not in ("own_priors", "_identity")}
         vars(found).update(kept, **attributes)
@@ -293,6 +309,13 @@ class Problem:
             **{key: x for key, x in self.noise.to_dict().items() if key != "sigma"},
             prior={tuple(self.symbols[i] for i in key): prior for key, prior in priors.items()},
             utility=[self.utilities[k] for k in kept],
+            retired=[name for k in kept if (name := self.roster.arm(k)) in self.roster.retired],
+            rules=self.rules,
+            derived={
+                name: own
+                for name, own in self.derived.items()
+                if own.free_symbols <= {self.symbols[i] for i in rows}
+            },
             description=self.description,
         )
 
@@ -383,6 +406,9 @@ class Problem:
             ", ".join(self.symbols[i].name for i in key): stated_prior(prior)
             for key, prior in self.priors.items()
         }
+        found |= {"rules": self.rules.to_dict()} if self.rules else {}
+        found |= {"derived": {k: text(x) for k, x in self.derived.items()}} if self.derived else {}
+        found |= {"curve": [own.to_dict() for own in self.responses]} if self.responses else {}
         lengths = {"window": self.window, "period": self.period}
         return (
             found
@@ -400,7 +426,9 @@ class Problem:
 
     @cached_property
     def _identity(self) -> tuple[str | int, ...]:
-        return json.dumps(self.to_dict()), *map(id, self.own_priors.values())
+        """Arms that are listed one by one are the same problem as those of one curve."""
+        stated = {key: x for key, x in self.to_dict().items() if key != "curve"}
+        return json.dumps(stated), *map(id, self.own_priors.values())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and (self is other or self._identity == other._identity)

@@ -1,7 +1,7 @@
 """Runs a traceable policy: one compiled loop over the rounds, with the runs as an array axis."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import jax
@@ -21,7 +21,11 @@ _ROUNDS_A_CALL = 10_000
 
 
 class Run(NamedTuple):
-    """One run. `arm` serves the current cohort; `order` lists a batch's arms for `update`."""
+    """One run. `arm` serves the current cohort; `order` lists a batch's arms for `update`.
+
+    Under rules, `allowed` marks the arms that they allow, and `end` is the round in which there
+    was none. From then on the arm is -1, which adds nothing to the tally.
+    """
 
     tally: TallyArrays
     state: State
@@ -29,10 +33,12 @@ class Run(NamedTuple):
     pruned: Array
     order: Array | None
     stops: Stops | None
+    allowed: Array | None
+    end: Array
 
 
 # Small arrays by arm are fastest with the runs last; a policy's large state with the runs first.
-_AXES = Run(tally=-1, state=0, arm=0, pruned=0, order=-1, stops=0)  # type: ignore[arg-type]
+_AXES = Run(tally=-1, state=0, arm=0, pruned=0, order=-1, stops=0, allowed=0, end=0)  # type: ignore[arg-type]
 
 
 class Loop:
@@ -43,7 +49,7 @@ class Loop:
         self.advance = jit("fast", donate_argnums=0)(self._advance)
         self.plan = jit("fast")(self._plan)
         self.finish = jit("soon")(
-            jax.vmap(lambda run: setup.recommend(run.state, run.tally), (_AXES,))
+            jax.vmap(lambda run: setup.recommend(run.state, run.tally, run.end), (_AXES,))
         )
 
     def start(self, count: int) -> Run:
@@ -51,7 +57,8 @@ class Loop:
         setup, engine, zero = self.setup, self.step.engine, np.zeros(())
         order = np.zeros(setup.batch) if setup.batch > 1 and setup.policy.learns else None
         stops = setup.stopping.init(engine) if setup.stopping else None
-        one = Run(setup.no_data, setup.policy.init(engine), zero, zero, order, stops)
+        rules = setup.first_allowed if setup.problem.rules else None, np.array(np.inf)
+        one = Run(setup.no_data, setup.policy.init(engine), zero, zero, order, stops, *rules)
         return Run(
             *(
                 jax.tree.map(
@@ -63,9 +70,17 @@ class Loop:
 
     def _choose(self, run: Run, streams: Streams, t: Array) -> Run:
         tally = run.tally if self.setup.batch > 1 else run.tally._replace(clock=t.astype(float))
-        choice, state = self.step.choose(run.state, tally, self.available, streams, t)
-        arm = _once(jnp.asarray(choice.arm, float), run)
-        return run._replace(arm=arm, state=state, pruned=run.pruned + choice.is_pruned)
+        allowed: Array = self.available
+        if run.allowed is not None:
+            goes_on, allowed = run.allowed.any(), jnp.where(run.allowed.any(), run.allowed, allowed)
+            run = run._replace(end=jnp.where(goes_on, run.end, jnp.minimum(run.end, t)))
+        choice, state = self.step.choose(run.state, tally, allowed, streams, t)
+        arm, is_pruned = jnp.asarray(choice.arm, float), choice.is_pruned
+        if run.allowed is not None:
+            # An arm that is not allowed is not given, and `check_pulls` then misses its rounds.
+            is_given = (run.end > t) & (allowed & (np.arange(len(allowed)) == arm)).any()
+            arm, is_pruned = jnp.where(is_given, arm, -1), is_given & is_pruned
+        return run._replace(arm=_once(arm, run), state=state, pruned=run.pruned + is_pruned)
 
     def _choose_many(self, run: Run, streams: Streams, start: Array, stop: Array) -> Run:
         """Rounds of one batch as arrays, for a policy that ignores pending pulls."""
@@ -93,6 +108,7 @@ class Loop:
         """Take in the reward of round t."""
         setup, rng = self.setup, jax.random.fold_in(streams.reward, t)
         earned = _once(reward(setup.kinds, source, pool, arm, rng), run)
+        earned = earned if run.allowed is None else jnp.where(arm < 0, 0, earned)
         tally = run.tally.observed(arm, earned)
         if not (setup.policy.reads_squares or setup.stopping or setup.problem.noise.known is None):
             tally = tally._replace(squares=run.tally.squares)
@@ -120,15 +136,22 @@ class Loop:
             )
         )
 
-    def _watch(self, runs: Run) -> Run:
+    def _watch(self, runs: Run, is_ruled: Array | bool = True) -> Run:
+        """After new rewards: the rules, if they are due, and the verdict."""
+
+        def rule(runs: Run) -> Run:
+            # The data of a trial that has ended are extreme, so their posterior would be costly.
+            results = jax.tree.map(lambda x: x * (runs.end == np.inf), runs.tally)
+            allowed = jax.vmap(self.step.allowed, (-1, None))(results, self.available)
+            return runs._replace(allowed=allowed)
+
+        runs = runs if runs.allowed is None else _when(is_ruled, rule, runs)
         if (stopping := self.setup.stopping) is None:
             return runs
-
-        def watch(stops: Stops, tally: TallyArrays) -> Stops:
-            return stopping.watch(self.step.engine, self.setup.available, stops, tally)
-
-        assert runs.stops is not None
-        return runs._replace(stops=jax.vmap(watch, (0, -1))(runs.stops, runs.tally))
+        watch = partial(stopping.watch, self.step.engine, self.setup.available)
+        return runs._replace(
+            stops=jax.vmap(watch, (0, -1, 0))(runs.stops, runs.tally, runs.allowed)
+        )
 
     def _rounds(
         self, runs: Run, source: Source, pool: Pool, streams: Streams, start: Array, stop: Array
@@ -156,12 +179,14 @@ class Loop:
                 runs,
             )
             runs = _each(pull, runs, source, streams, t)
-            return runs if is_batched else self._watch(runs)
+            is_ruled = bool(setup.stopping) or setup.cohort == 1 or (t + 1) % setup.cohort == 0
+            return runs if is_batched else self._watch(runs, is_ruled)
 
         def one_round(run: Run, source: Source, streams: Streams, t: Array) -> Run:
             return pull(self._choose(run, streams, t), source, streams, t)
 
-        if setup.cohort == 1 and is_batched and setup.policy.ignores_pending:
+        is_free = setup.cohort == 1 and runs.allowed is None
+        if is_free and is_batched and setup.policy.ignores_pending:
             return _each(
                 lambda run, _, streams: self._choose_many(run, streams, start, stop),
                 runs,
@@ -171,7 +196,7 @@ class Loop:
         is_simple = (
             runs.order is None if is_batched else not (setup.stopping or setup.kinds.records)
         )
-        if setup.cohort == 1 and is_simple:
+        if is_free and is_simple:
             # XLA aborts on a single kernel inside the loop over batches.
             is_fused, turned = (
                 setup.policy.is_built_in and not is_batched,
@@ -266,6 +291,6 @@ def run(job: Job, report: Report, loop: Loop) -> Outcome:
             report((stop - done) * len(job.runs))
             done = stop
         pulls.append(np.array(jax.device_get(runs.tally).pulls.T))
-    job.setup.check_pulls(pulls[-1], done)
+    job.setup.check_pulls(pulls[-1], np.minimum(np.asarray(runs.end), done))
     found = runs.pruned, loop.finish(runs), runs.stops and runs.stops.found
     return Outcome(np.stack(pulls, axis=1), *jax.device_get(found))

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
+from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.engine import engine_of
 from symbandit.errors import InputError
+from symbandit.evidence.ruling import at_the_start, permitted, ruling
 from symbandit.evidence.verdict import Stopping
 from symbandit.policies.policy import Policy, State, looks_best
 from symbandit.policies.step import Step
@@ -32,7 +33,13 @@ class Setup(NamedTuple):
     @property
     def step(self) -> Step:
         """What makes each choice."""
-        return Step(engine_of(self.problem), self.policy, self.shares)
+        return Step(engine_of(self.problem), self.policy, self.shares, self.cohort)
+
+    @property
+    def first_allowed(self) -> np.ndarray:
+        """The arms that may be chosen before any result. Refuses rules that leave none."""
+        problem, available = self.problem, np.array(self.available)
+        return permitted(problem, at_the_start(problem), available) if problem.rules else available
 
     @property
     def no_data(self) -> TallyArrays:
@@ -40,16 +47,21 @@ class Setup(NamedTuple):
         tally = TallyArrays.empty(len(self.available))
         return tally._replace(pending=tally.counts) if self.batch > 1 else tally
 
-    def check_pulls(self, pulls: np.ndarray, rounds: int) -> None:
+    def check_pulls(self, pulls: np.ndarray, rounds: np.ndarray | int) -> None:
         """Refuse pulls, by run and arm, unless every round went to an available arm."""
         if (pulls @ np.array(self.available) != rounds).any():
             raise InputError(
                 f"{self.policy.name}.choose returned an index that is not an allowed arm's."
             )
 
-    def recommend(self, state: State, tally: TallyArrays) -> Array:
-        """The policy's pick at the end; if that is not available, the arm that looks best."""
+    def recommend(self, state: State, tally: TallyArrays, end: Scalar = np.inf) -> Array:
+        """The policy's pick at the end; if that is not available, the arm that looks best.
+
+        Rules make their own, which is -1 if the trial came to an early `end` or no arm is safe.
+        """
         engine, available = engine_of(self.problem), np.array(self.available)
+        if self.problem.rules:
+            return jnp.where(end < np.inf, -1, ruling(engine, tally).recommended(available))
         arm = self.policy.recommend(engine, state, tally)
         if available.all():
             return arm

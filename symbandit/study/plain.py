@@ -5,9 +5,11 @@ from functools import lru_cache, partial
 import jax
 import numpy as np
 
+from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
 from symbandit.engine.backend import Array
 from symbandit.engine.keys import Streams
+from symbandit.evidence.ruling import ruled
 from symbandit.study.job import Job, Outcome, Report
 from symbandit.study.rewards import Kinds, Pool, Source, delivered, reward
 
@@ -26,42 +28,68 @@ def _rewards(kinds: Kinds, source: Source, pool: Pool, stream: Array, start: Arr
     return every(start + np.arange(_AHEAD), np.arange(len(source.means)))
 
 
+class Player:
+    """The choices of one run. `end` is the round in which the rules left no arm."""
+
+    def __init__(self, job: Job, run: int) -> None:
+        self.setup, self.step, self.allowed = job.setup, job.setup.step, job.setup.first_allowed
+        self.streams, self.rng = Streams.of(job.seed, run), keys.generator(job.seed, run)
+        self.state = job.setup.policy.init(self.step.engine)
+        self.arm, self.pruned, self.end = 0, 0, np.inf
+
+    def pull(self, tally: TallyArrays, t: int) -> int:
+        """The arm of round t; -1 once the trial has ended."""
+        if t % self.setup.cohort == 0 and self.arm >= 0:
+            if not self.allowed.any():
+                self.arm, self.end = -1, t
+                return -1
+            args = self.state, tally, self.allowed, self.streams, t, self.rng
+            choice, self.state = self.step.choose(*args)
+            self.arm, self.pruned = int(choice.arm), self.pruned + bool(choice.is_pruned)
+        return self.arm
+
+
 def _play(job: Job, lane: int, report: Report) -> Outcome:
-    setup, run, horizon = job.setup, int(job.runs[lane]), int(job.checkpoints[-1])
-    step, policy, available = setup.step, setup.policy, np.array(setup.available)
-    source, streams = jax.tree.map(lambda x: x[lane], job.source), Streams.of(job.seed, run)
+    setup, horizon, player = job.setup, int(job.checkpoints[-1]), Player(job, int(job.runs[lane]))
+    engine, policy, stream = player.step.engine, setup.policy, player.streams.reward
+    source = jax.tree.map(lambda x: x[lane], job.source)
 
     @lru_cache(maxsize=1)
     def rewards(block: int) -> np.ndarray:
-        return np.asarray(_rewards(setup.kinds, source, job.pool, streams.reward, block * _AHEAD))
+        return np.asarray(_rewards(setup.kinds, source, job.pool, stream, block * _AHEAD))
 
-    rng, state, tally = keys.generator(job.seed, run), policy.init(step.engine), setup.no_data
-    stops = setup.stopping.init(step.engine) if setup.stopping else None
-    order, pulls, pruned, checkpoints = [], [], 0, set(job.checkpoints.tolist())
+    tally, stops = setup.no_data, setup.stopping.init(engine) if setup.stopping else None
+    order, pulls, checkpoints = [], [], set(job.checkpoints.tolist())
     for t in range(horizon):
-        if t % setup.cohort == 0:
-            choice, state = step.choose(state, tally, available, streams, t, rng)
-            arm, pruned = int(choice.arm), pruned + bool(choice.is_pruned)
-        order.append((t, arm))
-        tally = tally.chosen(arm) if setup.batch > 1 else tally
-        if (t + 1) % setup.batch == 0 or t + 1 == horizon:
+        if (arm := player.pull(tally, t)) >= 0:
+            order.append((t, arm))
+            tally = tally.chosen(arm) if setup.batch > 1 else tally
+        if order and ((t + 1) % setup.batch == 0 or t + 1 == horizon):
             if setup.batch > 1 and not policy.learns:
-                args = setup.kinds, setup.batch, source, job.pool, tally, streams.reward
+                args = setup.kinds, setup.batch, source, job.pool, tally, stream
                 tally, order = jax.device_get(_delivered(*args)), []
             for when, pulled in order:
                 earned = rewards(when // _AHEAD)[when % _AHEAD, pulled]
                 tally = tally.observed(pulled, earned)
-                state = policy.update(step.engine, state, tally, pulled, earned, rng)
+                player.state = policy.update(
+                    engine, player.state, tally, pulled, earned, player.rng
+                )
             order.clear()
+            if setup.problem.rules:
+                player.allowed = np.logical_and(
+                    ruled(setup.problem, tally).allowed, setup.available
+                )
             if setup.stopping and stops:
-                stops = setup.stopping.watch(step.engine, setup.available, stops, tally)
+                stops = setup.stopping.watch(engine, setup.available, stops, tally, player.allowed)
         if t + 1 in checkpoints:
             pulls.append(tally.pulls)
         if (t + 1) % _AHEAD == 0 or t + 1 == horizon:
             report(t % _AHEAD + 1)
-    found = np.asarray(stops.found) if stops else None
     return Outcome(
-        np.array(pulls), np.array(pruned), np.asarray(setup.recommend(state, tally)), found
+        np.array(pulls),
+        np.array(player.pruned),
+        np.asarray(setup.recommend(player.state, tally, player.end)),
+        np.asarray(stops.found) if stops else None,
     )
 
 

@@ -112,7 +112,8 @@ def replay(
             for own in scales
         ]
         tops = [float(engine.utility(own)[problem.roster.available(among)].max()) for own in means]
-        return xr.DataArray(tops, dims="truth") - result["regret"].isel(round=-1) / horizon
+        last = result.isel(round=-1)  # a trial's rules may have ended it before the horizon
+        return xr.DataArray(tops, dims="truth") - last["regret"] / last["pulls"].sum("arm")
 
     plain = values([1.0], _BOOTSTRAPS * _RUNS // 2).isel(truth=0, drop=True)
     # The Bayesian bootstrap (Rubin, 1981) reweights rows, so that no copy loses an arm.

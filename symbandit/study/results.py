@@ -68,9 +68,10 @@ def dataset(
         {
             "regret": ((*by_run, "round"), gaps.regret(outcome.pulls, rounds)),
             "pulls": ((*by_run, "round", "arm"), outcome.pulls.astype(np.int64)),
-            "recommended": (by_run, np.array(problem.names)[outcome.recommended]),
+            "recommended": (by_run, np.array([*problem.names, ""])[outcome.recommended]),
             "pruned": (by_run, outcome.pruned / choices),
             "gap": (("truth", "run", "arm"), gaps.over()),
+            "mean": (("truth", "run", "arm"), truths.source.means),
         },
         coords={
             "policy": labels,
@@ -81,6 +82,10 @@ def dataset(
         },
         attrs={"format": FORMAT, "problem": json.dumps(problem.to_dict())},
     )
+    if problem.rules and problem.rules.limit is not None:
+        result.attrs["limit"] = problem.rules.limit
+        is_above = result["mean"] > problem.rules.limit + 1e-12 * abs(problem.rules.limit)
+        result["above_limit"] = (result["pulls"].isel(round=-1, drop=True) * is_above).sum("arm")
     if truths.thetas is not None:
         result["theta"] = xr.DataArray(
             problem.in_force(truths.thetas), {"run": result["run"], "param": list(problem.params)}

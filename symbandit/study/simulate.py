@@ -14,6 +14,7 @@ from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.keys import MAX_ROUNDS, MAX_SEED
 from symbandit.errors import InputError, number, whole_number
+from symbandit.evidence.ruling import at_the_start, permitted
 from symbandit.evidence.verdict import Stopping
 from symbandit.policies.catalogue import resolve
 from symbandit.policies.own import Policies
@@ -34,13 +35,13 @@ MAX_TIMED_BATCHES = 2_000
 def simulate(
     problem: Problem,
     truth: Any,
-    policies: Policies = ("ucb", "ucb-c", "ts", "ts-c"),
+    policies: Policies | None = None,
     horizon: int = 10_000,
     runs: int = 100,
     seed: int = 0,
     *,
     checkpoints: int | Sequence[int] = 100,
-    cohort: int = 1,
+    cohort: int | None = None,
     batch: int = 1,
     drift: Sequence[float] | None = None,
     delay: int = 0,
@@ -59,12 +60,13 @@ def simulate(
         problem: The problem.
         truth: A value of θ, "prior" for a fresh draw each run, `Means` or `Resample`; or a
             list of these, which adds the dimension `truth`.
-        policies: Policies or their short forms; a mapping gives them labels.
+        policies: Policies or their short forms; a mapping gives them labels. By default
+            "ucb", "ucb-c", "ts" and "ts-c"; under rules, "ts-robust".
         horizon: The rounds in a run.
         runs: The runs of each policy at each truth. All policies face the same noise.
         seed: With the run's number and the round, it fixes all randomness.
         checkpoints: The rounds to record, or how many evenly spaced ones.
-        cohort: One choice serves so many rounds.
+        cohort: One choice serves so many rounds; by default 1, or as the problem's rules say.
         batch: Rewards arrive only after every so many rounds.
         drift: A level for each batch, added to every mean on the link's scale: the logit for
             Bernoulli rewards, the log for counts and amounts. A short list is repeated.
@@ -82,7 +84,8 @@ def simulate(
     Returns:
         `regret` and `pulls` at the checkpoints, the `recommended` arm at the end, the share of
         choices in which an arm was `pruned`, and each arm's `gap`. With `delta`, also
-        `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`.
+        `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`. Under rules,
+        also the pulls `above_limit`; a trial that stops as unsafe recommends "".
 
     Example:
         >>> result = sb.simulate(sb.load("three-arm"), 0.5, ["uniform", "ts-c"], 1000, 20)
@@ -94,15 +97,14 @@ def simulate(
         whole_number("horizon", horizon, 1, MAX_ROUNDS),
         whole_number("runs", runs, 1, 10**7),
     )
-    seed, cohort = (
-        whole_number("seed", seed, 0, MAX_SEED),
-        whole_number("cohort", cohort, 1, MAX_ROUNDS),
-    )
+    seed, cohort = whole_number("seed", seed, 0, MAX_SEED), _cohort(problem, cohort)
     batch = min(whole_number("batch", batch, 1, MAX_BATCH), horizon)
     stopping = None if delta is None else Stopping(delta, margin)
-    rounds, labelled = _rounds(checkpoints, horizon), label_policies(policies)
+    rounds, labelled = _rounds(checkpoints, horizon), label_policies(problem, policies)
     available = problem.roster.available(among, segment)
     shares = read_shares(min_share, problem.roster.finder)
+    if problem.rules:
+        permitted(problem, at_the_start(problem), available)
     timing, recorded = _timing(drift, delay, batch, horizon, labelled.values()), rounds
     if timing is not None:
         recorded = np.union1d(rounds, np.arange(batch, horizon, batch))
@@ -166,8 +168,21 @@ def simulate(
     return result if truths.is_list else result.squeeze("truth")
 
 
-def label_policies(policies: Policies) -> dict[str, Policy]:
-    """One policy, a list or a mapping of them, by label."""
+def _cohort(problem: Problem, given: int | None) -> int:
+    found = problem.cohort if given is None else whole_number("cohort", given, 1, MAX_ROUNDS)
+    if problem.rules and found != problem.cohort:
+        raise InputError(
+            f"cohort is {found}, but the problem's rules have cohorts of {problem.cohort}. "
+            "Leave it out, or change the rules."
+        )
+    return found
+
+
+def label_policies(problem: Problem, policies: Policies | None) -> dict[str, Policy]:
+    """One policy, a list or a mapping of them, by label; or those that suit the problem."""
+    if policies is None:
+        of_theta = ["ts-theta", "ts-theta-c", "ucb-s"] * problem.utility_needs_theta
+        policies = ["ts-robust"] if problem.rules else of_theta or ["ucb", "ucb-c", "ts", "ts-c"]
     if isinstance(policies, Mapping):
         found = {str(label): resolve(policy) for label, policy in policies.items()}
     else:
@@ -189,7 +204,7 @@ def label_policies(policies: Policies) -> dict[str, Policy]:
 
 def warn_of_unused_prior(problem: Problem, policies: Iterable[Policy]) -> None:
     """Tell a user whose stated prior will have no effect."""
-    if problem.priors and not any(policy.uses_prior for policy in policies):
+    if problem.priors and not problem.rules and not any(policy.uses_prior for policy in policies):
         warnings.warn(
             'The prior has no effect on these policies. "ts-robust", "ts-theta", "guarded" '
             "and Likelihood sets use it.",
@@ -239,6 +254,8 @@ def _blocks(engine: Engine, policy: Policy, lanes: int, batch: int) -> np.ndarra
         return np.arange(lanes)[:, None]
     numbers = sum(map(np.size, jax.tree.leaves(policy.init(engine)))) + 40 * engine.n_arms
     numbers += batch * policy.learns
+    if engine.problem.rules:  # each run weighs a table of prior points
+        numbers += 2_000 if len(engine.problem.symbols) == 1 else 20_000
     most = int(np.clip(200_000 // numbers, 8, 512))
     count = 2 * math.ceil(lanes / most / 2) if lanes > 8 else 1
     width = math.ceil(lanes / count / 8) * 8 if lanes > 64 else math.ceil(lanes / count)

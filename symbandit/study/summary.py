@@ -4,17 +4,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from symbandit.errors import InputError
 
-def summary(result: xr.Dataset) -> pd.DataFrame:
-    """A row for each truth and policy, at the horizon.
+
+def summary(result: xr.Dataset, by: str = "policy") -> pd.DataFrame:
+    """A row for each truth and policy at the horizon; or for each arm of those.
 
     The columns are the mean `regret` with its standard error `se`, its `median`, the share of
     choices in which an arm was `pruned`, and the share of runs that `recommend_best`.
     A study with `delta` adds, for `stop` and for `model_stop`, the `_median` round, and the
-    `_share` of runs that stopped and that stopped `_wrong`.
+    `_share` of runs that stopped and that stopped `_wrong`. A trial with a limit adds the mean
+    number of `patients`, those treated `above_limit`, and the shares of trials that `stop_early`
+    and that `recommend_none`.
+
+    By arm, the columns are its true `mean`, the share of runs in which it is `recommended`, and
+    its mean number of `pulls` with their `share`: a trial's operating characteristics.
 
     Args:
         result: What `simulate` returned.
+        by: "policy" or "arm".
 
     Returns:
         A data frame.
@@ -26,7 +34,15 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
     """
     for name in ("truth", "policy"):
         result = result if name in result.dims else result.expand_dims(name)
-    regret = result["regret"].isel(round=-1, drop=True)
+    if by not in ("policy", "arm"):
+        raise InputError(f'by must be "policy" or "arm", not {by!r}.')
+    regret, pulls = (result[name].isel(round=-1, drop=True) for name in ("regret", "pulls"))
+    is_named = result["recommended"] == result["arm"]
+    if by == "arm":
+        columns = {"mean": result["mean"].mean("run")} if "mean" in result else {}
+        columns |= {"recommended": is_named.mean("run"), "pulls": pulls.mean("run")}
+        columns["share"] = columns["pulls"] / columns["pulls"].sum("arm")
+        return xr.Dataset(columns).to_dataframe(["truth", "policy", "arm"])[list(columns)]
     runs = result.sizes["run"]
     columns = {
         "regret": regret.mean("run"),
@@ -35,8 +51,13 @@ def summary(result: xr.Dataset) -> pd.DataFrame:
         else regret.mean("run") * float("nan"),
         "median": regret.median("run"),
         "pruned": result["pruned"].mean("run"),
-        "recommend_best": (result["gap"].sel(arm=result["recommended"]) == 0).mean("run"),
+        "recommend_best": (is_named & (result["gap"] == 0)).any("arm").mean("run"),
     }
+    if "above_limit" in result:
+        columns["patients"] = pulls.sum("arm").mean("run")
+        columns["above_limit"] = result["above_limit"].mean("run")
+        columns["stop_early"] = (pulls.sum("arm") < result["round"].values[-1]).mean("run")
+        columns["recommend_none"] = 1 - is_named.any("arm").mean("run")
     for verdict in result["verdict"].values if "verdict" in result.dims else ():
         own = result.sel(verdict=verdict, drop=True)
         prefix = "stop" if verdict == "stop" else "model_stop"

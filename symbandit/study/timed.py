@@ -7,16 +7,15 @@ import numpy as np
 
 from symbandit.data import dates
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine import keys
 from symbandit.engine.backend import Array, jit
 from symbandit.engine.keys import Streams
 from symbandit.evidence.verdict import Stops
-from symbandit.policies.policy import State
 from symbandit.policies.revision import revised
 from symbandit.study.compiled import Loop
 from symbandit.study.job import Job, Outcome, Report, Setup
+from symbandit.study.plain import Player
 from symbandit.study.rewards import Kinds, Pool, Source, delivered
-from symbandit.timing.periods import sliced
+from symbandit.timing.periods import sliced, summed
 from symbandit.timing.timeline import Timeline
 
 
@@ -30,10 +29,20 @@ class Compiled:
             loop.start(len(job.runs))._replace(stops=None),
         )
 
-    def revise(self, tally: TallyArrays, is_adjusted: np.ndarray) -> None:
-        """Take a new tally, which has the runs on its first axis."""
-        state = revised(self._runs.state, tally, is_adjusted)
-        self._runs = self._runs._replace(tally=jax.tree.map(np.transpose, tally), state=state)
+    @property
+    def end(self) -> np.ndarray:
+        """By run, the round in which the rules left no arm."""
+        return np.asarray(self._runs.end)
+
+    def revise(
+        self, tally: TallyArrays, is_adjusted: np.ndarray, allowed: np.ndarray | None
+    ) -> None:
+        """Take a new tally, and the arms that any rules allow. The runs are on the first axis."""
+        state, tally = (
+            revised(self._runs.state, tally, is_adjusted),
+            jax.tree.map(np.transpose, tally),
+        )
+        self._runs = self._runs._replace(tally=tally, state=state, allowed=allowed)
 
     def choose(self, start: int, stop: int) -> np.ndarray:
         """The pulls of those rounds, by run and arm."""
@@ -52,28 +61,29 @@ class Plain:
     """The same for one run of a policy that is not traceable."""
 
     def __init__(self, job: Job) -> None:
-        self._setup, (run,) = job.setup, job.runs.tolist()
-        self._streams, self._rng = Streams.of(job.seed, run), keys.generator(job.seed, run)
-        self._state: State = job.setup.policy.init(job.setup.step.engine)
-        self._arm = self._pruned = 0
+        self._player = Player(job, int(job.runs[0]))
 
-    def revise(self, tally: TallyArrays, is_adjusted: np.ndarray) -> None:
-        self._tally = TallyArrays(*np.array(tally[:5])[:, 0])
-        self._state = revised(self._state, self._tally, is_adjusted[0])
+    @property
+    def end(self) -> np.ndarray:
+        return np.array([self._player.end])
+
+    def revise(
+        self, tally: TallyArrays, is_adjusted: np.ndarray, allowed: np.ndarray | None
+    ) -> None:
+        self._tally, player = TallyArrays(*np.array(tally[:5])[:, 0]), self._player
+        player.state = revised(player.state, self._tally, is_adjusted[0])
+        player.allowed = player.allowed if allowed is None else allowed[0]
 
     def choose(self, start: int, stop: int) -> np.ndarray:
-        setup, before = self._setup, self._tally.waiting
-        step, available = setup.step, np.array(setup.available)
+        before = self._tally.waiting
         for t in range(start, stop):
-            if t % setup.cohort == 0:
-                args = self._state, self._tally, available, self._streams, t, self._rng
-                choice, self._state = step.choose(*args)
-                self._arm, self._pruned = int(choice.arm), self._pruned + bool(choice.is_pruned)
-            self._tally = self._tally.chosen(self._arm)
+            self._tally = self._tally.chosen(self._player.pull(self._tally, t))
         return np.asarray(self._tally.waiting - before)[None]
 
     def finish(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.array([self._pruned]), np.array([self._setup.recommend(self._state, self._tally)])
+        player = self._player
+        arm = player.setup.recommend(player.state, self._tally, player.end)
+        return np.array([player.pruned]), np.array([arm])
 
 
 @jit("soon", static_argnums=(0, 1))
@@ -95,10 +105,15 @@ def _totals(
 
 
 @jit("soon", static_argnums=0)
-def _watch(setup: Setup, stops: Stops, tally: TallyArrays) -> Stops:
+def _allowed(setup: Setup, results: TallyArrays) -> Array:
+    return jax.vmap(setup.step.allowed, (0, None))(results, np.array(setup.available))
+
+
+@jit("soon", static_argnums=0)
+def _watch(setup: Setup, stops: Stops, tally: TallyArrays, allowed: Array | None) -> Stops:
     assert setup.stopping is not None
     watch = partial(setup.stopping.watch, setup.step.engine, setup.available)
-    return jax.vmap(watch)(stops, tally)
+    return jax.vmap(watch)(stops, tally, allowed)
 
 
 def timeline(job: Job, table: TallyArrays, late: int) -> Timeline:
@@ -118,13 +133,14 @@ def run(job: Job, report: Report, loop: Loop | None) -> Outcome:
         lambda x: np.repeat(np.array(x)[None], lanes, 0), setup.stopping.init(setup.step.engine)
     )
     rounds, done, was_adjusted = -np.ones((lanes, 2)), 0, np.zeros(lanes, bool)
-    chooser.revise(TallyArrays(*np.zeros((5, lanes, len(setup.available)))), was_adjusted)
+    allowed = np.tile(setup.first_allowed, (lanes, 1)) if setup.problem.rules else None
+    chooser.revise(TallyArrays(*np.zeros((5, lanes, len(setup.available)))), was_adjusted, allowed)
     for stop in job.checkpoints.tolist():
         i = done // batch
         table[:, 0, i] += chooser.choose(done, stop)
         pulls.append(table[:, 0].sum(1))
         report((stop - done) * lanes)
-        setup.check_pulls(pulls[-1], stop)
+        setup.check_pulls(pulls[-1], np.minimum(chooser.end, stop))
         done = stop
         if stop % batch and stop < job.checkpoints[-1]:
             continue
@@ -132,13 +148,18 @@ def run(job: Job, report: Report, loop: Loop | None) -> Outcome:
         args = setup.kinds, batch, source, job.pool, table[:, 0, i], job.runs, job.seed, i * batch
         table[:, :4, i] = np.array(_totals(*args)[:4]).swapaxes(0, 1)
         found = [timeline(job, TallyArrays(*own[:, : i + 1]), delay).usable for own in table]
-        both = np.array([(own.tally[:5], own.cautious[:5]) for own in found])
-        tally, cautious = (TallyArrays(*own) for own in both.transpose(1, 2, 0, 3))
+        each = np.array([(own.tally[:5], own.cautious[:5], own.logged[:5]) for own in found])
+        tally, cautious, logged = (TallyArrays(*own) for own in each.transpose(1, 2, 0, 3))
+        allowed = None if allowed is None else np.asarray(_allowed(setup, logged))
         is_adjusted = np.array([own.has_drift for own in found])
-        chooser.revise(tally, is_adjusted | was_adjusted)
+        chooser.revise(tally, is_adjusted | was_adjusted, allowed)
         if stops:
-            stops = _watch(setup, revised(stops, cautious, is_adjusted | was_adjusted), cautious)
+            stops = revised(stops, cautious, is_adjusted | was_adjusted)
+            stops = _watch(setup, stops, cautious, allowed)
             rounds[(rounds < 0) & (stops.found[..., 1] >= 0)] = stop
         was_adjusted = is_adjusted
+    if allowed is not None:  # a trial waits for its last results before it recommends a dose
+        whole = np.array([summed(TallyArrays(*own))[:5] for own in table])
+        chooser.revise(TallyArrays(*whole.swapaxes(0, 1)), was_adjusted, allowed)
     verdicts = np.stack([rounds, stops.found[..., 1]], axis=-1) if stops else None
     return Outcome(np.stack(pulls, axis=1), *chooser.finish(), verdicts)

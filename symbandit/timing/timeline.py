@@ -131,7 +131,10 @@ class Timeline:
         """The periods before the one of this number."""
         table, notes = sliced(self.table, slice(cut)), [*self._notes]
         level = _LEVEL if np.isfinite(self.starts).any() else _LEVEL_BY_ORDER
-        found, logged = drift(self.problem.noise, table, level), summed(table)
+        # A trial gives its doses one after the other, so drift would explain away their effect.
+        may_drift = self.problem.rules is None or self.problem.period is not None
+        found = drift(self.problem.noise, table, level) if may_drift else None
+        logged = summed(table)
         overtaken, pending = np.asarray(logged.waiting), self._pulls - logged.counts
         logged = logged._replace(pending=pending)
         if left_out := self._results[cut:].sum():
@@ -140,7 +143,7 @@ class Timeline:
             notes.append(
                 f"{_rows(overtaken.sum())} are pending among the results, which may bias them."
             )
-        if np.isfinite(self.starts).any() and _is_split(table):
+        if may_drift and np.isfinite(self.starts).any() and _is_split(table):
             notes.append(
                 "Some arms were only given after the others had ended, so drift in between would "
                 "pass for a difference."

@@ -1,0 +1,251 @@
+"""The fitted curve between the arms, and the settings at which it reaches a level."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import sympy as sp
+import xarray as xr
+
+from symbandit.bayes.fitted import DRAWS, fitted
+from symbandit.calculus.arrays import NUMPY
+from symbandit.calculus.stack import Stack
+from symbandit.data.names import Arm
+from symbandit.data.roster import Roster
+from symbandit.errors import InputError, listing, number, suggest
+from symbandit.problem.formula import MEAN
+from symbandit.problem.problem import Problem
+from symbandit.problem.response import Response
+
+MAX_PREDICTIONS = 100_000_000
+_STEPS, _HALVINGS = 256, 40
+_AT_ONCE = 4096
+
+Settings = Mapping[str, np.ndarray]
+"""Arrays that broadcast against draws by points."""
+
+
+class Curve:
+    """One segment's curve in each draw. Results are arrays of draws by points.
+
+    Attributes:
+        axes: The settings that the mean depends on.
+        settings: Each setting's value by arm; NaN for an arm that is not on the curve.
+        pairs, arms: Those arms' numbers in the problem, and the draws of their means.
+    """
+
+    def __init__(self, draws: xr.Dataset, segment: Arm | None) -> None:
+        if "curve" not in draws.attrs:
+            raise InputError(
+                "This needs arms that share one formula over a setting, as each() or [each] states "
+                "them. For draws of your own sampler, also pass problem=."
+            )
+        stated = json.loads(draws.attrs["curve"])
+        self._responses = [*map(Response.from_dict, stated["responses"])]
+        self.axes = [*dict.fromkeys(name for own in self._responses for name in own.axes)]
+        self.settings = {k: np.array(x, float) for k, x in self._responses[0].settings.items()}
+        size = len(self.settings[self.axes[0]])
+        start = Roster(("",) * size, tuple(stated["segments"])).start(segment)
+        self._segment, self._range, self._shape = (
+            start // size,
+            stated["range"],
+            draws["mean"].shape,
+        )
+        flat = {str(k): x.values.reshape(np.prod(x.shape[:2]), -1) for k, x in draws.items()}
+        self._draws, self.pairs = flat, np.arange(start, start + size)
+        self.arms = flat["mean"][:, self.pairs].astype(float)
+        is_robust = "misfit" in draws and "arm" in draws["misfit"].dims
+        self._formulas = flat["formula"][:, self.pairs] if is_robust else None
+
+    def as_draws(self, values: np.ndarray, *dims: str) -> xr.DataArray:
+        """With the chains apart again."""
+        found = xr.DataArray(
+            values.reshape(*self._shape[:2], *values.shape[1:]), dims=(*DRAWS, *dims)
+        )
+        return found.assign_coords({dim: np.arange(found.sizes[dim]) for dim in DRAWS})
+
+    def _evaluated(self, kind: str, known: Mapping[str, np.ndarray], rows: slice) -> np.ndarray:
+        found: Any = np.zeros(())
+        for i, response in enumerate(self._responses):
+            formula = getattr(response, kind)[self._segment]
+            symbols: list[sp.Symbol] = [*formula.free_symbols]
+            point = [
+                known[s.name] if s.name in known else self._draws[s.name][rows] for s in symbols
+            ]
+            with np.errstate(all="ignore"):
+                own = Stack([formula], symbols)(NUMPY, [x.astype(float) for x in point])[0]
+            found = np.where(self._draws["model"][rows] == i, own, found) if i else own
+        shape = np.broadcast_shapes(self.arms[rows, :1].shape, *map(np.shape, known.values()))
+        return np.array(np.broadcast_to(found, shape))
+
+    def means(self, at: Settings, rows: slice = slice(None)) -> np.ndarray:
+        """At an arm's own settings, that arm's mean; so a placebo keeps its limit."""
+        found, is_arm = self._evaluated("means", at, rows), np.zeros((), bool)
+        if self._formulas is not None and len(self.axes) == 1:
+            found = np.clip(found + self._departures(at[self.axes[0]], rows), *self._range)
+        for k in range(self.arms.shape[1]):
+            is_own = np.all(
+                np.broadcast_arrays(*(at[x] == self.settings[x][k] for x in self.axes)), 0
+            )
+            if is_own.any():
+                found, is_arm = np.where(is_own, self.arms[rows, k : k + 1], found), is_arm | is_own
+        if self._formulas is not None and len(self.axes) > 1 and not is_arm.all():
+            raise InputError(
+                "These draws let each arm miss the formula, and with several settings that says "
+                "nothing of the points between the arms. Draw with robust=False."
+            )
+        return found
+
+    def _departures(self, x: np.ndarray, rows: slice) -> np.ndarray:
+        """The true mean less the formula's, on straight lines from arm to arm."""
+        assert self._formulas is not None
+        nodes, arms = np.unique(self.settings[self.axes[0]], return_index=True)
+        arms, misses = arms[~np.isnan(nodes)], self.arms[rows] - self._formulas[rows]
+        place = np.interp(x, nodes[: len(arms)], np.arange(len(arms))) + 0 * misses[:, :1]
+        below, above = (
+            np.take_along_axis(misses, arms[end(place).astype(int)], 1)
+            for end in (np.floor, np.ceil)
+        )
+        return np.asarray(below + place % 1 * (above - below))
+
+    def utilities(self, at: Settings, means: np.ndarray) -> np.ndarray | None:
+        """The utility of those means; None unless the arms share one, in these settings alone."""
+        others = self.settings.keys() - at.keys()
+        for own in self._responses:
+            if not own.utilities or others & {s.name for s in own.utilities[0].free_symbols}:
+                return None
+        return self._evaluated("utilities", {**at, MEAN.name: means}, slice(None))
+
+    def steps(self, count: int = _STEPS) -> np.ndarray:
+        """Points from the least setting of an arm to the greatest, the arms' own among them."""
+        if len(self.axes) > 1:
+            raise InputError(
+                f"This needs a curve over one setting. The mean depends on {listing(self.axes)}."
+            )
+        nodes = np.unique(self.settings[self.axes[0]])
+        nodes = nodes[~np.isnan(nodes)]
+        between = np.interp(np.linspace(0, len(nodes) - 1, count), np.arange(len(nodes)), nodes)
+        return np.unique(np.r_[nodes, between, np.linspace(nodes[0], nodes[-1], count)])
+
+
+def predict(
+    idata: Any, /, *, problem: Problem | None = None, segment: Arm | None = None, **settings: Any
+) -> xr.DataArray:
+    """Draws of the mean at any settings, such as doses between those that were tried.
+
+    With rival formulas, each draw follows its own rival. In robust draws, the arms' departures
+    from the formula are joined by straight lines.
+
+    Args:
+        idata: What `posterior` returned.
+        problem: Needed only for what `az.from_numpyro` returns.
+        segment: The segment, if the problem has segments.
+        settings: A value or a list for each setting of the mean. Lists are read side by side.
+
+    Returns:
+        An array by chain, draw and setting; with several settings, by `point`.
+
+    Example:
+        >>> line = sb.Problem(sb.each("b*dose", dose=[0, 1, 2]), {"b": (0, 5)}, sigma=1)
+        >>> idata = sb.posterior(line, sb.Tally({"2": 9000}, {"2": 6}))
+        >>> sb.predict(idata, dose=[0.5, 1.5]).mean(["chain", "draw"]).values.round(1)
+        array([1.5, 4.5])
+    """
+    curve = Curve(fitted(idata, problem).draws, segment)
+    for name in settings.keys() - curve.settings.keys():
+        raise InputError(f'"{name}" is not a setting of the formula. {suggest(name, curve.axes)}')
+    for name in (name for name in curve.axes if name not in settings):
+        raise InputError(f"The mean depends on {name}. Give its values: {name}=[...].")
+    try:
+        columns = np.array(
+            np.broadcast_arrays(*(np.array(x, float, ndmin=1) for x in settings.values()))
+        )
+    except (TypeError, ValueError):
+        columns = np.zeros(0)
+    if columns.ndim != 2 or not (columns.size and np.isfinite(columns).all()):
+        raise InputError(
+            "Give each setting a number, or a list of numbers; all lists of one length."
+        )
+    if len(curve.arms) * columns.shape[1] > MAX_PREDICTIONS:
+        raise InputError(
+            f"Draws times points pass the limit of {MAX_PREDICTIONS:,}. Ask for fewer."
+        )
+    at = dict(zip(settings, columns, strict=True))
+    means = curve.means(at)
+    _refuse_gaps(means, at)
+    dim = next(iter(at)) if len(at) == 1 else "point"
+    found = curve.as_draws(means, dim).rename("mean")
+    return found.assign_coords({name: (dim, values) for name, values in at.items()})
+
+
+def _refuse_gaps(means: np.ndarray, at: Settings) -> None:
+    for i in np.flatnonzero(~np.isfinite(means).all(0))[:1]:
+        place = ", ".join(f"{name} = {values[i]:g}" for name, values in at.items())
+        raise InputError(f"The formula has no value at {place}. Stay where it is defined.")
+
+
+def target(
+    idata: Any,
+    effect: float | None = None,
+    *,
+    share: float | None = None,
+    mean: float | None = None,
+    problem: Problem | None = None,
+    segment: Arm | None = None,
+) -> xr.DataArray:
+    """Draws of the least setting at which the curve reaches a level. Give one of the three.
+
+    The range is that of the arms' settings. It is scanned at some 500 points, and the first step
+    that reaches the level is then halved down; so a spike narrower than a step can be missed.
+
+    Args:
+        idata: What `posterior` returned.
+        effect: The mean exceeds the first arm's by this much: the least effective dose. A negative
+            effect is a fall.
+        share: The effect is this share of the largest in the range: 0.9 gives the ED90 within it.
+        mean: The mean equals this: for toxicity, the maximum tolerated dose.
+        problem: Needed only for what `az.from_numpyro` returns.
+        segment: The segment, if the problem has segments.
+
+    Returns:
+        An array by chain and draw. It is NaN in the draws where no setting in the range does.
+
+    Example:
+        >>> line = sb.Problem(sb.each("b*dose", dose=[0, 1, 2]), {"b": (0, 5)}, sigma=1)
+        >>> idata = sb.posterior(line, sb.Tally({"2": 9000}, {"2": 6}))
+        >>> round(float(sb.target(idata, effect=1.5).median()), 2)
+        0.5
+    """
+    if [effect, share, mean].count(None) != 2:
+        raise InputError("Give one of effect, share and mean, such as effect=0.25.")
+    effect, mean = (
+        None if x is None else number(name, x, -np.inf)
+        for name, x in (("effect", effect), ("mean", mean))
+    )
+    share = None if share is None else number("share", share, 0, 1)
+    if effect == 0:
+        raise InputError("An effect of 0 is had at the first arm. Give one above or below 0.")
+    curve = Curve(fitted(idata, problem).draws, segment)
+    steps, axis = curve.steps(), curve.axes[0]
+
+    def least(rows: slice) -> np.ndarray:
+        means, base = curve.means({axis: steps}, rows), curve.arms[rows, :1]
+        _refuse_gaps(means, {axis: steps})
+        if mean is not None:
+            level, side = np.full_like(base, mean), np.where(means[:, :1] > mean, -1, 1)
+        else:
+            largest = np.take_along_axis(means - base, abs(means - base).argmax(1)[:, None], 1)
+            change = np.full_like(base, effect) if share is None else share * largest
+            level, side = base + change, np.where(change == 0, np.nan, np.sign(change))
+        is_reached = side * (means - level) >= 0
+        first = is_reached.argmax(1)[:, None]
+        low, high = steps[np.maximum(first - 1, 0)], steps[first]
+        for _ in range(_HALVINGS):
+            middle = (low + high) / 2
+            is_past = side * (curve.means({axis: middle}, rows) - level) >= 0
+            low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+        return np.where(is_reached.any(1), high[:, 0], np.nan)
+
+    blocks = (slice(i, i + _AT_ONCE) for i in range(0, len(curve.arms), _AT_ONCE))
+    return curve.as_draws(np.concatenate([*map(least, blocks)])).rename(axis)

@@ -1,0 +1,100 @@
+"""The safety rules of a trial, as the user states them."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from symbandit.data.names import Arm
+from symbandit.data.roster import Roster
+from symbandit.errors import InputError, number, suggest, whole_number
+from symbandit.families.family import Family
+from symbandit.problem.formula import about
+
+MAX_COHORT = 1_000_000
+_RISK, _STOP = 0.25, 0.9
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What every policy must obey in a dose trial. The order of the arms is the ladder of doses.
+
+    Args:
+        cohort: One choice serves so many patients.
+        max_step: The trial begins at the first arm, and goes at most so many arms above the
+            highest that has completed a cohort.
+        limit: An arm is barred while the chance that its mean is above this exceeds `risk`.
+        risk: That chance; 0.25 by default.
+        stop: The first arm is barred only past this chance, and the trial then stops as unsafe;
+            0.9 by default.
+        start: The arm to begin at, if that is not the first.
+
+    Example:
+        >>> rules = sb.Rules(cohort=3, max_step=1)
+        >>> doses = sb.each("expit(a + dose/10)", dose=[10, 20, 40])
+        >>> trial = sb.Problem(doses, {"a": (-8, 0)}, family="bernoulli", rules=rules)
+        >>> sb.Agent(trial).choose(3)
+        ['10', '10', '10']
+    """
+
+    cohort: int = 1
+    max_step: int | None = None
+    limit: float | None = None
+    risk: float | None = None
+    stop: float | None = None
+    start: Arm | None = None
+
+    def __post_init__(self) -> None:
+        with about("rules:"):
+            vars(self).update(cohort=whole_number("cohort", self.cohort, 1, MAX_COHORT))
+            if self.max_step is not None:
+                vars(self).update(max_step=whole_number("max_step", self.max_step))
+            if self.limit is not None:
+                self._read_chances()
+            elif (self.risk, self.stop) != (None, None):
+                raise InputError(
+                    "risk and stop are chances of a mean above the limit, and there is no limit. "
+                    "State one, such as limit = 0.4."
+                )
+
+    def _read_chances(self) -> None:
+        risk = number("risk", _RISK if self.risk is None else self.risk, 0, 1)
+        stop = max(_STOP, risk) if self.stop is None else number("stop", self.stop, 0, 1)
+        if stop < risk:
+            raise InputError(
+                f"stop is {stop:g} and risk is {risk:g}, so the trial would end while higher arms "
+                "still count as safe. Make stop at least as large as risk."
+            )
+        vars(self).update(limit=number("limit", self.limit, -float("inf")), risk=risk, stop=stop)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys of a model file's [rules]."""
+        return {key: x for key, x in dataclasses.asdict(self).items() if x is not None}
+
+
+def rules_for(given: Any, roster: Roster, family: Family) -> Rules | None:
+    """Rules or their keys, checked against the arms and the rewards."""
+    if given is None:
+        return None
+    if isinstance(given, Mapping):
+        keys, known = {str(k).strip().lower(): x for k, x in given.items()}, [*vars(Rules())]
+        for key in keys.keys() - set(known):
+            raise InputError(f'[rules] has the unknown key "{key}". {suggest(key, known)}')
+        if len(keys) < len(given):
+            raise InputError("[rules] has one key twice, in different letter case. Remove one.")
+        given = Rules(**keys)
+    if not isinstance(given, Rules):
+        raise InputError(f"rules must be Rules(cohort=3, ...), not {given!r:.60}.")
+    with about("rules:"):
+        if given.limit is not None and not family.link.low < given.limit < family.link.high:
+            barred = "every" if given.limit <= family.link.low else "no"
+            raise InputError(
+                f"a limit of {given.limit:g} would bar {barred} arm. {family.range_rule}."
+            )
+        if given.start is None:
+            return given
+        with about("start:"):
+            start = roster.arms[roster.finder.index(given.start)]
+        if start in roster.retired:
+            raise InputError(f'the trial starts at "{start}", which is retired. Name another.')
+    return dataclasses.replace(given, start=start)
