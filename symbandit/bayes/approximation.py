@@ -262,19 +262,3 @@ def approximations(engine: Engine) -> list[Approximation]:
     """One for each part of the problem."""
     pairs = zip(engine.parts, engine.problem.parts, strict=True)
     return [_approximation(engine, *pair) for pair in pairs]
-
-
-Grids = tuple[Cache | None, ...]
-Posterior = list[tuple[Grid, Deviance]]
-
-
-def current(
-    engine: Engine, state: Grids, tally: TallyArrays, beta: float, rng: Array
-) -> tuple[Posterior, Grids]:
-    """Each part's weighed grid and deviance, and the state for the next round."""
-    pairs = enumerate(zip(approximations(engine), state, strict=True))
-    found = [
-        part.current(cache, tally, beta, jax.random.fold_in(rng, 2 * g))
-        for g, (part, cache) in pairs
-    ]
-    return [own[:2] for own in found], tuple(own[2] for own in found)

@@ -51,6 +51,11 @@ class Cache(NamedTuple):
             return self
         return self._replace(origin=np.array([_SAVED, *saved], float).reshape(self.origin.shape))
 
+    def replaced(self, value: Any, is_changed: Array) -> "Cache":
+        """With a value that holds other inputs. If these changed, it is built again as of old."""
+        stage = jnp.where(is_changed, jnp.minimum(self.origin[0], _SAVED), self.origin[0])
+        return Cache(value, jnp.asarray(self.origin).at[0].set(stage))
+
     def is_stale(self, is_outdated: Array) -> Array:
         """Whether the value has to be built: it is outdated, or not there."""
         return is_outdated | (self.origin[0] != _BUILT)

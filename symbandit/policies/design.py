@@ -1,17 +1,20 @@
-"""Allocation for precision: Bayesian optimal design, one pull at a time (Wynn, 1970)."""
+"""Allocation for precision: a Bayesian optimal design, followed by a biased coin."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from symbandit.bayes import smc
-from symbandit.bayes.approximation import Grids, approximations, current
+from symbandit.bayes.approximation import approximations
+from symbandit.bayes.dispersion import deviance_of
 from symbandit.bayes.prior import completed
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
 from symbandit.engine.backend import JAX, Array
+from symbandit.engine.cache import Cache
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.errors import InputError, suggest
 from symbandit.policies.index import highest
@@ -23,23 +26,33 @@ MAX_PARAMETERS = 200
 _DRAWS = 64
 _RIDGE = 1e-4
 """What is taken as known of each parameter at the start, in pulls of an average arm."""
+_STEPS, _WARM_UP = 240, 60
+_GROWTH = 1.25
+
+
+class Plan(NamedTuple):
+    """The optimal share of each arm, among those that were `allowed`."""
+
+    shares: Array
+    allowed: Array
 
 
 @dataclass(frozen=True)
 class Design(Policy):
-    """Takes the arm whose pull most improves the precision of θ, or of one quantity.
+    """Draws arms in the shares that estimate θ, or one quantity, most precisely.
 
-    That is the gain in the log determinant of the Fisher information (D-optimal), or the fall in
-    the log variance of the `target` (c-optimal), averaged over the posterior. It trusts the
-    formulas, and takes no notice of the utility.
+    Those shares make the log determinant of the Fisher information largest (D-optimal), or the log
+    variance of the `target` least (c-optimal), on average over the posterior. An arm that is behind
+    its share gets a higher chance (Hu and Zhang's doubly adaptive biased coin, 2004). The design
+    trusts the formulas, and takes no notice of the utility.
 
     Args:
         target: The name of a derived quantity or a parameter; by default all parameters count.
 
     Example:
         >>> line = sb.Problem(sb.each("a + b*x", x=[0, 1, 2]), {"a": (0, 1), "b": (0, 1)}, 1)
-        >>> sorted(sb.Agent(line, sb.Design()).choose(4))
-        ['0', '0', '2', '2']
+        >>> sorted(set(sb.Agent(line, sb.Design()).choose(20)))
+        ['0', '2']
     """
 
     target: str | None = None
@@ -55,7 +68,7 @@ class Design(Policy):
     def name(self) -> str:
         return self.short + ("" if self.target is None else f":{self.target}")
 
-    def init(self, engine: Engine) -> Grids:
+    def init(self, engine: Engine) -> Cache:
         problem, known = engine.problem, [*engine.problem.derived, *_continuous(engine)]
         if any(isinstance(part, Table) for part in problem.parts) or not _continuous(engine):
             raise InputError(
@@ -69,44 +82,74 @@ class Design(Policy):
                 f'The target "{self.target}" is neither a derived quantity nor a continuous '
                 f"parameter. {suggest(self.target, known)}"
             )
-        return tuple(part.init() for part in approximations(engine_of(completed(problem))))
+        return Cache.blank(
+            Plan(np.zeros(engine.n_arms), np.ones(engine.n_arms, bool)), engine.n_arms
+        )
 
-    def _gains(self, engine: Engine, theta: Array, pulls: Array) -> Array:
-        """By arm, at one θ."""
+    def _slopes(self, engine: Engine, theta: Array) -> tuple[Array, Array]:
+        """At one θ: each mean's gradient over a reward's standard deviation, and the target's."""
         problem, columns = engine.problem, np.array([*_continuous(engine).values()])
-        known = 1.0 if problem.noise.known is None else problem.noise.known
+        known = np.ones(engine.n_arms) if problem.noise.known is None else problem.noise.known
         variance = known * engine.family.variance(JAX, engine.values(theta)[0])
         slopes = jax.jacfwd(lambda x: engine.values(x)[0])(theta)[:, columns]
-        slopes /= jnp.sqrt(jnp.maximum(variance + np.zeros(engine.n_arms), 1e-300))[:, None]
+        slopes /= jnp.sqrt(jnp.maximum(variance, 1e-300))[:, None]
         units = jnp.maximum(jnp.sqrt((slopes**2).mean(0)), 1e-150)
-        slopes /= units
-        information = slopes.T @ (pulls[:, None] * slopes) + _RIDGE * np.eye(len(columns))
-        inverse = jnp.linalg.inv(information)
-        leverage = problem.cohort * (slopes @ inverse * slopes).sum(1)
-        if self.target is None:
-            return jnp.log1p(leverage)
 
         def quantity(x: Array) -> Array:
             named = {symbol.name: x[i] for i, symbol in enumerate(problem.symbols)}
-            return (named | engine.derived(x))[str(self.target)]
+            return x[0] if self.target is None else (named | engine.derived(x))[self.target]
 
         aim = jax.jacfwd(quantity)(theta)[columns] / units
-        aim /= abs(aim).max()
-        saved = problem.cohort * (slopes @ inverse @ aim) ** 2 / (1 + leverage)
-        return -jnp.log1p(-jnp.minimum(saved / (aim @ inverse @ aim), 1 - 1e-12))
+        return slopes / units, aim / jnp.abs(aim).max()
+
+    def _plan(self, engine: Engine, allowed: Array, tally: TallyArrays, rng: Array) -> Plan:
+        """By Wynn's method (1970): imagined pulls go one by one to the arm that gains most.
+
+        The arms that are not allowed keep the information that their data have given.
+        """
+        thetas = _sample(engine, tally, rng)
+        slopes, aims = jax.vmap(lambda theta: self._slopes(engine, theta), 1)(thetas)
+        fixed = ~allowed * tally.counts * _STEPS / jnp.maximum(tally.counts @ allowed, _STEPS)
+        information = jnp.einsum("dki,k,dkj->dij", slopes, fixed, slopes)
+
+        def pull(inverse: Array, _: None) -> tuple[Array, Array]:
+            moves = (slopes[..., None] * inverse[:, None]).sum(2)
+            leverage = (moves * slopes).sum(-1)
+            gains = jnp.log1p(leverage)
+            if self.target is not None:
+                saved = (moves * aims[:, None]).sum(-1) ** 2 / (1 + leverage)
+                variance = (aims[:, None] * inverse * aims[..., None]).sum((1, 2))
+                gains = -jnp.log1p(-jnp.minimum(saved / variance[:, None], 1 - 1e-12))
+            arm = jnp.where(allowed, jnp.where(jnp.isfinite(gains), gains, 0).sum(0), -1).argmax()
+            move = moves[:, arm] / jnp.sqrt(1 + leverage[:, arm, None])
+            return inverse - move[:, None] * move[..., None], arm
+
+        start: Array = jnp.linalg.inv(information + _RIDGE * np.eye(aims.shape[1]))
+        arms = jax.lax.scan(pull, start, length=_STEPS)[1][_WARM_UP:]
+        return Plan(jnp.bincount(arms, length=engine.n_arms) / len(arms), allowed)
 
     @compiled
     def choose(
-        self, engine: Engine, state: Grids, tally: TallyArrays, allowed: Array, rng: Array
-    ) -> tuple[Array, Grids]:
-        thetas, state = _sample(engine, state, tally, jax.random.fold_in(rng, 0))
-        gains = jax.vmap(lambda theta: self._gains(engine, theta, tally.pulls), 1)(thetas)
-        return highest(jnp.where(jnp.isfinite(gains), gains, 0).mean(0), allowed, rng), state
+        self, engine: Engine, state: Cache, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Array, Cache]:
+        state = state.replaced(
+            state.value._replace(allowed=allowed), (state.value.allowed != allowed).any()
+        )
+        state = state.current(
+            tally,
+            tally.t > _GROWTH * state.tally.t,
+            lambda old, tally, rng: self._plan(engine, old.allowed, tally, rng),
+            jax.random.fold_in(rng, 0),
+        )
+        odds = 3 * jnp.log(state.value.shares) - 2 * jnp.log(tally.pulls + 1e-9)
+        return highest(
+            odds + jax.random.gumbel(jax.random.fold_in(rng, 1), odds.shape), allowed, rng
+        ), state
 
     @compiled
-    def recommend(self, engine: Engine, state: Grids, tally: TallyArrays) -> Array:
+    def recommend(self, engine: Engine, state: Cache, tally: TallyArrays) -> Array:
         """The arm with the highest posterior mean of its utility."""
-        return engine.values(_sample(engine, state, tally, keys.key(0))[0])[1].mean(1).argmax()
+        return engine.values(_sample(engine, tally, keys.key(0)))[1].mean(1).argmax()
 
 
 def _continuous(engine: Engine) -> dict[str, int]:
@@ -115,12 +158,12 @@ def _continuous(engine: Engine) -> dict[str, int]:
     return {symbol.name: i for i, (symbol, domain) in pairs if not isinstance(domain, Values)}
 
 
-def _sample(engine: Engine, state: Grids, tally: TallyArrays, rng: Array) -> tuple[Array, Grids]:
-    """Values of θ, a column each, that stand for the posterior; and the new state."""
-    engine = engine_of(completed(engine.problem))
-    posterior, state = current(engine, state, tally, 1.0, rng)
-    found = []
-    for g, (part, (grid, _)) in enumerate(zip(approximations(engine), posterior, strict=True)):
+def _sample(engine: Engine, tally: TallyArrays, rng: Array) -> Array:
+    """Values of θ, a column each, that stand for the posterior."""
+    deviance, found = deviance_of(engine.problem.noise, tally), []
+    for g, part in enumerate(approximations(engine_of(completed(engine.problem)))):
+        own = deviance.part(part.arms)
+        grid = part.build(own, jax.random.fold_in(rng, g)).weighed(own)
         kept = smc.resample(grid.log_weight, np.array(0.5), _DRAWS)
         found.append(part.points(grid.at(kept[np.random.default_rng(g).permutation(_DRAWS)])))
-    return engine.by_param(found), state
+    return engine.by_param(found)

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from symbandit.bayes.approximation import Grids, Posterior, approximations, current
+from symbandit.bayes.approximation import Grid, approximations
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
 from symbandit.engine.backend import Array
+from symbandit.engine.cache import Cache
+from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
 from symbandit.errors import number
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Choice, Policy, Sampler, compiled
+
+Grids = tuple[Cache | None, ...]
+Posterior = list[tuple[Grid, Deviance]]
 
 
 @dataclass(frozen=True)
@@ -41,18 +46,28 @@ class ThetaThompson(Policy):
     def init(self, engine: Engine) -> Grids:
         return tuple(part.init() for part in approximations(engine))
 
+    def _current(
+        self, engine: Engine, state: Grids, tally: TallyArrays, rng: Array
+    ) -> tuple[Posterior, Grids]:
+        pairs = enumerate(zip(approximations(engine), state, strict=True))
+        found = [
+            part.current(cache, tally, self.beta, jax.random.fold_in(rng, 2 * g))
+            for g, (part, cache) in pairs
+        ]
+        return [own[:2] for own in found], tuple(own[2] for own in found)
+
     @compiled
     def draw(
         self, engine: Engine, state: Grids, tally: TallyArrays, rng: Array
     ) -> tuple[Array, Grids]:
         """One draw of θ, and the new state."""
-        posterior, state = current(engine, state, tally, self.beta, rng)
+        posterior, state = self._current(engine, state, tally, rng)
         return _theta(engine, posterior, rng), state
 
     def sampler(
         self, engine: Engine, state: Grids, tally: TallyArrays, allowed: Array, rng: Array
     ) -> tuple[Sampler, Grids]:
-        posterior, state = current(engine, state, tally, self.beta, rng)
+        posterior, state = self._current(engine, state, tally, rng)
 
         def draw(_: TallyArrays, rng: Array) -> Choice:
             return Choice(highest(engine.values(_theta(engine, posterior, rng))[1], allowed, rng))
@@ -70,7 +85,7 @@ class ThetaThompson(Policy):
     def expectations(self, engine: Engine, state: Grids, tally: TallyArrays) -> tuple[Array, Array]:
         """The posterior mean of θ, and of each arm's utility."""
         thetas, payoffs = [], []
-        posterior, _ = current(engine, state, tally, self.beta, keys.key(0))
+        posterior, _ = self._current(engine, state, tally, keys.key(0))
         for own, (grid, _) in zip(approximations(engine), posterior, strict=True):
             weights, points = jax.nn.softmax(grid.log_weight), own.points(grid)
             thetas.append(points @ weights)
