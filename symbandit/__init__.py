@@ -14,13 +14,14 @@ if TYPE_CHECKING:
     from symbandit.data.log import read_log
     from symbandit.data.tables import estimate_table
     from symbandit.data.tally import Tally
-    from symbandit.errors import InputError
+    from symbandit.errors import DatabaseError, InputError
     from symbandit.evidence.bands import Bands
     from symbandit.evidence.check import check
     from symbandit.evidence.confidence import confidence_set
     from symbandit.evidence.likelihood import Likelihood
     from symbandit.exact.analysis import analyze
     from symbandit.live.agent import Agent
+    from symbandit.live.serving.experiment import Experiment
     from symbandit.live.users import next_arms
     from symbandit.policies.competitive import Competitive
     from symbandit.policies.design import Design
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from symbandit.problem.problem import Problem
     from symbandit.problem.rules import Rules
     from symbandit.problem.segments import by
+    from symbandit.reporting.report import report
     from symbandit.study.replay import replay
     from symbandit.study.simulate import simulate
     from symbandit.study.summary import summary
@@ -55,6 +57,9 @@ _MODULES = {
     "estimate_table": "data.tables",
     "Tally": "data.tally",
     "InputError": "errors",
+    "DatabaseError": "errors",
+    "Experiment": "live.serving.experiment",
+    "report": "reporting.report",
     "Bands": "evidence.bands",
     "check": "evidence.check",
     "confidence_set": "evidence.confidence",
@@ -91,7 +96,9 @@ __all__ = [
     "Agent",
     "Bands",
     "Competitive",
+    "DatabaseError",
     "Design",
+    "Experiment",
     "Guarded",
     "Identify",
     "InputError",
@@ -119,6 +126,7 @@ __all__ = [
     "predict",
     "read_log",
     "replay",
+    "report",
     "simulate",
     "summary",
     "target",

@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +18,27 @@ class InputError(ValueError):
         ...     print(error)
         arm "low" uses "tehta", which is not a parameter. Did you mean "theta"?
     """
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(without_password(str(message)))
+
+
+class DatabaseError(InputError):
+    """An experiment's database is missing, newer, or cannot be reached. The call may be repeated.
+
+    Example:
+        >>> try:
+        ...     sb.Experiment("sqlite:////no/such/prices.db")
+        ... except sb.DatabaseError as error:
+        ...     print(str(error)[:20])
+        There is no database
+    """
+
+
+def without_password(text: str) -> str:
+    """With stars for the password in any URL, also one that has been taken for a path."""
+    text = re.sub(r"(\w\w:/+[^\s:/]{0,200}:)[^\n]{0,500}@", r"\1***@", text)
+    return re.sub(r"([?&]\w{0,9}password=)[^&\s\"]*", r"\1***", text)
 
 
 def suggest(word: object, known: Iterable[object]) -> str:

@@ -1,8 +1,10 @@
 import gc
+import os
 
 import jax
 import matplotlib
 import matplotlib.pyplot as plt
+import postgres
 import pytest
 
 import symbandit as sb
@@ -35,6 +37,27 @@ def cli(capsys):
         return err if status else out
 
     return run
+
+
+def needs(tool, is_there):
+    if not is_there:
+        is_required = os.environ.get("SYMBANDIT_TEST_TOOLS") == "required"
+        (pytest.fail if is_required else pytest.skip)(f"{tool} is not installed")
+
+
+@pytest.fixture(scope="session")
+def server():
+    needs("PostgreSQL", postgres.programs())
+    with postgres.Server() as found:
+        yield found
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    """Of an empty database."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/test.db"
+    return request.getfixturevalue("server").database()
 
 
 @pytest.fixture(autouse=True)

@@ -44,3 +44,17 @@ def agent_on(problem, log, folder, policy="ts", **roles):
     agent = sb.Agent(problem, policy)
     agent.observe(folder / "log.csv", **roles)
     return agent
+
+
+def serve(experiment, days, rates=RATES, a_day=300, seed=0, **options):
+    """Visitors come for so many days, sales alone are recorded, and each day ends in an update."""
+    rng, rates = (
+        np.random.default_rng(seed),
+        dict(zip(experiment.problem.names, rates, strict=True)),
+    )
+    for day in range(days):
+        time = (START + pd.Timedelta(days=day, hours=9)).to_pydatetime()
+        for i in range(a_day):
+            if rng.random() < rates[experiment.assign(f"{day}-{i}", time=time).arm]:
+                experiment.record(f"{day}-{i}", 1, time=time)
+        experiment.update(now=START + pd.Timedelta(days=day + 1), **options)

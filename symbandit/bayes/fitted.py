@@ -31,16 +31,29 @@ class Fitted(NamedTuple):
     constants: xr.Dataset
 
 
+def is_by_arm(draws: Any, name: str) -> bool:
+    """Whether the draws have that variable for each arm, and not a parameter of its name."""
+    return name in draws and draws[name].ndim == 3
+
+
+def utility_in(draws: Any) -> str:
+    """The name of the variable that holds the utilities: "mean", unless a utility is stated."""
+    return next((name for name in ("utility", "utility_") if is_by_arm(draws, name)), "mean")
+
+
 def described(problem: Problem, draws: xr.Dataset, points: np.ndarray) -> xr.Dataset:
     """Draws that have a `mean` by arm, with the derived quantities, the utility and the curve."""
     theta = np.moveaxis(points, -1, 0)[: len(problem.symbols)]
     with np.errstate(all="ignore"):
         for name, formula in problem.derived.items():
             draws[name] = DRAWS, Stack([formula], problem.symbols)(NUMPY, theta)[0]
-        if not problem.is_plain and "utility" not in problem.params:
+        if not problem.is_plain:
             utilities = Stack(problem.utilities, [MEAN, *problem.symbols])
             found = utilities.rowwise(NUMPY, np.moveaxis(draws["mean"].values, -1, 0), *theta)
-            draws["utility"] = (*DRAWS, "arm"), found.transpose(1, 2, 0)
+            draws["utility_" if "utility" in problem.params else "utility"] = (
+                (*DRAWS, "arm"),
+                found.transpose(1, 2, 0),
+            )
     if problem.responses:
         curve = {
             "responses": [own.to_dict() for own in problem.responses],
@@ -109,7 +122,7 @@ def fitted(idata: Any, problem: Problem | None = None, data: Data = None) -> Fit
 
 def _points(problem: Problem, draws: Mapping[Any, xr.DataArray]) -> np.ndarray:
     """The draws of θ, after checking that they are this problem's."""
-    means = draws["formula" if "formula" in draws and "formula" not in problem.params else "mean"]
+    means = draws["formula" if is_by_arm(draws, "formula") else "mean"]
     if problem.params.keys() <= draws.keys() and means.shape[-1] == len(problem.names):
         points = np.stack([draws[name].values for name in problem.params], -1).astype(float)
         own = np.asarray(engine_of(problem).values(points[0, :20].T)[0]).T

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 import xarray as xr
 
-from symbandit.bayes.fitted import DRAWS, fitted
+from symbandit.bayes.fitted import DRAWS, fitted, is_by_arm
 from symbandit.calculus.arrays import NUMPY
 from symbandit.calculus.stack import Stack
 from symbandit.data.names import Arm
@@ -55,7 +55,7 @@ class Curve:
         flat = {str(k): x.values.reshape(np.prod(x.shape[:2]), -1) for k, x in draws.items()}
         self._draws, self.pairs = flat, np.arange(start, start + size)
         self.arms = flat["mean"][:, self.pairs].astype(float)
-        is_robust = "misfit" in draws and "arm" in draws["misfit"].dims
+        is_robust = is_by_arm(draws, "formula")
         self._formulas = flat["formula"][:, self.pairs] if is_robust else None
 
     def as_draws(self, values: np.ndarray, *dims: str) -> xr.DataArray:
@@ -117,6 +117,14 @@ class Curve:
                 return None
         return self._evaluated("utilities", {**at, MEAN.name: means}, slice(None))
 
+    def band(self) -> dict[str, list[float]]:
+        """The setting at some points, and there the posterior mean with its 95% interval."""
+        at = {self.axes[0]: self.steps(25)}
+        means = self.means(at)
+        low, high = np.quantile(means, [0.025, 0.975], axis=0)
+        found = at | {"mean": means.mean(0), "low": low, "high": high}
+        return {key: values.tolist() for key, values in found.items()}
+
     def steps(self, count: int = _STEPS) -> np.ndarray:
         """Points from the least setting of an arm to the greatest, the arms' own among them."""
         if len(self.axes) > 1:
@@ -127,6 +135,19 @@ class Curve:
         nodes = nodes[~np.isnan(nodes)]
         between = np.interp(np.linspace(0, len(nodes) - 1, count), np.arange(len(nodes)), nodes)
         return np.unique(np.r_[nodes, between, np.linspace(nodes[0], nodes[-1], count)])
+
+
+def smooth_curve(draws: xr.Dataset, segment: Arm | None) -> Curve | None:
+    """The curve, if it is over one setting, has all the arms on it, and has a value between."""
+    try:
+        curve = Curve(draws, segment)
+        is_whole = np.isfinite(curve.means({curve.axes[0]: curve.steps(8)})).all()
+    except InputError:
+        return None
+    nodes = curve.settings[curve.axes[0]]
+    return (
+        curve if is_whole and 1 < len(np.unique(nodes[np.isfinite(nodes)])) == len(nodes) else None
+    )
 
 
 def predict(

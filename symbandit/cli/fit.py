@@ -12,8 +12,8 @@ from symbandit.errors import InputError
 
 
 def fit(
-    model: options.Model,
-    log: options.Log,
+    model: options.ModelOrUrl,
+    log: options.Log = None,
     method: Annotated[str, Option(help="auto, smc or nuts.")] = "auto",
     draws: Annotated[int, Option(help="Draws in each of four chains.")] = 1_000,
     robust: Annotated[
@@ -31,6 +31,7 @@ def fit(
         float | None, Option(help="Also the least setting with this share of the largest effect.")
     ] = None,
     mean: Annotated[float | None, Option(help="Also the least setting with this mean.")] = None,
+    baseline: options.Baseline = None,
     only: options.Segment = None,
     seed: options.Seed = 0,
     arm: options.ArmColumn = "arm",
@@ -49,24 +50,15 @@ def fit(
     json: options.Json = False,
 ) -> None:
     """Draw θ from its posterior, and check the formulas against the log."""
-    from symbandit.bayes.prior import stand_in_notes  # it imports JAX, which --help does not need
+    given = locals()
+    from symbandit.bayes.fitted import utility_in  # it imports JAX, which --help does not need
+    from symbandit.bayes.prior import stand_in_notes
+    from symbandit.reporting.comparison import Comparison
     from symbandit.timing.logs import counted
 
     output.check_targets([save, plot], [model, log])
-    problem = sb.load(model)
+    problem, data = options.problem_and_data(given)
     settings = _settings(predict)
-    data = sb.read_log(
-        log,
-        arm=arm,
-        reward=reward,
-        count=count,
-        sum=sum,
-        sd=sd,
-        time=time,
-        segment=segment,
-        id=id,
-        now=now,
-    )
     check = rest = sb.check(problem, data)
     notes = []
     if robust is None and "sigma" in check.faults:
@@ -103,16 +95,23 @@ def fit(
     if "p_label" in constants:
         likeliest = constants["p_label"].to_series().nlargest(10)
         params = {label: {"probability": chance} for label, chance in likeliest.items() if chance}
+    payoffs = posterior[utility_in(posterior)]
+    payoffs = payoffs.values.reshape(-1, len(problem.names))
+    comparisons = [
+        Comparison.of(problem, payoffs, tally, problem.roster.available(None, own), baseline)
+        for own in problem.roster.segments or [None]
+    ]
     arms = {
         name: {"count": tally.counts[name], "observed": tally.means.get(name)}
         | _spread(posterior["mean"].sel(arm=name))
-        | {"p_best": float(constants["p_best"].sel(arm=name))}
         for name in problem.names
     }
     for name in problem.names if "limit" in constants else ():
         above = posterior["mean"].sel(arm=name) > constants["limit"]
         arms[name]["p_above_limit"] = float(above.mean())
     if json:
+        for name, row in (pair for own in comparisons for pair in own.table.iterrows()):
+            arms[str(name)] = row.fillna({"p_best": 0}).to_dict() | arms[str(name)]
         sampler = {
             key: posterior.attrs.get(key) for key in ("method", "r_hat", "ess", "divergences")
         }
@@ -139,6 +138,9 @@ def fit(
                 [(name, *row.values()) for name, row in rows.items()],
             )
             output.say("")
+        for own in comparisons:
+            output.cells(own.cells(), without=("count", "observed"))
+            output.say(own.legend(), "")
         output.say(
             *(
                 f"Pending, and left out: {n:,} of {name}."

@@ -4,17 +4,17 @@ import csv
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import symbandit as sb
 from symbandit.cli import options, output
+from symbandit.data.files import printable
 from symbandit.errors import InputError
 
 if TYPE_CHECKING:
-    from symbandit.evidence.verdict import Verdict
-    from symbandit.live.status import Status
+    from symbandit.reporting.section import Section
 
 _FORCED = {
     "min_share": "{:,} of these are set aside for minimum shares.",
@@ -24,18 +24,21 @@ _FORCED = {
 
 
 def next_arm(
-    model: options.Model,
-    log: options.Log,
+    model: options.ModelOrUrl,
+    log: options.Log = None,
     batch: Annotated[
         int | None, Option(help="Plan so many pulls, as a count for each arm.")
     ] = None,
-    policy: Annotated[str | None, Option(help="A short form. The default is ts-robust.")] = None,
+    policy: options.Policy = None,
     among: options.Among = None,
     min_share: options.MinShare = None,
     by: Annotated[
         str | None, Option(help="A column of users. Prints each one's next arm as CSV.")
     ] = None,
-    delta: Annotated[float, Option(help="The error rate of the verdict.")] = 0.05,
+    baseline: options.Baseline = None,
+    per_day: options.PerDay = None,
+    max_loss: options.MaxLoss = 0.01,
+    delta: options.Delta = 0.05,
     margin: options.Margin = 0,
     seed: options.Seed = 0,
     arm: options.ArmColumn = "arm",
@@ -55,21 +58,9 @@ def next_arm(
     json: options.Json = False,
 ) -> None:
     """Read a log, and say what to try next, why, and whether you may stop."""
+    given = locals()
     output.check_targets([plot, timeline], [model, log])
-    problem = sb.load(model)
-    data = sb.read_log(
-        log,
-        arm=arm,
-        reward=reward,
-        count=count,
-        sum=sum,
-        sd=sd,
-        user=by,
-        time=time,
-        segment=segment,
-        id=id,
-        now=now,
-    )
+    problem, data = options.problem_and_data(given)
     among, shares = options.arms(among, problem.roster.arms), options.shares(min_share)
     if by is not None:
         if batch or plot or timeline:
@@ -81,23 +72,23 @@ def next_arm(
             json,
         )
         return
+    from symbandit.reporting.report import Report  # it imports JAX, which --help does not need
+    from symbandit.reporting.section import Question
+
     agent, segments = sb.Agent(problem, policy, seed, min_share=shares), problem.roster.segments
-    agent.observe(data.drop(columns="id", errors="ignore"))  # repeats are gone, and ids cost memory
-    wanted = segments if only is None and segments else [only]
-    found = {}
-    for own in wanted:
-        status, chances = agent.status(among, segment=own), dict.fromkeys(problem.roster.arms, 0.0)
-        verdict, plan = agent.verdict(delta, margin, among, segment=own), Counter[str]()
-        if status.next is not None:
+    question = Question(baseline, per_day, max_loss, delta, margin, among)
+    report, found = Report(problem, data, question, only, agent), {}
+    for i, (own, section) in enumerate(report.sections.items()):
+        chances, plan = dict.fromkeys(problem.roster.arms, 0.0), Counter[str]()
+        if section.status.next is not None:
             chances = agent.probabilities(among, segment=own)
             plan.update(agent.choose(1 if batch is None else batch, among, segment=own))
-        look = _Look(status, verdict, chances)
         counts = None if batch is None else {name: plan[name] for name in problem.roster.arms}
         if json:
-            found[own] = _as_json(agent, look, counts)
+            found[own] = _as_json(agent, section, chances, counts)
         else:
-            output.say(*["", f"Segment {own}"][own == wanted[0] :] if segments else ())
-            _print(agent, look, counts, is_first=own == wanted[0])
+            output.say(*["", f"Segment {own}"][i == 0 :] if segments else ())
+            _print(agent, section, chances, counts, is_first=i == 0)
     if json:
         output.as_json({"segments": found} if segments else found[None])
     output.picture(timeline, lambda p: p.timeline(problem, data, segment=only))
@@ -105,20 +96,16 @@ def next_arm(
         plot,
         lambda p: (
             p.bands(problem, data, segment=only)
-            if len(problem.symbols) == 1 and len(wanted) == 1
-            else p.fit(sb.posterior(problem, data, seed, robust=True))
+            if len(problem.symbols) == 1 and len(report.sections) == 1
+            else p.fit(report.draws, segment=only if problem.responses else None)
         ),
     )
 
 
-class _Look(NamedTuple):
-    status: "Status"
-    verdict: "Verdict"
-    chances: dict[str, float]
-
-
-def _as_json(agent: "sb.Agent", look: _Look, counts: dict[str, int] | None) -> dict[str, Any]:
-    status, verdict, chances = look
+def _as_json(
+    agent: "sb.Agent", section: "Section", chances: dict[str, float], counts: dict[str, int] | None
+) -> dict[str, Any]:
+    status = section.status
     found: dict[str, Any] = (
         {"next": status.next, "why": status.why}
         if counts is None
@@ -132,12 +119,21 @@ def _as_json(agent: "sb.Agent", look: _Look, counts: dict[str, int] | None) -> d
         found |= {key: getattr(status, key) for key in ("barred", "risks", "recommended")}
     found["confidence_set"] = status.confidence_set.set
     reports = {key: getattr(status, key) for key in ("tally", "adjusted", "check", "departures")}
-    return found | {key: vars(report) for key, report in (reports | {"verdict": verdict}).items()}
+    return found | {key: vars(report) for key, report in reports.items()} | section.to_dict()
 
 
-def _print(agent: "sb.Agent", look: _Look, counts: dict[str, int] | None, is_first: bool) -> None:
+def _print(
+    agent: "sb.Agent",
+    section: "Section",
+    chances: dict[str, float],
+    counts: dict[str, int] | None,
+    is_first: bool,
+) -> None:
     """What holds for all segments is said with the first."""
-    (status, verdict, chances), (header, *rows) = look, look.status.rows()
+    status, verdict, (header, *rows) = section.status, section.verdict, section.status.rows()
+    output.say(section.headline, "")
+    output.cells(section.comparison.cells(), without=("count", "observed"))
+    output.say("")
     column = [f"{x:.0%}" for x in chances.values()] if counts is None else counts.values()
     output.table(
         [*header[:-1], "chance" if counts is None else "next batch", header[-1]],
@@ -147,7 +143,7 @@ def _print(agent: "sb.Agent", look: _Look, counts: dict[str, int] | None, is_fir
     output.say(
         *(note for note in verdict.notes if note not in status.notes and "Drift" not in note)
     )
-    output.say(*status.recommendation(), "")
+    output.say(*section.outlook(), "")
     if status.next is None:
         output.say(f"Next: none. {status.why}")
     elif counts is None:
@@ -168,5 +164,5 @@ def _print_users(arms: Any, json: bool) -> None:
     else:
         rows = [(arms.index.name, "arm"), *arms.fillna("").items()]
         csv.writer(sys.stdout, lineterminator="\n").writerows(
-            [as_text(output.printable(x)) for x in row] for row in rows
+            [as_text(printable(x)) for x in row] for row in rows
         )

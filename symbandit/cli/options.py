@@ -1,15 +1,34 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from symbandit.errors import InputError
+import symbandit as sb
+from symbandit.errors import InputError, without_password
 
 Model = Annotated[str, Argument(help="A model file, or the name of a built-in model.")]
-Log = Annotated[Path, Argument(help="A CSV of (arm, reward) rows, or of (arm, count, sum) totals.")]
+ModelOrUrl = Annotated[
+    str, Argument(help="A model file or a built-in's name; or an experiment's URL, with no log.")
+]
+Log = Annotated[
+    str | None,
+    Argument(
+        help="A CSV of (arm, reward) rows or (arm, count, sum) totals; or an experiment's URL."
+    ),
+]
+Policy = Annotated[str | None, Option(help="A short form. The default is ts-robust.")]
+Delta = Annotated[float, Option(help="The error rate of the verdict.")]
+Baseline = Annotated[str | None, Option(help="The arm that lifts are over; the first by default.")]
+PerDay = Annotated[
+    float | None, Option(help="Pulls a day; by default those of the log's last week.")
+]
+MaxLoss = Annotated[
+    float,
+    Option(help="A choice is safe once its expected loss is under this share of its utility."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 Plot = Annotated[Path | None, Option(help="Write the picture to this file.")]
 Seed = Annotated[int, Option(help="Fixes all randomness.")]
@@ -36,6 +55,41 @@ Now = Annotated[
     str | None, Option(help="The time to which a window counts ages; the log's latest by default.")
 ]
 Segment = Annotated[str | None, Option("--for", help="One segment of the model.")]
+
+_COLUMNS = ("arm", "reward", "count", "sum", "sd", "propensity", "time", "segment", "id")
+_URLS: dict[str, str] = {}
+
+
+def hidden(arguments: Sequence[str]) -> list[str]:
+    """With stars for passwords, so that no message can show one. `url` puts them back."""
+    found = [*map(without_password, arguments)]
+    _URLS.update(zip(found, arguments, strict=True))
+    return found
+
+
+def url(argument: str) -> str:
+    """A URL as it was typed."""
+    return _URLS.get(argument, argument)
+
+
+def problem_and_data(given: Mapping[str, Any], rows: bool = False) -> tuple["sb.Problem", Any]:
+    """From a command's `model`, `log`, `now` and columns. A database gives totals, or `rows`."""
+    from symbandit.reporting.source import from_database, is_database  # --help needs no SymPy
+
+    model, log = given["model"], given["log"]
+    columns = {role: given[role] for role in _COLUMNS if given.get(role) not in (None, role)}
+    columns |= {"user": given["by"]} if given.get("by") else {}
+    if not is_database(model if log is None else log):
+        if log is None:
+            raise InputError(
+                "The log is missing. Give a model and its log, or an experiment's URL."
+            )
+        named = {role: given[role] for role in _COLUMNS if role in given}
+        return sb.load(model), sb.read_log(log, now=given["now"], **named | columns)
+    for role in columns:
+        raise InputError(f"An experiment has no columns to name. Leave out the one for the {role}.")
+    problem = None if log is None else sb.load(model)
+    return from_database(problem, url(log or model), given["now"], rows=rows)
 
 
 def split(values: list[str] | None, default: str = "") -> list[str]:

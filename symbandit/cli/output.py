@@ -2,26 +2,19 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unicodedata import category
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from symbandit.data.files import replacing
+from symbandit.data.files import printable, replacing, strict_json
 from symbandit.errors import InputError
-
-
-def printable(text: object) -> str:
-    """Text without the control characters that a terminal would obey."""
-    return "".join(
-        c if c.isprintable() or c == "\n" or category(c) == "Zs" else " " for c in str(text)
-    )
 
 
 def say(*lines: object) -> None:
@@ -48,6 +41,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n")
 
 
+def cells(rows: Mapping[str, Mapping[str, str]], without: Sequence[str] = ()) -> None:
+    """Print a table of text by arm and heading."""
+    headings = [key for key in next(iter(rows.values())) if key not in without]
+    table(["arm", *headings], [(name, *map(row.get, headings)) for name, row in rows.items()])
+
+
 def _cell(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
@@ -58,22 +57,13 @@ def _cell(value: object) -> str:
 
 def as_json(report: Any) -> None:
     """Print strict JSON: NaN is null, and infinity the text "inf"."""
-
-    def strict(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {str(key): strict(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [strict(item) for item in value]
-        if isinstance(value, float) and not math.isfinite(value):
-            return None if math.isnan(value) else str(value)
-        return value
-
-    print(json.dumps(strict(report), indent=2, default=str))
+    print(json.dumps(strict_json(report), indent=2))
 
 
 def check_targets(outputs: Iterable[Path | None], inputs: Iterable[object] = ()) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    sources = {Path(str(source)).resolve() for source in inputs}
+    files = (re.sub(r"^sqlite.*?:///|\?.*", "", x) if "://" in x else x for x in map(str, inputs))
+    sources = {Path(file).resolve() for file in files}
     for path in filter(None, outputs):
         if not path.parent.is_dir() or path.is_dir():
             raise InputError(f"{path} cannot be written. Name a file in a folder that exists.")

@@ -9,8 +9,8 @@ from symbandit.cli import options, output
 
 
 def replay(
-    model: options.Model,
-    log: options.Log,
+    model: options.ModelOrUrl,
+    log: options.Log = None,
     policies: options.Policies = None,
     horizon: Annotated[
         int | None, Option(help="Rounds to play. The default is as many as were logged.")
@@ -33,18 +33,9 @@ def replay(
     json: options.Json = False,
 ) -> None:
     """Estimate from a log what each policy would have earned."""
+    given = locals()
     output.check_targets([plot], [model, log])
-    problem = sb.load(model)
-    data = sb.read_log(
-        log,
-        arm=arm,
-        reward=reward,
-        propensity=propensity,
-        time=time,
-        segment=segment,
-        id=id,
-        now=now,
-    )
+    problem, data = options.problem_and_data(given, rows=True)
     table = sb.replay(
         problem,
         data,

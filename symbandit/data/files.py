@@ -1,11 +1,14 @@
-"""Reading and writing users' files."""
+"""Reading and writing users' files, and text that is safe to write."""
 
+import math
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from unicodedata import category
 
 from symbandit.errors import InputError
 
@@ -27,6 +30,24 @@ def read_text(path: str | os.PathLike[str]) -> str:
         ) from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+
+
+def printable(text: object) -> str:
+    """Text without the control characters that a terminal would obey."""
+    return "".join(
+        c if c.isprintable() or c == "\n" or category(c) == "Zs" else " " for c in str(text)
+    )
+
+
+def strict_json(value: Any) -> Any:
+    """With None for NaN, and text for infinity and for all else that JSON lacks."""
+    if isinstance(value, dict):
+        return {str(key): strict_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value if isinstance(value, str | int | float | None) else str(value)
 
 
 @contextmanager

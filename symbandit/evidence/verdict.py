@@ -69,7 +69,7 @@ class Stopping:
         dispersion = self._dispersion(engine, tally, STOP_IF_MODEL_HOLDS)
         return Deviance.of(engine.family, tally, dispersion)
 
-    def _winners(
+    def winners(
         self,
         engine: Engine,
         tally: TallyArrays,
@@ -109,7 +109,7 @@ class Stopping:
         if partitions:
             deviance = self._deviance(engine, tally)
             bounds, partitions = partition.current(engine, partitions, tally, deviance)
-        first, arm = self._winners(
+        first, arm = self.winners(
             engine, tally, bounds, unless_all(np.array(available)), found[0, 0] < 0
         )
         is_due = (arm >= 0) & (found[1, 0] < 0) & (tally.t >= next_check)
@@ -135,7 +135,7 @@ class Stopping:
     ) -> tuple[Array, Array]:
         deviance = self._deviance(engine, tally)
         bounds = () if missing(engine.problem) else partition.thorough(engine, deviance, available)
-        return self._winners(engine, tally, bounds, available)
+        return self.winners(engine, tally, bounds, available)
 
     @in_float64
     def verdict(self, engine: Engine, tally: TallyArrays, available: np.ndarray) -> "Verdict":

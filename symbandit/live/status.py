@@ -3,26 +3,21 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-import jax
 import numpy as np
 
 from symbandit.bayes.prior import stand_in_notes
-from symbandit.bayes.robust import Draw, RobustState, robust_posterior
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.records import to_tally
-from symbandit.engine import keys
-from symbandit.engine.backend import in_float64, jit
-from symbandit.engine.engine import Engine, engine_of
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.check import Check, check
 from symbandit.evidence.departures import Departures
 from symbandit.evidence.ruling import Ruling, barred
+from symbandit.evidence.sets import ConfidenceSet
 from symbandit.exact.display import Report, Rows
 from symbandit.exact.product import Product
-from symbandit.live.planner import Position, planner
+from symbandit.live.sample import Sample, sample
 from symbandit.policies.policy import Choice, Policy, Reason
 from symbandit.policies.robust_thompson import RobustThompson
-from symbandit.policies.step import Step
 from symbandit.problem.problem import Problem
 from symbandit.timing.timeline import Usable
 
@@ -34,12 +29,6 @@ _WHY = {
     Reason.MISFIT: "Without the formulas, Thompson sampling picks it.",
     Reason.COHORT: "Its cohort is not full yet.",
 }
-
-
-@jit("soon", static_argnums=0)
-def _draws(engine: Engine, state: RobustState, tally: TallyArrays) -> Draw:
-    rngs = jax.random.split(keys.key(0), 2048)
-    return jax.vmap(lambda rng: robust_posterior(engine, None).draw(state, tally, rng))(rngs)
 
 
 class Status(Report):
@@ -88,13 +77,7 @@ class Status(Report):
         self.next = None if choice is None else problem.roster.arm(int(choice.arm))
         why = "The rules allow no arm." if choice is None else _WHY[Reason(int(choice.reason))]
         self.why = why.format(policy=policy.name)
-        self.confidence_set = self._sets.solve(problem, self.adjusted, available)
-        self.candidates = () if choice is None else self.confidence_set.candidates
-        self.reasons = {
-            name: self.barred.get(name) or self._reason(k)
-            for k, name in zip(pairs, self._shown, strict=True)
-            if name not in self.candidates
-        }
+        self._is_over = choice is None
 
     def _take(self, problem: Problem, ruling: Ruling, available: np.ndarray) -> np.ndarray:
         """Note what the rules say. Returns the arms that they allow, unless there is none."""
@@ -113,17 +96,45 @@ class Status(Report):
         return check(self._problem, self.adjusted)
 
     @cached_property
-    @in_float64
+    def confidence_set(self) -> ConfidenceSet:
+        """Θ̂."""
+        return self._sets.solve(self._problem, self.adjusted, self._available)
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        """The arms that can be best."""
+        return () if self._is_over else self.confidence_set.candidates
+
+    @cached_property
+    def reasons(self) -> dict[str, str]:
+        """Why each other arm is out."""
+        pairs = zip(self._problem.roster.pairs(self._available), self._shown, strict=True)
+        return {
+            x: self.barred.get(x) or self._reason(k) for k, x in pairs if x not in self.candidates
+        }
+
+    @cached_property
+    def draws(self) -> Sample:
+        """From the default policy's posterior, whichever policy the agent has.
+
+        If the rewards scatter more than a stated σ allows, they count for so much less.
+        """
+        tally = self._problem.records(self.adjusted).arrays
+        worth = self.check.sigma_ratio**-2 if "sigma" in self.check.faults else 1.0
+        return sample(self._problem, TallyArrays(*(worth * x for x in np.array(tally[:5]))))
+
+    @cached_property
     def departures(self) -> Departures:
-        """From the default policy's posterior, whichever policy the agent has."""
-        engine, policy = engine_of(self._problem), RobustThompson()
-        tally, everyone = self._problem.records(self.adjusted).arrays, np.ones(engine.n_arms, bool)
-        # The planner's code is compiled already if the agent has the default policy.
-        default = planner(Step(engine, policy, (0.0,) * len(self._shown), self._problem.cohort))
-        start = Position(tally, policy.init(engine), jax.device_put(0), None)
-        state = default.plan(start, everyone, 1).position.state
-        draws, spread = jax.device_get((_draws(engine, state, tally), state.ensemble.value.spread))
-        return Departures.of(engine.names, draws.true - draws.means, spread, self.check)
+        """How well the formulas hold in those draws."""
+        draws = self.draws
+        return Departures.of(
+            self._problem.names, draws.true - draws.means, draws.spread, self.check
+        )
+
+    def assumptions(self) -> list[str]:
+        """A sentence on each thing that those draws assume in place of what was stated."""
+        wider = ["The intervals take sigma from the data."] * ("sigma" in self.check.faults)
+        return [*wider, *stand_in_notes(self._problem)]
 
     def _reason(self, arm: int) -> str:
         problem, available = self._problem, self._available
@@ -157,13 +168,8 @@ class Status(Report):
 
     def remarks(self) -> list[str]:
         last = f"Next: {self.next or 'none'}. {self.why}"
-        return [*self.findings(), *self.notes, *self.recommendation(), last]
-
-    def recommendation(self) -> list[str]:
-        """A sentence on the recommended arm, if there is one."""
-        return [f"If the trial ended now, it would recommend {self.recommended}."] * bool(
-            self.recommended
-        )
+        ending = [f"If the trial ended now, it would recommend {self.recommended}."]
+        return [*self.findings(), *self.notes, *ending * bool(self.recommended), last]
 
     def findings(self) -> list[str]:
         """The sentences on the confidence set, the check and the formulas."""
@@ -176,7 +182,7 @@ class Status(Report):
             )
             lines[0] = f"The confidence set is empty ({cause}), so every arm is a candidate."
         lines += [note for note in self.confidence_set.notes if note.startswith("Undecided")]
-        lines += stand_in_notes(self._problem)
+        lines += self.assumptions()
         if self._doubts and any(
             self._available[self._problem.names.index(x)] for x in self.reasons.keys() - self.barred
         ):

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from symbandit.bayes.fitted import DRAWS, fitted
-from symbandit.bayes.prediction import Curve, target
+from symbandit.bayes.fitted import DRAWS, fitted, is_by_arm, utility_in
+from symbandit.bayes.prediction import Curve, smooth_curve, target
 from symbandit.data.names import Arm
 from symbandit.data.records import Data
 from symbandit.errors import InputError
@@ -53,7 +53,7 @@ def fit(
     draws, constants = fitted(idata, problem, data)
     draws = draws.isel(draw=slice(None, None, -(-draws["mean"][..., 0].size // _MOST_DRAWS)))
     layout = _Layout(draws, segment)
-    has_utility = "utility" in draws and "arm" in draws["utility"].dims
+    has_utility = utility_in(draws) != "mean"
     upper, lower = _panels(ax, has_utility)
     entries = layout.draw(upper, "mean", layout.means)
     for i, (name, curve) in enumerate(layout.formulas(constants).items(), 1):
@@ -73,7 +73,7 @@ def fit(
     upper.set_ylabel("mean reward")
     style.legend(upper, entries)
     if lower is not None:
-        layout.draw(lower, "utility", layout.utilities)
+        layout.draw(lower, utility_in(draws), layout.utilities)
         lower.set_ylabel("utility")
     layout.label(upper if lower is None else lower)
     return upper if ax is None else ax
@@ -103,7 +103,7 @@ class _Layout:
     """
 
     def __init__(self, draws: xr.Dataset, segment: Arm | None) -> None:
-        self._draws, self._segment, self.curve = draws, segment, _curve(draws, segment)
+        self._draws, self._segment, self.curve = draws, segment, smooth_curve(draws, segment)
         self.means = self.utilities = None
         self.arms = (
             np.arange(draws.sizes["arm"]) if segment is None else Curve(draws, segment).pairs
@@ -134,10 +134,10 @@ class _Layout:
     def formulas(self, constants: xr.Dataset) -> dict[str, np.ndarray]:
         """The mean curves that lie behind the fit, by their entry in the legend."""
         draws = self._draws
-        is_robust = "misfit" in draws and "arm" in draws["misfit"].dims
+        is_robust = is_by_arm(draws, "formula")
         if is_robust:
-            draws = draws.assign(mean=draws["formula"]).drop_vars("misfit")
-        if (curve := _curve(draws, self._segment)) is None:
+            draws = draws.assign(mean=draws["formula"]).drop_vars("formula")
+        if (curve := smooth_curve(draws, self._segment)) is None:
             values = draws["mean"].values.reshape(-1, draws.sizes["arm"])[:, self.arms]
         else:
             values = curve.means({curve.axes[0]: self.steps})
@@ -162,19 +162,6 @@ class _Layout:
         )
         ax.set_xticks(self.x, names, **look)
         ax.set_xlabel("arm")
-
-
-def _curve(draws: xr.Dataset, segment: Arm | None) -> Curve | None:
-    """The curve, if it is over one setting, has all the arms on it, and has a value between."""
-    try:
-        curve = Curve(draws, segment)
-        is_whole = np.isfinite(curve.means({curve.axes[0]: curve.steps(8)})).all()
-    except InputError:
-        return None
-    nodes = curve.settings[curve.axes[0]]
-    return (
-        curve if is_whole and 1 < len(np.unique(nodes[np.isfinite(nodes)])) == len(nodes) else None
-    )
 
 
 def _observed(ax: Axes, layout: _Layout, seen: xr.Dataset) -> Any:

@@ -7,6 +7,9 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
+from matplotlib.figure import Figure
+
+from symbandit.data.files import printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, less the pale yellow.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
@@ -35,7 +38,7 @@ def fill(number: int) -> str:
 
 def text(name: object) -> str:
     """A user's name for a label: shortened in the middle, and never read as mathematics."""
-    plain = " ".join(str(name).split())
+    plain = " ".join(printable(name).split())
     if len(plain) > _NAME_MOST:
         plain = f"{plain[: _NAME_MOST - 11]}…{plain[-10:]}"
     return plain.replace("$", r"\$")
@@ -67,3 +70,21 @@ def legend(ax: Axes, entries: Mapping[Any, Any], title: str | None = None) -> No
         fontsize="small" if len(shown) <= 16 else "x-small",
         labelspacing=0.5 if len(shown) <= 16 else 0.25,
     )
+
+
+def legend_below(figure: Figure) -> None:
+    """Move the legend under a figure that is too narrow to have it at the side."""
+    for old in filter(None, (ax.get_legend() for ax in figure.axes)):
+        labels = [label.get_text() for label in old.get_texts()]
+        columns = max(1, 56 // (7 + max(map(len, labels))))
+        look: dict[str, Any] = {"frameon": False, "fontsize": "x-small", "ncols": columns}
+        title = old.get_title().get_text() or None
+        figure.legend(
+            [*filter(None, old.legend_handles)],
+            labels,
+            title=title,
+            loc="outside lower left",
+            **look,
+        )
+        figure.set_figheight(figure.get_figheight() + 0.17 * len(labels) / columns)
+        old.remove()

@@ -9,17 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import PercentFormatter
 
-from symbandit.data import dates
-from symbandit.data.arrays import TallyArrays
 from symbandit.data.log import Log
 from symbandit.data.names import Arm
-from symbandit.errors import InputError
 from symbandit.plot import style
 from symbandit.problem.problem import Problem
-from symbandit.timing.logs import counted
-from symbandit.timing.periods import Rows, by_period, merged
+from symbandit.timing.logs import over_time
 
-_MOST_POINTS = 120
 _FAINT = 0.1
 """A mean is left out if it rests on less than this share of an even allocation."""
 
@@ -45,7 +40,7 @@ def timeline(
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
         >>> shares, means = sb.plot.timeline(sb.load("three-arm"), log)
     """
-    x, table = _by_period(problem, data, segment)
+    x, table = over_time(problem, data, segment)
     if ax is None:
         ax = plt.subplots(2, figsize=(9, 6.5), sharex=True, layout="constrained")[1]
     (upper, lower), names = ax, problem.roster.arms
@@ -71,26 +66,3 @@ def timeline(
         lower.set_xlabel("day" if x.dtype.kind == "f" else "pulls")
     style.legend(upper, entries)
     return ax
-
-
-def _by_period(problem: Problem, data: Log, segment: Arm | None) -> tuple[np.ndarray, TallyArrays]:
-    """The edges of the periods as dates, days or whole pulls; and their tallies by plain arm."""
-    roster, rows = problem.roster, Rows.of(counted(problem, data).rows)
-    pairs, arms = np.divmod(rows.arms, len(roster.arms))
-    rows = rows._replace(arms=arms)
-    if segment is not None:
-        rows = rows.where(pairs == roster.start(segment) // len(roster.arms))
-    codes, starts = rows._replace(sums=np.zeros(len(rows.arms))).periods(problem)
-    if len(starts) < 2:
-        raise InputError(
-            "This picture needs a log of two periods or more. Name its time, or keep its rows in "
-            "the order of the pulls."
-        )
-    firsts = np.arange(0, len(starts), -(-len(starts) // _MOST_POINTS))
-    table = merged(by_period(rows, roster.arms, codes, len(starts)), firsts)
-    if not np.isfinite(starts[0]):
-        return np.r_[0, table.pulls.sum(1).cumsum()].astype(int), table
-    edges = np.r_[starts[firsts], starts[-1] + (problem.period or dates.DAY)]
-    if dates.is_day_number(edges[0]):
-        return edges / dates.DAY, table
-    return edges.astype(int).astype("datetime64[s]"), table

@@ -4,10 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symbandit.data import dates
+from symbandit.data.arrays import TallyArrays
+from symbandit.data.names import Arm
 from symbandit.data.records import Data, Records
+from symbandit.errors import InputError
 from symbandit.problem.problem import Problem, checked
-from symbandit.timing.periods import Rows
+from symbandit.timing.periods import Rows, by_period, merged
 from symbandit.timing.timeline import Timeline
+
+_MOST_POINTS = 120
 
 
 class Counted(NamedTuple):
@@ -58,3 +64,26 @@ def counted(problem: Problem, data: Data) -> Counted:
     found = Records(records.names, *rows[:5], log=records.log)
     adjusted = Records.of(records.names, usable.cautious) if usable.has_drift else found
     return Counted(found, adjusted, (*notes_of(records), *usable.notes))
+
+
+def over_time(problem: Problem, data: Data, segment: Arm | None) -> tuple[np.ndarray, TallyArrays]:
+    """The edges of the periods as dates, days or whole pulls; and their tallies by plain arm."""
+    roster, rows = problem.roster, Rows.of(counted(problem, data).rows)
+    pairs, arms = np.divmod(rows.arms, len(roster.arms))
+    rows = rows._replace(arms=arms)
+    if segment is not None:
+        rows = rows.where(pairs == roster.start(segment) // len(roster.arms))
+    codes, starts = rows._replace(sums=np.zeros(len(rows.arms))).periods(problem)
+    if len(starts) < 2:
+        raise InputError(
+            "This picture needs a log of two periods or more. Name its time, or keep its rows in "
+            "the order of the pulls."
+        )
+    firsts = np.arange(0, len(starts), -(-len(starts) // _MOST_POINTS))
+    table = merged(by_period(rows, roster.arms, codes, len(starts)), firsts)
+    if not np.isfinite(starts[0]):
+        return np.r_[0, table.pulls.sum(1).cumsum()].astype(int), table
+    edges = np.r_[starts[firsts], starts[-1] + (problem.period or dates.DAY)]
+    if dates.is_day_number(edges[0]):
+        return edges / dates.DAY, table
+    return edges.astype(int).astype("datetime64[s]"), table

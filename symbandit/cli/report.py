@@ -1,0 +1,51 @@
+"""symbandit report"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import symbandit as sb
+from symbandit.cli import options, output
+
+
+def report(
+    model: options.ModelOrUrl,
+    log: options.Log = None,
+    baseline: options.Baseline = None,
+    per_day: options.PerDay = None,
+    max_loss: options.MaxLoss = 0.01,
+    delta: options.Delta = 0.05,
+    margin: options.Margin = 0,
+    among: options.Among = None,
+    only: options.Segment = None,
+    arm: options.ArmColumn = "arm",
+    reward: options.RewardColumn = None,
+    count: options.CountColumn = None,
+    sum: options.SumColumn = None,
+    sd: options.SdColumn = None,
+    time: options.TimeColumn = None,
+    segment: options.SegmentColumn = None,
+    id: options.IdColumn = None,
+    now: options.Now = None,
+    html: Annotated[Path | None, Option(help="Also write the report to this HTML file.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Say what to do, what each arm earns, and how many days are left."""
+    given = locals()
+    output.check_targets([html], [model, log])
+    problem, data = options.problem_and_data(given)
+    found = sb.report(
+        problem,
+        data,
+        baseline,
+        per_day,
+        max_loss=max_loss,
+        delta=delta,
+        margin=margin,
+        among=options.arms(among, problem.roster.arms),
+        segment=only,
+    )
+    output.say(found.to_json() if json else found)
+    if html:
+        found.to_html(html)

@@ -1,0 +1,1 @@
+"""An experiment in a database, which many processes serve. Only `update` needs JAX."""

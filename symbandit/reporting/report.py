@@ -1,0 +1,219 @@
+"""The report of an experiment."""
+
+import json
+import os
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from symbandit.bayes.fitted import DRAWS, described, landmarks
+from symbandit.bayes.prediction import smooth_curve
+from symbandit.data.files import printable, replacing, strict_json
+from symbandit.data.log import read_log
+from symbandit.data.names import Among, Arm
+from symbandit.data.tally import Tally
+from symbandit.errors import InputError
+from symbandit.live.agent import Agent
+from symbandit.problem.either import Either
+from symbandit.problem.problem import Problem, checked
+from symbandit.reporting.section import Question, Section, traffic
+from symbandit.reporting.source import from_database, is_database
+from symbandit.timing.logs import over_time
+
+_PERIODS_IN_TEXT = 6
+
+
+def report(
+    problem: Any,
+    data: Any = None,
+    baseline: Arm | None = None,
+    per_day: float | None = None,
+    *,
+    max_loss: float = Question.max_loss,
+    delta: float = Question.delta,
+    margin: float = 0,
+    among: Among = None,
+    segment: Arm | None = None,
+    now: Any = None,
+) -> "Report":
+    """Sum up an experiment for someone who has to decide. The means may miss the formulas.
+
+    Args:
+        problem: The problem; or an `Experiment` or its URL, which needs no data.
+        data: A Tally, a data frame, the path of a log, or an `Experiment` or its URL.
+        baseline: The arm that lifts are over; by default the first that is not retired.
+        per_day: The pulls a day from now on; by default those of the log's last week.
+        max_loss: A choice counts as safe once its expected loss is under this share of its utility.
+        delta: The error rate of the verdict.
+        margin: For the verdict, any arm within this of the best is a right answer.
+        among: The arms that may be chosen; all by default.
+        segment: One segment to report on; each of them by default.
+        now: The present, to which a window counts ages.
+
+    Returns:
+        A `Report`. It prints as text, and has a `headline`, a `table`, `to_json` and `to_html`.
+
+    Example:
+        >>> means = {"arm1": 2, "arm2": 3.5, "arm3": 3}
+        >>> data = sb.Tally(dict.fromkeys(means, 900), means)
+        >>> sb.report(sb.load("three-arm"), data).headline[:28]
+        'Choose arm2: it is the best,'
+    """
+    if is_database(problem) and data is None:
+        problem, data = from_database(None, problem, now)
+    elif is_database(data):
+        problem, data = from_database(checked(problem), data, now)
+    elif not (data is None or isinstance(data, Tally)):
+        data = read_log(data, now=now)
+    return Report(
+        checked(problem), data, Question(baseline, per_day, max_loss, delta, margin, among), segment
+    )
+
+
+class Report:
+    """One summary, which can be written in three ways.
+
+    Attributes:
+        headline: What to do, in a sentence for each segment.
+        table: By arm: the `count` and `observed` mean; the `utility`, from `low` to `high` (95%);
+            the `lift`, from `lift_low` to `lift_high`; `p_best`; and the expected `loss`.
+        sections: By segment, or under None: its `action`, `choice`, `verdict` and the days `left`.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        data: Tally | pd.DataFrame | None,
+        question: Question,
+        segment: Arm | None = None,
+        agent: Agent | None = None,
+    ) -> None:
+        self.problem, self.data, roster = problem, data, problem.roster
+        self.agent = Agent(problem) if agent is None else agent
+        if isinstance(
+            data, pd.DataFrame
+        ):  # repeats are gone, ids cost memory, and blanks are pending
+            rows = data.drop(columns="id", errors="ignore")
+            rows.attrs, data = {"source": "The data"} | rows.attrs, rows
+        self.agent.observe(data)
+        self.question = replace(
+            question, per_day=question.per_day or traffic(problem.records(data))
+        )
+        if segment is not None:
+            segment = (roster.segments or ("",))[roster.start(segment) // len(roster.arms)]
+        wanted = roster.segments if segment is None and roster.segments else [segment]
+        self.sections = {own: Section(self.agent, own, self.question) for own in wanted}
+        self.status = next(iter(self.sections.values())).status
+        self.table = pd.concat(section.comparison.table for section in self.sections.values())
+
+    @property
+    def headline(self) -> str:
+        """What to do, in a sentence for each segment."""
+        return "\n".join(section.headline for section in self.sections.values())
+
+    @cached_property
+    def draws(self) -> dict[str, xr.Dataset]:
+        """The robust posterior behind the report, as `plot.fit`, `predict` and `target` take it."""
+        problem, found = self.problem, self.status.draws
+        columns = problem.in_force(found.theta).T[:, None]
+        variables = {name: (DRAWS, x) for name, x in zip(problem.params, columns, strict=True)}
+        for name, values in (("mean", found.true), ("formula", found.means)):
+            variables[name] = (*DRAWS, "arm"), values[None]  # type: ignore[assignment]
+        draws = xr.Dataset(variables, {"arm": [*problem.names]})
+        constants = landmarks(problem, found.tally)
+        if isinstance(problem, Either):
+            counts = np.bincount(found.theta[:, 0].astype(int), minlength=len(problem.rivals))
+            constants["p_model"] = xr.DataArray(counts / counts.sum(), {"model": [*problem.rivals]})
+        return {
+            "posterior": described(problem, draws, found.theta[None]),
+            "constant_data": constants,
+        }
+
+    def shares(self, segment: Arm | None = None) -> pd.DataFrame:
+        """Each arm's share of the pulls, by the start of each period; empty without two periods.
+
+        Args:
+            segment: One segment; by default all are pooled.
+        """
+        try:
+            edges, table = over_time(self.problem, self.data, segment)
+        except InputError:
+            return pd.DataFrame()
+        pulls = np.asarray(table.pulls)
+        start = pd.Index(edges[:-1], name={"M": "date", "f": "day"}.get(edges.dtype.kind, "pull"))
+        return pd.DataFrame(
+            pulls / np.maximum(pulls.sum(1, keepdims=True), 1), start, self.problem.roster.arms
+        )
+
+    def findings(self) -> list[str]:
+        """Sentences on how well the formulas hold, and on rows that were held back."""
+        status = self.status
+        return [repr(status.departures), status.check.text, *status.assumptions(), *status.notes]
+
+    def to_dict(self) -> dict[str, Any]:
+        """All of the report in plain values. With segments, each has its part under `segments`."""
+        parts = {}
+        for segment, section in self.sections.items():
+            shares, curve = self.shares(segment), smooth_curve(self.draws["posterior"], segment)
+            parts[segment] = section.to_dict() | {
+                "curve": curve and curve.band(),
+                "shares": {str(start): row.to_dict() for start, row in shares.iterrows()},
+            }
+        status = self.status
+        whole = {"departures": vars(status.departures), "check": vars(status.check)}
+        whole |= {"notes": [*status.assumptions(), *status.notes]}  # type: ignore[dict-item]
+        own = parts.get(None) or {"headline": self.headline, "segments": parts}
+        found: dict[str, Any] = strict_json(own | whole)
+        return found
+
+    def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The same as strict JSON, in which NaN is null and infinity is "inf".
+
+        Args:
+            path: A file to write it to as well.
+        """
+        return _written(json.dumps(self.to_dict(), indent=2), path)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """One page with its pictures inside, which needs no network and runs no script.
+
+        Args:
+            path: A file to write it to as well.
+        """
+        from symbandit.reporting.page import page  # Matplotlib takes a while to import
+
+        return _written(page(self), path)
+
+    def __repr__(self) -> str:
+        lines = [self.headline]
+        for segment, section in self.sections.items():
+            lines += ["", *[f"Segment {segment}"] * (segment is not None)]
+            lines += [_aligned(section.comparison.cells()), section.comparison.legend(), ""]
+            lines += [section.verdict.text, *section.outlook()]
+            if len(shares := self.shares(segment)):
+                shown = shares.iloc[
+                    np.unique(np.linspace(0, len(shares) - 1, _PERIODS_IN_TEXT).round().astype(int))
+                ]
+                cells = shown.set_axis(shown.index.astype(str)).map("{:.0%}".format).to_dict()
+                lines += ["", f"Share of the pulls, by {shares.index.name}:", _aligned(cells)]
+        return printable("\n".join([*lines, "", *self.findings()]))
+
+
+def _aligned(cells: dict[Any, dict[Any, str]]) -> str:
+    rows = [["arm", *next(iter(cells.values()))]]
+    rows += [[" ".join(name.split()), *row.values()] for name, row in cells.items()]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([a.ljust(first), *map(str.rjust, b, widths)]).rstrip() for a, *b in rows
+    )
+
+
+def _written(text: str, path: str | os.PathLike[str] | None) -> str:
+    if path is not None:
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+    return text

@@ -1,0 +1,218 @@
+"""Where one segment of an experiment stands, and what to do."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from symbandit.data import dates
+from symbandit.data.names import Among, Arm
+from symbandit.data.records import Records
+from symbandit.errors import number
+from symbandit.evidence.verdict import STOP, STOP_UNSAFE, Stopping
+from symbandit.live.agent import Agent
+from symbandit.reporting.comparison import Comparison, chance
+from symbandit.reporting.forecast import forecast
+
+MAX_DAYS = 730
+_MOST_GROWTH = 1000
+_RECENT = 7 * dates.DAY
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the reader asks, with the arguments of `report`."""
+
+    baseline: Arm | None = None
+    per_day: float | None = None
+    max_loss: float = 0.01
+    delta: float = 0.05
+    margin: float = 0
+    among: Among = None
+
+    def __post_init__(self) -> None:
+        number("max_loss", self.max_loss, 0, 1)
+        number("per_day", 1 if self.per_day is None else self.per_day, 0, 1e12)
+
+
+def traffic(records: Records) -> float | None:
+    """The pulls a day over the log's last week, less its last day, which may be unfinished."""
+    if records.times is None or not len(records.arms):
+        return None
+    days = np.floor(records.times / dates.DAY)
+    if np.ptp(days) < 1:
+        span = np.ptp(records.times)
+        return float(records.counts.sum() * dates.DAY / span) if span >= 3600 else None
+    # Weekly totals have one date a week, so the stretch begins at a date that the log has.
+    earlier = np.unique(days)[:-1]
+    first = earlier[
+        min(np.searchsorted(earlier, days.max() - _RECENT / dates.DAY), len(earlier) - 1)
+    ]
+    return float(records.counts[(days >= first) & (days < days.max())].sum() / (days.max() - first))
+
+
+class Section:
+    """One segment's part of a report.
+
+    Attributes:
+        status: The agent's own.
+        verdict: Whether the experiment may stop.
+        comparison: The arms side by side.
+        per_day: This segment's pulls a day, if they are known.
+    """
+
+    def __init__(self, agent: Agent, segment: Arm | None, question: Question) -> None:
+        self._agent, self._question, problem = agent, question, agent.problem
+        self._available = problem.roster.available(question.among, segment)
+        self.status = agent.status(question.among, segment=segment)
+        self.verdict = agent.verdict(
+            question.delta, question.margin, question.among, segment=segment
+        )
+        self.comparison = Comparison.of(
+            problem,
+            self.status.draws.payoffs,
+            self.status.tally,
+            self._available,
+            question.baseline,
+        )
+        self._pairs, pulls = (
+            problem.roster.pairs(self._available),
+            problem.records(agent.tally).arrays,
+        )
+        share = pulls.pulls[self._pairs].sum() / max(pulls.pulls.sum(), 1)
+        self.per_day = (question.per_day and question.per_day * float(share)) or None
+        self._pending = float(pulls.waiting[self._pairs].sum())
+
+    @property
+    def choice(self) -> str | None:
+        """The arm to choose if the experiment ended now; None if a trial's rules leave none."""
+        problem = self._agent.problem
+        arm = self.verdict.arm if self.verdict.answer == STOP else None
+        if arm is None and not problem.rules:
+            return self.comparison.leader
+        arm = arm or self.status.recommended
+        return arm and problem.names[self._pairs[problem.roster.arms.index(arm)]]
+
+    @property
+    def _is_safe(self) -> bool:
+        found = self.comparison
+        loss = found.table.loc[found.leader, "loss"]
+        return bool(found.table["count"].any() and loss <= self._question.max_loss * found.unit)
+
+    @cached_property
+    def left(self) -> dict[str, tuple[float, ...]]:
+        """The days until the "verdict" and until the "loss" is small; pulls if `per_day` is None.
+
+        Each has its 10%, 50% and 90% points, which are infinite past the horizon.
+        """
+        question, problem, status = self._question, self._agent.problem, self.status
+        if self.verdict.answer == STOP:
+            return {"verdict": (0, 0, 0)} | ({"loss": (0, 0, 0)} if self._is_safe else {})
+        tally, day = status.draws.tally, self.per_day
+        found = not problem.rules and forecast(
+            self._agent.engine,
+            tally,
+            status.draws.true,
+            self._available,
+            Stopping(question.delta, question.margin),
+            question.max_loss * self.comparison.unit,
+            (max(day, 1), MAX_DAYS * day) if day else (1, _MOST_GROWTH * float(tally.t)),
+        )
+        if not found:
+            return {}
+        # Results flow only once the window has closed on the pulls that are being made now.
+        wait = max((problem.window or 0) / dates.DAY - self._pending / day, 0) if day else 0
+        left = {
+            key: tuple(float(np.ceil(max(x / (day or 1), 1) + wait - 1e-9)) for x in own)
+            for key, own in found._asdict().items()
+        }
+        return left | ({"loss": (0, 0, 0)} if self._is_safe else {})
+
+    def _range(self, key: str) -> str:
+        low, middle, high = self.left[key]
+        unit = "days" if self.per_day else "rounds"
+        beyond = (
+            f"{MAX_DAYS} more days" if self.per_day else f"{_MOST_GROWTH:,} times the data so far"
+        )
+        if math.isinf(low):
+            return f"over {beyond}"
+        if math.isinf(middle):
+            return f"{low:,.0f} more {unit} at best, and probably over {beyond}"
+        if math.isinf(high):
+            return f"about {middle:,.0f} more {unit} ({low:,.0f} at best, and perhaps far longer)"
+        unit = unit.removesuffix("s") if middle == 1 else unit
+        return f"about {middle:,.0f} more {unit}" + f" ({low:,.0f} to {high:,.0f})" * (low < high)
+
+    @property
+    def _small(self) -> str:
+        whole = "its utility" if self.comparison.is_positive else "the range of the utilities"
+        return f"{100 * self._question.max_loss:g}% of {whole}"
+
+    @property
+    def action(self) -> str:
+        """One of "stop-unsafe", "choose", "may-choose" and "go-on"."""
+        if self.verdict.answer == STOP_UNSAFE:
+            return STOP_UNSAFE
+        if self.verdict.answer == STOP:
+            return "choose"
+        return "may-choose" if self._is_safe and not self._agent.problem.rules else "go-on"
+
+    @property
+    def headline(self) -> str:
+        """What to do, in a sentence."""
+        found, arm, action = self.comparison, self.choice, self.action
+        if action == STOP_UNSAFE:
+            return "Stop the trial: even the first arm is too likely to be above the limit."
+        if arm is None:
+            return "Make another arm available: the rules bar all that are."
+        if not found.table["count"].any():
+            return "Keep going: no result counts yet."
+        if action == "go-on" and self._agent.problem.rules:
+            return f"Keep going: if the trial ended now, it would recommend {arm}."
+        row: pd.Series = found.table.loc[arm]
+        lift, low, high = (found.lift(row[key]) for key in ("lift", "lift_low", "lift_high"))
+        gain = f"a lift of {lift} ({low} to {high}) over {found.baseline}"
+        odds = f"{chance(row['p_best'])} likely to be best"
+        but = "" if arm == found.baseline else f", with {gain}"
+        if action == "choose":
+            margin = self._question.margin
+            return f"Choose {arm}: it is {f'within {margin:g} of ' * bool(margin)}the best{but}."
+        if action == "may-choose":
+            return (
+                f"You can choose {arm} now: it is {odds}{but}, and the expected loss from choosing "
+                f"it is under {self._small}."
+            )
+        wait = f"; a safe choice should take {self._range('loss')}" if self.left else ""
+        return f"Keep going: {arm} leads and is {odds}{but}{wait}."
+
+    def outlook(self) -> list[str]:
+        """Sentences on the time that is left."""
+        if not self.left or self.action == "choose":
+            return []
+        pace = f"At {self.per_day:,.0f} a day" if self.per_day else "Without a number for a day"
+        lines = [f"{pace}, a verdict that needs no formula should take {self._range('verdict')}."]
+        if not self._is_safe:
+            lines.append(
+                f"A safe choice, with an expected loss under {self._small}, should take "
+                f"{self._range('loss')}."
+            )
+        return lines
+
+    def to_dict(self) -> dict[str, Any]:
+        """The decision's part of the JSON."""
+        found, unit = self.comparison, "days" if self.per_day else "rounds"
+        points = ("low", "median", "high")
+        return {
+            "headline": self.headline,
+            "action": self.action,
+            "choice": self.choice,
+            "baseline": found.baseline,
+            "lift": "relative" if found.is_relative else "difference",
+            "arms": found.table.to_dict("index"),
+            "verdict": vars(self.verdict),
+            "per_day": self.per_day,
+            f"{unit}_left": {k: dict(zip(points, x, strict=True)) for k, x in self.left.items()},
+        }
