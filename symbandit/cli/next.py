@@ -132,8 +132,9 @@ def _print(
     """What holds for all segments is said with the first."""
     status, verdict, (header, *rows) = section.status, section.verdict, section.status.rows()
     output.say(section.headline, "")
-    output.cells(section.comparison.cells(), without=("count", "observed"))
-    output.say("")
+    if not agent.problem.rules:  # a trial goes by the rules' own posterior
+        output.cells(section.comparison.cells(), without=("count", "observed"))
+        output.say("")
     column = [f"{x:.0%}" for x in chances.values()] if counts is None else counts.values()
     output.table(
         [*header[:-1], "chance" if counts is None else "next batch", header[-1]],

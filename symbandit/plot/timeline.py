@@ -28,7 +28,8 @@ def timeline(
 ) -> Sequence[Axes] | np.ndarray:
     """Each arm's share of the pulls, and its mean reward, by period. Takes and returns two axes.
 
-    Periods whose results are held back are hatched. A dot's area follows its count.
+    Periods whose results are held back are hatched. A dot's area follows its count. Of many
+    arms, only the six with the most pulls have a colour and a mean.
 
     Args:
         problem: The problem.
@@ -49,11 +50,19 @@ def timeline(
     is_shown = counts > _FAINT * counts.mean(1, keepdims=True)
     means, middles = np.where(is_shown, table.means, np.nan), x[:-1] + np.diff(x) / 2
     entries: dict[str, Any] = {}
+    is_many, ranks = len(names) > 2 * len(style.COLOURS), (-pulls.sum(0)).argsort().argsort()
+    leading = [k for k in range(len(names)) if ranks[k] < len(style.COLOURS) - 1 or not is_many]
     for k, name in enumerate(names):
-        floor, colour = tops[:, k - 1] if k else 0, style.fill(k)
-        entries[name] = upper.stairs(tops[:, k], x, baseline=floor, fill=True, color=colour)
+        floor = tops[:, k - 1] if k else 0
+        colour = style.fill(leading.index(k)) if k in leading else ("0.88", "0.8")[k % 2]
+        band = upper.stairs(tops[:, k], x, baseline=floor, fill=True, color=colour)
+        if k not in leading:
+            others = {f"{len(names) - len(leading)} other arms, in their order": band}
+            continue
+        entries[name] = band
         lower.plot(middles, means[:, k], color=colour, lw=1)
         lower.scatter(middles, means[:, k], 2 + 40 * counts[:, k] / max(counts.max(), 1), colour)
+    entries |= others if is_many else {}
     if (last := np.flatnonzero(counts.any(1)).max(initial=-1) + 1) < len(counts):
         look: dict[str, Any] = {"facecolor": "none", "edgecolor": "0.75", "hatch": "//", "lw": 0}
         entries["pending or held back"] = lower.axvspan(x[last], x[-1], **look)

@@ -21,7 +21,7 @@ from symbandit.live.serving.shares import FLOOR
 from symbandit.problem.formula import MEAN
 
 LEVELS = 0.1, 0.5, 0.9
-_FUTURES, _DRAWS, _CONTENDERS = 100, 128, 16
+_FUTURES, _DRAWS, _CONTENDERS = 100, 128, 48
 _GROWTH = 1.2
 
 
@@ -93,7 +93,14 @@ def forecast(
             drawn = utility.rowwise(NUMPY, family.inside(NUMPY, means).swapaxes(0, 1))
         drawn = np.nan_to_num(drawn, nan=-1e150)
         loss = drawn.max(0).mean(-1) - drawn.mean(-1).max(0)
-        is_met = _stops(rule, engine, tallies, available, np.isinf(times[0])), loss < max_loss
+        if not done:  # the normal law, and the arms that are left out, miss a part of the loss
+            scale = np.clip(
+                (payoffs.max(1).mean() - payoffs.mean(0).max()) / max(loss[0], 1e-300), 0.5, 2
+            )
+        is_met = (
+            _stops(rule, engine, tallies, available, np.isinf(times[0])),
+            scale * loss < max_loss,
+        )
         times = np.where(np.isinf(times) & np.array(is_met), done, times)
 
         shares = np.zeros_like(truths)

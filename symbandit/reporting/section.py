@@ -132,7 +132,7 @@ class Section:
         return left | ({"loss": (0, 0, 0)} if self._is_safe else {})
 
     def _range(self, key: str) -> str:
-        low, middle, high = self.left[key]
+        low, middle, high = (float(f"{x:.2g}") for x in self.left[key])
         unit = "days" if self.per_day else "rounds"
         beyond = (
             f"{MAX_DAYS} more days" if self.per_day else f"{_MOST_GROWTH:,} times the data so far"
@@ -192,9 +192,13 @@ class Section:
         """Sentences on the time that is left."""
         if not self.left or self.action == "choose":
             return []
-        pace = f"At {self.per_day:,.0f} a day" if self.per_day else "Without a number for a day"
-        lines = [f"{pace}, a verdict that needs no formula should take {self._range('verdict')}."]
-        if not self._is_safe:
+        pace = f"At {float(f'{self.per_day:.3g}'):,.12g} a day, a" if self.per_day else "A"
+        lines = [f"{pace} verdict that needs no formula should take {self._range('verdict')}."]
+        if self._is_safe:
+            lines.append(
+                "You need not wait for it: a verdict asks for proof, however little is at stake."
+            )
+        else:
             lines.append(
                 f"A safe choice, with an expected loss under {self._small}, should take "
                 f"{self._range('loss')}."
