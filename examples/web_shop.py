@@ -15,7 +15,6 @@ import sys
 import threading
 import time
 import uuid
-from contextlib import suppress
 from http.cookies import SimpleCookie
 from pathlib import Path
 from wsgiref.simple_server import make_server
@@ -29,6 +28,22 @@ USUAL_PRICE = "9.99"
 def shop(url):
     experiment = sb.Experiment(url)
 
+    def offer(visitor):
+        try:
+            price, action = experiment.assign(visitor).arm, "/?tested"
+        except sb.DatabaseError:  # the shop stays open, and this visit is no part of the test
+            price, action = USUAL_PRICE, "/"
+        button = f"One mug: ${html.escape(price)} <button>Buy</button>"
+        return f'<form method=post action="{action}">{button}</form>'
+
+    def buy(visitor, request):
+        if request.get("QUERY_STRING") == "tested":
+            try:
+                experiment.record(visitor, 1, id=f"mug-{visitor}")  # a second click counts once
+            except sb.InputError as error:  # a real shop would queue it, and send it again
+                print(f"The sale to {visitor} is not recorded: {error}", file=sys.stderr)
+        return "Thank you."
+
     def application(request, respond):
         cookie = SimpleCookie(request.get("HTTP_COOKIE", "")).get("visitor")
         try:
@@ -38,13 +53,7 @@ def shop(url):
         if request["PATH_INFO"] != "/":  # a browser's request for an icon is no visit
             respond("404 Not Found", [])
             return []
-        price = USUAL_PRICE
-        with suppress(sb.DatabaseError):  # the shop stays open while the database is down
-            price = experiment.assign(visitor).arm
-        page = f"<form method=post>One mug: ${html.escape(price)} <button>Buy</button></form>"
-        if request["REQUEST_METHOD"] == "POST":
-            experiment.record(visitor, 1, id=f"mug-{visitor}")  # a second click counts once
-            page = "Thank you."
+        page = buy(visitor, request) if request["REQUEST_METHOD"] == "POST" else offer(visitor)
         cookie = f"visitor={visitor}; Max-Age=31536000; HttpOnly; SameSite=Lax"
         respond("200 OK", [("Content-Type", "text/html; charset=utf-8"), ("Set-Cookie", cookie)])
         return [page.encode()]

@@ -38,7 +38,12 @@ class DatabaseError(InputError):
 def without_password(text: str) -> str:
     """With stars for the password in any URL, also one that has been taken for a path."""
     text = re.sub(r"(\w\w:/+[^\s:/]{0,200}:)[^\n]{0,500}@", r"\1***@", text)
-    return re.sub(r"([?&]\w{0,9}password=)[^&\s\"]*", r"\1***", text)
+    return re.sub(r"(password\s?=\s?)('[^']*'|[^&\s\"]*)", r"\1***", text)
+
+
+def quoted(given: object) -> str:
+    """The start of a value's `repr`. A password is hidden first, since the cut may fall in it."""
+    return without_password(repr(given)[:1000])[:60]
 
 
 def suggest(word: object, known: Iterable[object]) -> str:

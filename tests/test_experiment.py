@@ -267,15 +267,34 @@ def test_the_web_shop(tmp_path, cli):
     assert "14.3%" in cli("start", web_shop.MODEL, url)
     application, headers = web_shop.shop(url), {}
 
-    def visit(method):
+    def visit(method, query="tested"):
         request = {
             "PATH_INFO": "/",
             "REQUEST_METHOD": method,
+            "QUERY_STRING": query,
             "HTTP_COOKIE": headers.get("Set-Cookie", ""),
         }
         return b"".join(application(request, lambda _, new: headers.update(new))).decode()
 
     price = re.search(r"\$(\S+)", visit("GET"))[1]
+    assert visit("POST", "") and sb.Experiment(url).log()["reward"].isna().all()  # in an outage
     assert price in visit("GET") and visit("POST") == visit("POST")
     assert sb.Experiment(url).log()[["arm", "reward"]].values.tolist() == [[price, 1]]
     assert len(json.loads(cli("update", url, "--policy", "uniform", "--json"))["shares"]) == 7
+
+
+def test_a_revision_keeps_a_share_of_0(tmp_path):
+    experiment = sb.Experiment.create(f"sqlite:///{tmp_path}/a.db", shop.problem(window="1d"))
+    name = experiment.problem.names[2]
+    experiment.update("uniform", min_share={name: 1}, floor=0)
+    experiment.revise(experiment.problem)
+    assert experiment.shares().query("publication == 2")["arm"].tolist() == [name]
+
+
+@pytest.mark.parametrize(
+    "text", ["postgresql://shop:SECRET" + "x" * 50 + "@/db", "dbname=shop password=SECRET"]
+)
+def test_a_password_in_the_wrong_place_is_not_shown(text):
+    with pytest.raises(sb.InputError) as error:
+        sb.Agent(text)
+    assert "SECRET" not in str(error.value)

@@ -10,6 +10,7 @@ import shop
 from scipy import stats
 
 import symbandit as sb
+from symbandit.reporting.section import traffic
 
 NAMES = ["<script>alert(1)</script>", "'; DROP \x1b[31m", "=1+1 $x^{ {{ 7*7 }}"]
 
@@ -150,3 +151,21 @@ def test_segments_have_a_decision_each():
     report = sb.report(problem, sb.Tally(dict.fromkeys(means, 200), means))
     assert [own.choice for own in report.sections.values()] == ["1 (<p>)", "3 (q)"]
     assert [*report.table.index] == [*means] and "The arms: <p>" in Page(report.to_html()).text
+
+
+@pytest.mark.parametrize("hours", [20, 25, 8 * 24 + 5])
+def test_the_traffic_is_the_same_from_rows_and_from_weekly_totals(tmp_path, hours):
+    problem = shop.problem(shop.PRICES[:2], window="1d", period="7d")
+    experiment = sb.Experiment.create(f"sqlite:///{tmp_path}/a.db", problem)
+    times = pd.date_range("2026-03-02 22:00", periods=hours + 1, freq="1h")
+    for unit, time in enumerate(times):
+        experiment.assign(unit, time=time)
+    for data in (experiment.totals(times[-1]), experiment.log(times[-1])):
+        assert traffic(problem.records(data)) == pytest.approx(24)
+
+
+def test_vague_counts_have_no_forecast_and_a_log_may_have_any_columns():
+    arms = sb.each("exp(a + b*dose)", dose=[0, 10, 50, 100])
+    problem = sb.Problem(arms, {"a": (-2, 3), "b": (-0.5, 0.5)}, family="poisson")
+    log = pd.DataFrame({"arm": "0", "reward": [1, 3, 2, 0, 2, 4], "totals": 1})
+    assert sb.report(problem, log).to_dict()["rounds_left"] == {}

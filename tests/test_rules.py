@@ -284,3 +284,23 @@ def test_the_commands(cli, tmp_path):
     found = json.loads(cli("simulate", "crm", "--means", "1,1,1,1,1,1", "--json", *options))
     assert found["results"][0]["stop_early"] == 1 and found["arms"][0]["pulls"] == 6
     assert dose_finding.trial([1] * 6) is None
+
+
+def test_a_limit_needs_a_scale_and_a_retired_arm_unlocks_nothing():
+    arms, rules = sb.each("b*dose", dose=[1, 2, 3]), sb.Rules(cohort=3, max_step=1, limit=5)
+    stated = {"params": {"b": (0, 20)}, "prior": {"b": "LogNormal(0, 0.7)"}, "rules": rules}
+    with pytest.raises(sb.InputError, match="a limit needs sigma"):
+        sb.Agent(sb.Problem(arms, sigma=None, **stated))
+    agent = sb.Agent(sb.Problem(arms, sigma="LogNormal(0, 0.5)", **stated))
+    agent.observe(["1"] * 3, [10] * 3)
+    assert agent.verdict().answer == "stop-unsafe"
+    agent = sb.Agent(sb.Problem(arms, sigma=1, retired=["3"], **stated))
+    agent.observe(["3"] * 3, [1] * 3)
+    assert agent.probabilities()["1"] == 1
+
+
+def test_a_report_on_a_trial_names_the_barred_doses(crm):
+    report = sb.report(crm, sb.Tally({crm.names[0]: 3}, {crm.names[0]: 0}))
+    assert report.table["p_best"].notna().tolist() == [k < 2 for k in range(len(crm.names))]
+    assert [*report.to_dict()["barred"]] == [*crm.names[2:]]
+    assert all(f"{crm.names[-1]} is barred" in text for text in (repr(report), report.to_html()))

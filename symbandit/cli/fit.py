@@ -141,6 +141,8 @@ def fit(
         for own in comparisons:
             output.cells(own.cells(), without=("count", "observed"))
             output.say(own.legend(), "")
+        if not robust:
+            output.say("These figures trust the formulas; --robust and report do not.")
         output.say(
             *(
                 f"Pending, and left out: {n:,} of {name}."

@@ -109,14 +109,12 @@ def _as_json(
     found: dict[str, Any] = (
         {"next": status.next, "why": status.why}
         if counts is None
-        else {"batch": counts, "made_by": agent.reasons}
+        else {"batch": counts, "made_by": agent.reasons if status.next else {}}
     )
     found |= {"policy": agent.policy.name, "probabilities": chances}
     found |= {
         key: getattr(status, key) for key in ("candidates", "reasons", "uses_formulas", "notes")
     }
-    if agent.problem.rules:
-        found |= {key: getattr(status, key) for key in ("barred", "risks", "recommended")}
     found["confidence_set"] = status.confidence_set.set
     reports = {key: getattr(status, key) for key in ("tally", "adjusted", "check", "departures")}
     return found | {key: vars(report) for key, report in reports.items()} | section.to_dict()

@@ -11,6 +11,7 @@ import pandas as pd
 from symbandit.errors import InputError
 
 DAY = 86_400.0
+WEEK = 7 * DAY
 _UNITS = {"week": 7 * DAY, "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
 _MOST_DAYS, _SPREADSHEET, _UNIX = 3650, (30_000, 80_000), (1e9, 1e10)
 _DELIMITED = r"^(?:[^\W\d]+,? +)?(\d\d?)([-./]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d),?"

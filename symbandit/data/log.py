@@ -10,7 +10,7 @@ import pandas as pd
 from symbandit.data import dates, formats, numerals, sheets
 from symbandit.data.names import TOTALS, identity, is_summary, loose
 from symbandit.data.order import is_chronological
-from symbandit.errors import InputError, listing
+from symbandit.errors import InputError, listing, quoted
 
 Log: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 """A data frame, or the path of a file."""
@@ -78,7 +78,7 @@ def read_log(
         frame, sep = _read_file(source, wanted)
         frame.attrs = {"source": str(source)}
     else:
-        raise InputError(f"The data must be a Tally, a data frame or a path, not {source!r:.60}.")
+        raise InputError(f"The data must be a Tally, a data frame or a path, not {quoted(source)}.")
     name, is_file, attrs = frame.attrs.get("source", "The data"), frame is not source, frame.attrs
     if frame.shape == (0, 0):
         needed = ("count", "sum") if named.keys() & {"count", "sum"} else ("reward",)

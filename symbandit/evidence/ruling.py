@@ -64,6 +64,7 @@ def ruling(engine: Engine, results: TallyArrays) -> Ruling:
     assert rules is not None
     rungs, first = roster.active.cumsum(), int(roster.active.argmax())
     is_complete = results.counts.reshape(-1, len(rungs)) > rules.cohort - 0.5
+    is_complete &= roster.active
     is_stopped = is_risky = jnp.zeros(is_complete.shape, bool)
     if rules.limit is None:  # only a limit needs a prior that the user has stated
         found = expectations(engine_of(completed(problem)), results, np.inf)
@@ -159,6 +160,13 @@ def at_the_start(problem: Problem) -> Ruling:
     """Before any result. Refuses rules that the formulas or the prior contradict."""
     rules, roster = problem.rules, problem.roster
     assert rules is not None
+    noise = problem.noise
+    has_scale = noise.known is not None or noise.sigma_prior is not None
+    if rules.limit is not None and not (has_scale or noise.family.least_dispersion):
+        raise InputError(
+            "rules: a limit needs sigma, or a prior on it. A first cohort cannot show how results "
+            'scatter, and so how near the limit a dose is. State sigma = "LogNormal(0, 0.5)", say.'
+        )
     found = ruled(problem, TallyArrays.empty(len(problem.names)))
     if rules.limit is None:
         return found

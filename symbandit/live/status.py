@@ -48,6 +48,7 @@ class Status(Report):
             arm is None if the rules allow none.
         barred: Under rules, the rule that bars each barred arm.
         risks: If they have a limit, each arm's chance of a mean above it.
+        allowed: Marks the available arms that no rule bars, or all of those if each is barred.
         recommended: Under rules, the arm to recommend if the trial ended now, or None.
     """
 
@@ -65,7 +66,7 @@ class Status(Report):
         self.recommended: str | None = None
         if ruling is not None:
             available = self._take(problem, ruling, available)
-        self._problem, self._available, self.notes = problem, available, usable.notes
+        self._problem, self.allowed, self.notes = problem, available, usable.notes
         self.tally, self.adjusted = (
             to_tally(problem.names, x) for x in (usable.logged, usable.cautious)
         )
@@ -98,7 +99,7 @@ class Status(Report):
     @cached_property
     def confidence_set(self) -> ConfidenceSet:
         """Θ̂."""
-        return self._sets.solve(self._problem, self.adjusted, self._available)
+        return self._sets.solve(self._problem, self.adjusted, self.allowed)
 
     @property
     def candidates(self) -> tuple[str, ...]:
@@ -108,7 +109,7 @@ class Status(Report):
     @cached_property
     def reasons(self) -> dict[str, str]:
         """Why each other arm is out."""
-        pairs = zip(self._problem.roster.pairs(self._available), self._shown, strict=True)
+        pairs = zip(self._problem.roster.pairs(self.allowed), self._shown, strict=True)
         return {
             x: self.barred.get(x) or self._reason(k) for k, x in pairs if x not in self.candidates
         }
@@ -137,7 +138,7 @@ class Status(Report):
         return [*wider, *stand_in_notes(self._problem)]
 
     def _reason(self, arm: int) -> str:
-        problem, available = self._problem, self._available
+        problem, available = self._problem, self.allowed
         if not available[arm]:
             is_retired = problem.roster.arm(arm) in problem.roster.retired
             return "it is retired" if is_retired else "it is not available"
@@ -184,7 +185,7 @@ class Status(Report):
         lines += [note for note in self.confidence_set.notes if note.startswith("Undecided")]
         lines += self.assumptions()
         if self._doubts and any(
-            self._available[self._problem.names.index(x)] for x in self.reasons.keys() - self.barred
+            self.allowed[self._problem.names.index(x)] for x in self.reasons.keys() - self.barred
         ):
             lines.append("An arm that is out may still be tried, in case its formula is wrong.")
         if not self.uses_formulas:

@@ -7,7 +7,7 @@ from typing import Any
 
 from symbandit.data.names import Arm
 from symbandit.data.roster import Roster
-from symbandit.errors import InputError, number, suggest, whole_number
+from symbandit.errors import InputError, number, quoted, suggest, whole_number
 from symbandit.families.family import Family
 from symbandit.problem.formula import about
 
@@ -84,7 +84,7 @@ def rules_for(given: Any, roster: Roster, family: Family) -> Rules | None:
             raise InputError("[rules] has one key twice, in different letter case. Remove one.")
         given = Rules(**keys)
     if not isinstance(given, Rules):
-        raise InputError(f"rules must be Rules(cohort=3, ...), not {given!r:.60}.")
+        raise InputError(f"rules must be Rules(cohort=3, ...), not {quoted(given)}.")
     with about("rules:"):
         if given.limit is not None and not family.link.low < given.limit < family.link.high:
             barred = "every" if given.limit <= family.link.low else "no"

@@ -22,7 +22,7 @@ from symbandit.problem.formula import MEAN
 
 LEVELS = 0.1, 0.5, 0.9
 _FUTURES, _DRAWS, _CONTENDERS = 100, 128, 48
-_GROWTH = 1.2
+_GROWTH, _MOST_EVENTS = 1.2, 1e15
 
 
 class Forecast(NamedTuple):
@@ -59,7 +59,8 @@ def forecast(
 ) -> Forecast | None:
     """From draws of the `true` means, by arm. `steps` are the least step and the horizon, in pulls.
 
-    None if the data do not yet show how rewards scatter, or the utility needs θ.
+    None if the data do not yet show how rewards scatter or how large they are, or if the utility
+    needs θ.
     """
     problem, family, rng = engine.problem, engine.family, np.random.default_rng(0)
     dispersion = estimate(problem.noise, tally, NUMPY).value * np.ones(engine.n_arms)
@@ -72,6 +73,8 @@ def forecast(
     utility, size = Stack([problem.utilities[k] for k in arms], [MEAN]), len(arms)
 
     truths = family.inside(NUMPY, true[rng.choice(len(true), _FUTURES)])
+    if family.link.low == 0 and not truths.max() * steps[1] < _MOST_EVENTS:
+        return None
     noise = dispersion * family.variance(NUMPY, truths) * np.ones_like(truths)
     spread = np.cov(true[:, arms].T).reshape(size, size)
     spread += 1e-9 * np.diag(spread).max() * np.eye(size) + 1e-300 * np.eye(size)
@@ -84,11 +87,11 @@ def forecast(
     times, done = np.full((2, _FUTURES), np.inf), np.zeros(())
     while done <= steps[1] and np.isinf(times).any():
         covariance = np.linalg.inv(precision)
-        means = (
-            centre[:, None]
-            + covariance @ evidence[..., None]
-            + np.linalg.cholesky(covariance) @ normals
-        )
+        try:
+            root = np.linalg.cholesky(covariance)
+        except np.linalg.LinAlgError:  # some means are vaguer than others by many powers of ten
+            return None
+        means = centre[:, None] + covariance @ evidence[..., None] + root @ normals
         with np.errstate(all="ignore"):
             drawn = utility.rowwise(NUMPY, family.inside(NUMPY, means).swapaxes(0, 1))
         drawn = np.nan_to_num(drawn, nan=-1e150)

@@ -193,7 +193,7 @@ class Report:
         for segment, section in self.sections.items():
             lines += ["", *[f"Segment {segment}"] * (segment is not None)]
             lines += [_aligned(section.comparison.cells()), section.comparison.legend(), ""]
-            lines += [section.verdict.text, *section.outlook()]
+            lines += [*section.rulings(), section.verdict.text, *section.outlook()]
             if len(shares := self.shares(segment)):
                 shown = shares.iloc[
                     np.unique(np.linspace(0, len(shares) - 1, _PERIODS_IN_TEXT).round().astype(int))

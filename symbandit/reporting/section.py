@@ -19,7 +19,6 @@ from symbandit.reporting.forecast import forecast
 
 MAX_DAYS = 730
 _MOST_GROWTH = 1000
-_RECENT = 7 * dates.DAY
 
 
 @dataclass(frozen=True)
@@ -39,18 +38,19 @@ class Question:
 
 
 def traffic(records: Records) -> float | None:
-    """The pulls a day over the log's last week, less its last day, which may be unfinished."""
-    if records.times is None or not len(records.arms):
+    """The pulls a day over the log's last week. Of bare dates, the last may be unfinished."""
+    if records.log is None or records.times is None or not len(records.arms):
         return None
-    days = np.floor(records.times / dates.DAY)
+    times, days = records.times, np.floor(records.times / dates.DAY)
+    if "recent" in records.log.attrs or (records.has_rows and np.ptp(times % dates.DAY) > 3600):
+        span = min(np.ptp(times), dates.WEEK)
+        count, span = records.log.attrs.get("recent", ((times > times.max() - span).sum(), span))
+        return float(count * dates.DAY / span) if span >= 3600 else None
     if np.ptp(days) < 1:
-        span = np.ptp(records.times)
-        return float(records.counts.sum() * dates.DAY / span) if span >= 3600 else None
+        return None
     # Weekly totals have one date a week, so the stretch begins at a date that the log has.
     earlier = np.unique(days)[:-1]
-    first = earlier[
-        min(np.searchsorted(earlier, days.max() - _RECENT / dates.DAY), len(earlier) - 1)
-    ]
+    first = earlier[min(np.searchsorted(earlier, days.max() - 7), len(earlier) - 1)]
     return float(records.counts[(days >= first) & (days < days.max())].sum() / (days.max() - first))
 
 
@@ -66,6 +66,7 @@ class Section:
 
     def __init__(self, agent: Agent, segment: Arm | None, question: Question) -> None:
         self._agent, self._question, problem = agent, question, agent.problem
+        self._of = "" if segment is None else f" for {segment}"
         self._available = problem.roster.available(question.among, segment)
         self.status = agent.status(question.among, segment=segment)
         self.verdict = agent.verdict(
@@ -75,7 +76,7 @@ class Section:
             problem,
             self.status.draws.payoffs,
             self.status.tally,
-            self._available,
+            self.status.allowed,
             question.baseline,
         )
         self._pairs, pulls = (
@@ -165,21 +166,25 @@ class Section:
         """What to do, in a sentence."""
         found, arm, action = self.comparison, self.choice, self.action
         if action == STOP_UNSAFE:
-            return "Stop the trial: even the first arm is too likely to be above the limit."
+            return (
+                f"Stop the trial{self._of}: even the first arm is too likely to be above the limit."
+            )
         if arm is None:
-            return "Make another arm available: the rules bar all that are."
+            return f"Make another arm available{self._of}: the rules bar all that are."
         if not found.table["count"].any():
-            return "Keep going: no result counts yet."
+            return f"Keep going{self._of}: no result counts yet."
         if action == "go-on" and self._agent.problem.rules:
             return f"Keep going: if the trial ended now, it would recommend {arm}."
         row: pd.Series = found.table.loc[arm]
         lift, low, high = (found.lift(row[key]) for key in ("lift", "lift_low", "lift_high"))
         gain = f"a lift of {lift} ({low} to {high}) over {found.baseline}"
-        odds = f"{chance(row['p_best'])} likely to be best"
+        among = " of the available arms" * (self._question.among is not None)
+        odds = f"{chance(row['p_best'])} likely to be best{among}"
         but = "" if arm == found.baseline else f", with {gain}"
         if action == "choose":
             margin = self._question.margin
-            return f"Choose {arm}: it is {f'within {margin:g} of ' * bool(margin)}the best{but}."
+            within = f"within {margin:g} of " * bool(margin)
+            return f"Choose {arm}: it is {within}the best{among}{but}."
         if action == "may-choose":
             return (
                 f"You can choose {arm} now: it is {odds}{but}, and the expected loss from choosing "
@@ -187,6 +192,13 @@ class Section:
             )
         wait = f"; a safe choice should take {self._range('loss')}" if self.left else ""
         return f"Keep going: {arm} leads and is {odds}{but}{wait}."
+
+    def rulings(self) -> list[str]:
+        """Sentences on the arms that a trial's rules bar, and on the risks of the others."""
+        barred, risks = self.status.barred, self.status.risks
+        others = ", ".join(f"{x:.1%} for {name}" for name, x in risks.items() if name not in barred)
+        lines = [f"{name} is barred: {why}." for name, why in barred.items()]
+        return lines + [f"The chance of a mean above the limit is {others}."] * bool(others)
 
     def outlook(self) -> list[str]:
         """Sentences on the time that is left."""
@@ -209,7 +221,8 @@ class Section:
         """The decision's part of the JSON."""
         found, unit = self.comparison, "days" if self.per_day else "rounds"
         points = ("low", "median", "high")
-        return {
+        ruled = ("barred", "risks", "recommended") if self._agent.problem.rules else ()
+        return {key: getattr(self.status, key) for key in ruled} | {
             "headline": self.headline,
             "action": self.action,
             "choice": self.choice,

@@ -8,11 +8,7 @@ from symbandit.problem.problem import Problem
 
 def is_database(given: Any) -> bool:
     """Whether this is an experiment or its URL."""
-    return (
-        "://" in given
-        if isinstance(given, str)
-        else hasattr(given, "assign") and hasattr(given, "totals")
-    )
+    return "://" in given if isinstance(given, str) else hasattr(type(given), "totals")
 
 
 def from_database(

@@ -13,7 +13,7 @@ from symbandit.data.log import Log
 from symbandit.data.names import Among, Arm
 from symbandit.data.records import Records
 from symbandit.engine.backend import in_float64
-from symbandit.engine.engine import engine_of
+from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.keys import MAX_SEED
 from symbandit.errors import InputError, whole_number
 from symbandit.policies.own import Policies
@@ -93,7 +93,7 @@ def replay(
             {"arm": names, "reward": rewards, "propensity": inverse / inverse.max()}
         )
 
-    def values(scales: Sequence[np.ndarray | float], runs: int) -> xr.DataArray:
+    def values(scales: Sequence[np.ndarray | float], runs: int) -> tuple[xr.DataArray, ...]:
         truths = [Resample(frame(own)) for own in scales]
         result = simulate(
             problem,
@@ -113,15 +113,18 @@ def replay(
         ]
         tops = [float(engine.utility(own)[problem.roster.available(among)].max()) for own in means]
         last = result.isel(round=-1)  # a trial's rules may have ended it before the horizon
-        return xr.DataArray(tops, dims="truth") - last["regret"] / last["pulls"].sum("arm")
+        pulls = last["pulls"].sum("arm")
+        return xr.DataArray(tops, dims="truth") - last["regret"] / pulls, last["pulls"] / pulls
 
-    plain = values([1.0], _BOOTSTRAPS * _RUNS // 2).isel(truth=0, drop=True)
+    plain, shares = (x.isel(truth=0, drop=True) for x in values([1.0], _BOOTSTRAPS * _RUNS // 2))
     # The Bayesian bootstrap (Rubin, 1981) reweights rows, so that no copy loses an arm.
-    copies = values([rng.exponential(size=len(arms)) + 1e-12 for _ in range(_BOOTSTRAPS)], _RUNS)
+    copies, _ = values([rng.exponential(size=len(arms)) + 1e-12 for _ in range(_BOOTSTRAPS)], _RUNS)
     # The copies' runs have the luck of the first plain ones, which cancels in the bias.
     bias = copies.mean("truth") - plain.isel(run=slice(_RUNS))
     variance = copies.mean("run").var("truth", ddof=1) * (1 + 1 / _BOOTSTRAPS)
     variance += sum(own.var("run", ddof=1) / own.sizes["run"] for own in (plain, bias))
+    shifts = xr.DataArray(_one_more(engine, arms, rewards, weights), dims="arm")
+    variance += ((shares.mean("run") * shifts) ** 2).sum("arm")
     value, error = (plain.mean("run") - bias.mean("run")).to_series(), variance.to_series() ** 0.5
     reach = stats.t.ppf(0.975, _BOOTSTRAPS - 1) * error
     table = pd.DataFrame({"value": value, "se": error, "low": value - reach, "high": value + reach})
@@ -132,6 +135,19 @@ def replay(
         notes=tuple(note for note in notes if not note.startswith("Drift")),
     )
     return table
+
+
+def _one_more(
+    engine: Engine, arms: np.ndarray, rewards: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """How far one more extreme reward would move each arm's utility.
+
+    A bootstrap cannot see the conversions that happen to be missing from a log that has few.
+    """
+    own, means = pd.Series(rewards).groupby(arms), np.bincount(arms, weights * rewards)
+    ends = (0, 1) if engine.problem.family == "bernoulli" else (own.min(), own.max())
+    moved = [means + np.bincount(arms, weights**2) * (np.asarray(end) - means) for end in ends]
+    return np.asarray(np.abs([engine.utility(x) - engine.utility(means) for x in moved]).max(0))
 
 
 def _check_support(records: Records, arms: np.ndarray, weights: np.ndarray) -> None:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from symbandit.data import dates
 from symbandit.data.names import identity
 from symbandit.data.tally import MAX_REWARD
-from symbandit.errors import InputError
+from symbandit.errors import InputError, quoted
 from symbandit.families.family import Family
 from symbandit.live.serving.database import Database
 from symbandit.live.serving.schema import ASSIGNMENTS, EXPERIMENT, REWARDS, SECOND, SHARES
@@ -36,13 +36,13 @@ class Offer(NamedTuple):
 def name_of(role: str, given: Any) -> str:
     """A unit or an id as text. The number 17 and the text "17" are the same."""
     if isinstance(given, bool) or not isinstance(given, str | numbers.Integral | uuid.UUID):
-        raise InputError(f"The {role} must be text, a whole number or a UUID, not {given!r:.60}.")
+        raise InputError(f"The {role} must be text, a whole number or a UUID, not {quoted(given)}.")
     found = identity(given)
     if not 0 < len(found) <= MAX_NAME:
         raise InputError(f"The {role} has {len(found):,} characters. Give 1 to {MAX_NAME}.")
     if not found.isprintable() and any(c == "\0" or "\ud800" <= c <= "\udfff" for c in found):
         raise InputError(
-            f"The {role} {found!r:.60} is not valid text. Decode it, or pass its hash."
+            f"The {role} {quoted(found)} is not valid text. Decode it, or pass its hash."
         )
     return found
 
@@ -50,7 +50,7 @@ def name_of(role: str, given: Any) -> str:
 def reward_of(family: Family, given: Any) -> float:
     """A record's reward, if the family can give it."""
     if not isinstance(given, numbers.Real | Decimal | np.bool_):
-        raise InputError(f"The reward must be a number, not {given!r:.60}.")
+        raise InputError(f"The reward must be a number, not {quoted(given)}.")
     if given != given or not -MAX_REWARD < given < MAX_REWARD:  # type: ignore[operator]
         raise InputError(
             f"The reward is {given!s:.60}. Give a finite number, or record nothing yet."

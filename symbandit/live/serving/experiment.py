@@ -213,6 +213,7 @@ class Experiment:
         if len({*pairs}) < len(pairs):
             raise InputError("Two arms match one arm of the new problem. Keep their names.")
         found = np.full(len(problem.names), np.nan)
+        found[np.array(pairs)[np.resize(old.roster.active, len(pairs))]] = 0  # 0 has no row
         for own in self._database.rows(
             sa.select(SHARES).where(SHARES.c.publication == row.publication)
         ):

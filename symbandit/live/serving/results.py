@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from symbandit.data.dates import DAY
+from symbandit.data.dates import DAY, WEEK
 from symbandit.live.serving.database import Database
 from symbandit.live.serving.schema import ASSIGNMENTS, REWARDS, SECOND
 from symbandit.problem.problem import Problem
@@ -128,4 +128,14 @@ class View(NamedTuple):
         )
         found = pd.concat([results, pending]).reset_index().drop(columns=["period", "is_young"])
         found = found[found["count"] > 0].sort_values(["time", "segment", "arm"], kind="stable")
-        return self._as_log(found[["arm", "segment", "count", "sum", "sd", "time"]])
+        found = self._as_log(found[["arm", "segment", "count", "sum", "sd", "time"]])
+        if len(units):
+            found.attrs["recent"] = self._recent(units["first"].min(), units["last"].max())
+        return found
+
+    def _recent(self, first: float, last: float) -> tuple[int, float]:
+        """The units of the last week and the seconds that they took, which totals do not show."""
+        first = max(first, last - WEEK * SECOND)
+        within = (_UNITS.time > _whole(first)) & (_UNITS.time <= _whole(last))
+        count = self.database.rows(sa.select(sa.func.count()).where(within))[0][0]
+        return int(count), float(last - first) / SECOND
