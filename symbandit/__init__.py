@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from symbandit import plot
+    from symbandit import plot, structures
     from symbandit.bayes.model import numpyro_model
     from symbandit.bayes.posterior import posterior
     from symbandit.bayes.prediction import predict, target
@@ -128,6 +128,7 @@ __all__ = [
     "replay",
     "report",
     "simulate",
+    "structures",
     "summary",
     "target",
 ]

@@ -57,9 +57,9 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
 
 def test_every_public_name_is_documented():
     reference = (ROOT / "docs/api.md").read_text()
-    for module in (sb, sb.plot):
+    for module in (sb, sb.plot, sb.structures):
         for name in module.__all__:
-            assert getattr(module, name).__doc__ and re.search(rf"`(plot\.)?{name}\b", reference), (
+            assert getattr(module, name).__doc__ and re.search(rf"`(\w+\.)?{name}\b", reference), (
                 name
             )
 
@@ -71,10 +71,10 @@ def test_a_printed_built_in_is_a_model_file(cli, tmp_path):
 
 
 @pytest.mark.docs
-@pytest.mark.parametrize("module", [sb, sb.plot], ids=["symbandit", "plot"])
+@pytest.mark.parametrize("module", [sb, sb.plot, sb.structures], ids=lambda x: x.__name__)
 def test_every_public_name_has_an_example_that_runs(module):
     runner, finder = doctest.DocTestRunner(), doctest.DocTestFinder()
-    for name in set(module.__all__) - {"plot"}:
+    for name in set(module.__all__) - {"plot", "structures"}:
         tests = finder.find(getattr(module, name), name, globs={"sb": sb, "pd": pd})
         assert tests[0].examples, name
         assert not sum(runner.run(test).failed for test in tests), name

@@ -8,7 +8,7 @@ import xarray as xr
 import symbandit as sb
 from symbandit.engine import memo
 from symbandit.engine.engine import engine_of
-from symbandit.plot.maps import sampled_map
+from symbandit.plot.maps import tiles
 from symbandit.problem.parts import Line, Linear
 
 
@@ -100,8 +100,9 @@ def test_epsilon_is_bracketed_and_witnesses_hold(name, truth):
         there = sb.analyze(problem).at(witness.theta)
         assert float(there.gaps[arm]) < 1e-8
         assert float(there.means[witness.best]) == pytest.approx(float(point.means[witness.best]))
-    (x, y), _, counts = sampled_map(problem)
-    assert counts[abs(y - truth[1]).argmin(), abs(x - truth[0]).argmin()] == len(point.competitive)
+    boxes, place = tiles(sb.analyze(problem)), np.array(truth)[:, None]
+    is_in = ((boxes[:2] <= place) & (place <= boxes[2:4])).all(0)
+    assert {*boxes[-1, is_in]} == {len(point.competitive)}
 
 
 def test_a_discrete_and_a_continuous_parameter():

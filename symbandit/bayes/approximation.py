@@ -4,18 +4,21 @@ It is approximated on a grid of weighted cells or particles. The weights follow 
 in every round; the grid is rebuilt whenever the posterior may have moved or narrowed.
 """
 
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from symbandit.bayes import smc
+from symbandit.bayes.chain import ChainLaw, Sums
 from symbandit.bayes.dispersion import deviance_of
 from symbandit.bayes.prior import prior_of, rival_weights
 from symbandit.data.arrays import TallyArrays
+from symbandit.engine import keys
 from symbandit.engine.backend import Array, Scalar, constant
 from symbandit.engine.cache import Cache
 from symbandit.engine.cover import refine
@@ -105,31 +108,46 @@ class Approximation:
         """A grid for this deviance; a much larger one if `fine`."""
         return self.first_grid
 
+    def blank(self) -> Grid | None:
+        """A grid of the shape that `build` gives; None if that is always the first."""
+        return None
+
     def init(self) -> Cache | None:
         """The state before any data."""
-        return None
+        return (grid := self.blank()) and Cache.blank(grid, self.engine.n_arms)
 
     def current(
         self, cache: Cache | None, tally: TallyArrays, beta: float, rng: Array
     ) -> tuple[Grid, Deviance, Cache | None]:
         """The grid with its posterior weights, the deviance, and the state for the next round."""
 
-        def own(tally: TallyArrays) -> Deviance:
-            return deviance_of(self.engine.problem.noise, tally, beta).part(self.arms)
-
-        if cache is not None:
-            cache = cache.current(
-                tally,
-                own(tally).outdates(own(cache.tally), 2),
-                lambda _, tally, rng: self.build(own(tally), rng),
-                rng,
-            )
-        deviance = own(tally)
+        deviance, cache = self._kept(cache, tally, beta, rng, self.build, 2)
         return (
             (self.first_grid if cache is None else cache.value).weighed(deviance),
             deviance,
             cache,
         )
+
+    def _kept(
+        self,
+        cache: Cache | None,
+        tally: TallyArrays,
+        beta: float,
+        rng: Array,
+        build: Callable[[Deviance, Array], Any],
+        growth: float,
+    ) -> tuple[Deviance, Cache | None]:
+        def own(tally: TallyArrays) -> Deviance:
+            return deviance_of(self.engine.problem.noise, tally, beta).part(self.arms)
+
+        if cache is not None:
+            is_old = own(tally).outdates(own(cache.tally), growth)
+            cache = cache.current(tally, is_old, lambda _, x, rng: build(own(x), rng), rng)
+        return own(tally), cache
+
+    def as_grid(self, found: Grid, deviance: Deviance) -> Grid:
+        """What `current` gave, as weighted points."""
+        return found
 
     def draw(self, grid: Grid, deviance: Deviance, rng: Array) -> Array:
         """The part's parameters, drawn from a weighed grid."""
@@ -140,10 +158,9 @@ class Approximation:
         """The parameters at each particle, or at a share of the way across each cell."""
         return grid.low + share * (grid.high - grid.low)
 
-    def _blank(self, count: int) -> Cache:
+    def _blank(self, count: int) -> Grid:
         corners = np.zeros((len(self.params), count))
-        grid = Grid(corners, corners, np.zeros((len(self.arms), count)), np.zeros(count))
-        return Cache.blank(grid, self.engine.n_arms)
+        return Grid(corners, corners, np.zeros((len(self.arms), count)), np.zeros(count))
 
 
 class _OnLine(Approximation):
@@ -155,7 +172,7 @@ class _OnLine(Approximation):
         width = int(np.clip(len(self.part.spans) // 4, 5, 24))
         return (120, 30) if fine else (20, width)
 
-    def init(self) -> Cache:
+    def blank(self) -> Grid:
         return self._blank(len(self.first.axis) + int(np.prod(self._size(False))))
 
     def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
@@ -182,7 +199,7 @@ class _OnBoxes(Approximation):
     _PARTICLES = 256
     _MOVES = 4
 
-    def init(self) -> Cache:
+    def blank(self) -> Grid:
         return self._blank(self._PARTICLES)
 
     def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
@@ -208,6 +225,48 @@ class _OnBoxes(Approximation):
         return self.prior.theta(grid.low)
 
 
+class OnChain(_OnBoxes):
+    """Keeps sums along the arms, since particles' weights soon collapse in so many parameters."""
+
+    def __init__(self, engine: Engine, part: Lowered, stated: Part, law: ChainLaw) -> None:
+        super().__init__(engine, part, stated)
+        self._law = law
+
+    def _sums(self, deviance: Deviance, rng: Array) -> Sums:
+        return self._law.posterior(deviance, rng, passes=1)
+
+    def init(self) -> Cache:
+        own = deviance_of(self.engine.problem.noise, TallyArrays.empty(self.engine.n_arms))
+        shapes = jax.eval_shape(self._sums, own.part(self.arms), keys.key(0))
+        return Cache.blank(jax.tree.map(lambda x: np.zeros(x.shape), shapes), self.engine.n_arms)
+
+    def current(self, cache: Cache | None, tally: TallyArrays, beta: float, rng: Array) -> Any:
+        deviance, cache = self._kept(cache, tally, beta, rng, self._sums, 1.1)
+        return cache and cache.value, deviance, cache
+
+    def sample(self, deviance: Deviance, rng: Array, count: int, fine: bool) -> tuple[Array, Array]:
+        """Draws, a column each, and the log of the evidence."""
+        sums = self._law.posterior(deviance, rng, 2 + fine, 1 + 3 * fine)
+        return self._law.sample(sums, rng, count), jax.nn.logsumexp(sums.pivots)
+
+    def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
+        z, evidence = self.sample(deviance, rng, self._PARTICLES * (16 if fine else 1), fine)
+        fit = self.fit_of(deviance)(z, 1.0)
+        return Grid(z, z, self._means(z), evidence - np.log(z.shape[1]) - fit)
+
+    def as_grid(self, found: Grid, deviance: Deviance) -> Grid:
+        z = self._law.sample(cast(Sums, found), keys.key(0), self._PARTICLES)
+        return Grid(z, z, self._means(z), np.zeros(self._PARTICLES))
+
+    def draw(self, grid: Grid | Sums, deviance: Deviance, rng: Array) -> Array:
+        is_rival = isinstance(grid, Grid)  # rivals keep particles, to weigh them against each other
+        return (
+            super().draw(cast(Grid, grid), deviance, rng)
+            if is_rival
+            else self._law.draw(cast(Sums, grid), rng)
+        )
+
+
 class _OnRivals(Approximation):
     """The rivals' own grids side by side, so that each weighs as much as its evidence."""
 
@@ -216,12 +275,10 @@ class _OnRivals(Approximation):
         assert isinstance(part, LoweredRivals) and isinstance(stated, Rivals)
         self._stated, pairs = stated, zip(part.rivals, stated.rivals, strict=True)
         self._rivals = [_approximation(engine, *pair) for pair in pairs]
-        sizes = [
-            len((x.value if (x := own.init()) else own.first_grid)[-1]) for own in self._rivals
-        ]
+        sizes = [len((own.blank() or own.first_grid).log_weight) for own in self._rivals]
         self._ends = np.cumsum([0, *sizes])
 
-    def init(self) -> Cache:
+    def blank(self) -> Grid:
         return self._blank(self._ends[-1])
 
     def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
@@ -253,6 +310,8 @@ class _OnRivals(Approximation):
 
 
 def _approximation(engine: Engine, part: Lowered, stated: Part) -> Approximation:
+    if law := getattr(prior_of(engine.problem, stated.params).factors[0][0], "chain", None):
+        return OnChain(engine, part, stated, law)
     kinds = {LoweredTable: Approximation, LoweredLine: _OnLine, LoweredRivals: _OnRivals}
     return kinds.get(type(part), _OnBoxes)(engine, part, stated)
 

@@ -42,7 +42,7 @@ def _sizes(part: Approximation) -> tuple[int, int]:
 @lru_cache(maxsize=64)
 def prior_table(part: Approximation) -> tuple[Grid, np.ndarray]:
     """Points that stand for a part's prior, and the arms' utilities there."""
-    if part.init() is None:
+    if part.blank() is None:
         return part.first_grid, np.asarray(part.first.payoffs)
     count = min(_sizes(part)[0], _MOST_MEANS >> len(part.arms).bit_length())
     z = part.prior.evenly(count)
@@ -66,7 +66,7 @@ def _of(part: Approximation, deviance: Deviance, limit: float) -> Expectations:
 
     table, payoffs = prior_table(part)
     found, effective = averages(table.weighed(deviance), payoffs, table.means > limit)
-    if part.init() is None:
+    if part.blank() is None:
         return found
     return refresh(~(effective >= _sizes(part)[1]), anew, found, deviance)
 

@@ -115,6 +115,10 @@ class RobustDeviance(Deviance):
         rest = jax.nn.softplus(odds.astype(jnp.float32)).sum(1)  # most of the work, so in 32 bits
         return np.log(np.array(self.shares)[:, 1:]) + weight.sum(0) + rest
 
+    def components(self, terms: Array) -> tuple[Array, Array]:
+        weight, odds = self._outliers(terms, self.taus[:, None, None])
+        return np.log(np.array(self.shares)[:, 1]), weight + jax.nn.softplus(odds)
+
     def total(self, terms: Array) -> Array:
         return -2 * jax.nn.logsumexp(self.by_tau(terms), 0)
 

@@ -114,9 +114,18 @@ def _method(problem: Problem, method: str) -> str:
             "NUTS cannot move a parameter with a finite set of values, or among rivals. "
             'Use method="auto".'
         )
+    is_walled = any(
+        own.constraint for part in problem.parts for own in getattr(part, "rivals", [part])
+    )
+    if method == "nuts" and is_walled:
+        raise InputError('NUTS diverges at the edges of constraints. Use method="auto".')
     most = max(len(part.params) for part in problem.parts)
     most = len(problem.symbols) if problem.noise.samples_sigma else most
-    return "nuts" if method == "auto" and most > MANY_PARAMETERS and is_continuous else method
+    return (
+        "nuts"
+        if method == "auto" and most > MANY_PARAMETERS and is_continuous and not is_walled
+        else method
+    )
 
 
 def _checked(points: np.ndarray, diverging: np.ndarray | None) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The prior of a group of parameters, as independent factors."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any, cast
 
@@ -13,13 +13,14 @@ import sympy as sp
 from scipy.special import softmax
 from scipy.stats import qmc
 
+from symbandit.bayes.constrained import Constrained
 from symbandit.bayes.truncated import Truncated, TruncatedJoint, built, log_density
 from symbandit.engine.backend import Array, constant, in_float64
 from symbandit.errors import InputError, listing
 from symbandit.problem.domain import Ranges, Values, domain
 from symbandit.problem.formula import about
 from symbandit.problem.noise import Noise
-from symbandit.problem.parts import Rivals
+from symbandit.problem.parts import Part, Rivals
 from symbandit.problem.prior import Named
 from symbandit.problem.problem import Problem
 
@@ -101,7 +102,7 @@ class Discrete:
         return jnp.log(between + self._entry(self._weights, last))
 
 
-Factor = Continuous | Discrete
+Factor = Continuous | Discrete | Constrained
 
 
 class Prior:
@@ -205,13 +206,35 @@ def prior_of(
 ) -> Prior:
     """The prior of some parameters, or of all; and if asked, then of a σ that is sampled."""
     rows = tuple(range(len(problem.symbols))) if params is None else params
-    keys = dict.fromkeys(next((key for key in problem.priors if i in key), (i,)) for i in rows)
-    factors = [(_factor(problem, key), [rows.index(i) for i in key]) for key in keys]
+    parts = [own for part in problem.parts for own in getattr(part, "rivals", [part])]
+    tied = [part for part in parts if part.constraint and part.params[0] in rows]
+    factors = _free(problem, rows, {i for part in tied for i in part.params})
+    factors += [(_constrained(problem, x), [*map(rows.index, x.params)]) for x in tied]
     if with_sigma and (noise := problem.noise).samples_sigma:
         name = "sigma over its estimate" if noise.sigma_prior is None else "sigma"
         factors.append((Continuous([name], sigma_law(noise)), [len(rows)]))
     part = problem.parts[0]
     return _OfRivals(factors, part) if isinstance(part, Rivals) and 0 in rows else Prior(factors)
+
+
+def _free(
+    problem: Problem, rows: Sequence[int], skipped: Collection[int]
+) -> list[tuple[Factor, list[int]]]:
+    """The stated priors of some parameters, each with its places among them."""
+    wanted = (i for i in rows if i not in skipped)
+    keys = dict.fromkeys(next((key for key in problem.priors if i in key), (i,)) for i in wanted)
+    return [(_factor(problem, key), [rows.index(i) for i in key]) for key in keys]
+
+
+@lru_cache(maxsize=64)
+@in_float64
+def _constrained(problem: Problem, part: Part) -> Constrained:
+    names, free = (
+        [problem.symbols[i].name for i in part.params],
+        Prior(_free(problem, part.params, ())),
+    )
+    with about(f'the prior of "{listing(names)}"'), jax.core.eval_context():
+        return Constrained(names, free, part)
 
 
 def rival_weights(problem: Problem) -> np.ndarray:
@@ -249,6 +272,14 @@ def _factor(problem: Problem, key: tuple[int, ...]) -> Factor:
                     "is missing, and a range without end has no uniform prior. "
                     'Give one, such as "Normal(0, 10)", or bound the range.'
                 )
+            # Parameters that are alike share their table, which is slow to make.
+            for i, own in enumerate(problem.domains[: key[0]]):
+                is_twin = isinstance(own, Ranges) and own.set == first.set
+                if (
+                    is_twin
+                    and next((x for k, x in problem.priors.items() if i in k), None) == stated
+                ):
+                    return Continuous(names, cast(Continuous, _factor(problem, (i,))).law)
             return Continuous(names, Truncated(base, first))
         if base is None or isinstance(base, tuple):
             return Discrete(

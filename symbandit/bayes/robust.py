@@ -58,13 +58,11 @@ class RobustPosterior:
 
     def init(self) -> RobustState:
         """The state before any data."""
-        arms, grids = self.engine.n_arms, [part.init() for part in self._parts]
+        arms, grids = self.engine.n_arms, [part.blank() for part in self._parts]
         sizes = len(self.engine.problem.symbols), arms, len(grids)
         theta, means, tau = (np.zeros((size, SIZE)) for size in sizes)
         return RobustState(
-            tuple(
-                grid and Cache.blank((grid.value, grid.value.log_weight), arms) for grid in grids
-            ),
+            tuple(grid and Cache.blank((grid, grid.log_weight), arms) for grid in grids),
             Cache.blank(Ensemble(theta, means, tau, np.zeros(())), arms),
         )
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpyro import infer
 
 from symbandit.bayes import smc
-from symbandit.bayes.approximation import approximations
+from symbandit.bayes.approximation import OnChain, approximations
 from symbandit.bayes.model import numpyro_model, sampled_names
 from symbandit.bayes.observed import Observed, derived, log_likelihood
 from symbandit.bayes.order import in_order, ladder
@@ -80,7 +80,7 @@ def by_rivals(
 def by_parts(
     engine: Engine, beta: float, shape: Shape, only_smc: bool, data: Observed, seed: Array
 ) -> Array:
-    """By integration over the atlas for a line or a table, and by SMC for the rest."""
+    """By integration for a line or a table, by sums along a chain, and by SMC for the rest."""
     rng = keys.key(seed)
     if only_smc or engine.problem.noise.samples_sigma:
         return jnp.moveaxis(_joint(engine, beta, shape, data, rng)[0], 0, -1)
@@ -88,7 +88,11 @@ def by_parts(
     for g, part in enumerate(approximations(engine)):
         own = jax.random.fold_in(rng, g)
         deviance = data.deviance(engine, np.zeros(0)).tempered(1 / beta).part(part.arms)
-        if isinstance(engine.problem.parts[g], Boxes):
+        if isinstance(part, OnChain):
+            draws.append(
+                part.sample(deviance, own, shape[0] * shape[1], True)[0].reshape(-1, *shape)
+            )
+        elif isinstance(engine.problem.parts[g], Boxes):
             draws.append(_tempered(own, part.prior, part.fit_of(deviance), shape)[0])
         else:
             one = partial(

@@ -6,14 +6,16 @@ likelihood, along which a narrow mode inside a wide one would be lost; so BlackJ
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.bayes.prior import Prior
 from symbandit.engine.backend import Array, Scalar, while_loop
+
+if TYPE_CHECKING:
+    from symbandit.bayes.prior import Prior
 
 _MOST_STAGES, _MOST_TRIALS = 200, 40
 _EFFECTIVE = 0.35, 0.65
@@ -31,7 +33,7 @@ class Particles(NamedTuple):
 
 
 def move(
-    rng: Array, old: Particles, prior: Prior, fit: Callable[[Array], Array], crowd: Array
+    rng: Array, old: Particles, prior: "Prior", fit: Callable[[Array], Array], crowd: Array
 ) -> Particles:
     """A Metropolis step along the difference of two members of a crowd (ter Braak, 2006).
 
@@ -75,7 +77,7 @@ def _stage(old: Particles, fit: LogLikelihood, level: Array, guess: Array) -> tu
 
 
 def temper(
-    rng: Array, prior: Prior, log_likelihood: LogLikelihood, count: int, moves: int
+    rng: Array, prior: "Prior", log_likelihood: LogLikelihood, count: int, moves: int
 ) -> tuple[Particles, Array]:
     """Equally weighted draws from the posterior, and the log of the evidence."""
 

@@ -54,7 +54,8 @@ def in_domain(domain: Domain, x: Array) -> Array:
     return cast(Array, ((domain.starts <= x[..., None]) & (x[..., None] <= domain.ends)).any(-1))
 
 
-def _bounds(low: Any, high: Any) -> constraints.Constraint:
+def bounds(low: Any, high: Any) -> constraints.Constraint:
+    """The support between those ends, as far as NumPyro has one for it."""
     if np.isfinite(low).all():
         return (
             constraints.interval(low, high)
@@ -94,7 +95,7 @@ class Truncated(dist.Distribution):
         self._log_total = logsumexp(masses)
         masses = np.exp(masses - self._log_total)
         self._below, self._above = np.r_[0, masses.cumsum()], np.r_[masses[::-1].cumsum()[::-1], 0]
-        self._support = _bounds(low, high)
+        self._support = bounds(low, high)
 
     def _marks(self, ends: np.ndarray) -> np.ndarray:
         """Knots where the base has mass, along its tails, and close to each end."""
@@ -166,7 +167,7 @@ class TruncatedJoint(dist.Distribution):
                 "has under a thousandth of its mass in Θ. Move it, or widen the ranges."
             )
         self._log_total = np.log(share)
-        box = _bounds(*np.array([(d.starts[0], d.ends[-1]) for d in domains]).T)
+        box = bounds(*np.array([(d.starts[0], d.ends[-1]) for d in domains]).T)
         self._support = (
             base.support
             if share == 1 or base.support is constraints.simplex

@@ -11,6 +11,7 @@ from symbandit.errors import InputError
 
 if TYPE_CHECKING:
     from symbandit.exact.analysis import Analysis
+    from symbandit.exact.display import Report
     from symbandit.exact.lower_bound import LowerBound
     from symbandit.exact.point import Point
 
@@ -24,6 +25,10 @@ def analyze(
     alpha: Annotated[float, Option(help="The α of UCB-C, for those bounds.")] = 3,
     dispersion: options.Dispersion = None,
     only: options.Segment = None,
+    formulas: Annotated[
+        bool, Option("--formulas", help="Also ε and the lower bound as formulas in θ*.")
+    ] = False,
+    latex: Annotated[bool, Option("--latex", help="Print LaTeX, with the problem.")] = False,
     plot: options.Plot = None,
     json: options.Json = False,
 ) -> None:
@@ -33,10 +38,11 @@ def analyze(
         raise InputError("The bounds at a horizon depend on θ*. Add --truth.")
     analysis = sb.analyze(sb.load(model), only)
     has_bound = dispersion is not None or not analysis.problem.noise.is_open
-    reports: list[object] = [analysis] if analysis.has_map or truth is None else []
-    found = _overall(analysis) if json else {}
+    reports: list[Report] = [analysis] if analysis.has_map or truth is None else []
+    found = _overall(analysis, bool(reports)) if json else {}
+    found |= {k: getattr(analysis, k) for k in ("epsilon", "lower_bound", "unsolved") if formulas}
     if truth is not None:
-        point = analysis.at(options.theta(truth))
+        point = analysis.at(options.theta(truth, len(analysis.problem.symbols)))
         lower = point.lower_bound(dispersion) if has_bound else None
         reports += [point, lower] if lower else [point]
         found |= {"at": _at(point, lower)} if json else {}
@@ -49,15 +55,30 @@ def analyze(
             }
     if json:
         output.as_json(found)
+    elif latex:
+        print(analysis.problem.to_latex(), *(own.to_latex() for own in reports), sep="\n", end="")
     else:
         output.say("\n\n".join(map(repr, reports)))
+        for words, own in analysis.formulas().items() if formulas else ():
+            output.say("", f"{words}:", *_cases(own))
         if truth is not None and not has_bound:
             output.say("", "The lower bound needs a stated sigma, or --dispersion.")
     output.picture(plot, lambda p: _draw(p, analysis, has_bound, dispersion))
 
 
-def _overall(analysis: "Analysis") -> dict[str, Any]:
-    fields = ("competitive", "counts", "bounded") if analysis.has_map else ()
+def _cases(formula: Any) -> list[str]:
+    """A piecewise formula, a line for each case."""
+    from symbandit.exact.display import plain
+
+    unit, cases = formula.as_independent(type(formula.args[-1])) if formula.is_Mul else (1, formula)
+    if not getattr(cases, "is_Piecewise", False):
+        return [f"  {plain(formula)}"]
+    return [f"  {plain(unit * value)}  if {test}" for value, test in cases.args]
+
+
+def _overall(analysis: "Analysis", is_whole: bool) -> dict[str, Any]:
+    has_sets = is_whole and not hasattr(analysis.problem, "rivals")
+    fields = ("competitive", "counts", "bounded") if has_sets else ()
     return {key: getattr(analysis, key) for key in ("optimal", *fields, "exact", "notes")}
 
 

@@ -52,7 +52,7 @@ TimeColumn = Annotated[str | None, Option("--time", help="The column of each pul
 SegmentColumn = Annotated[str | None, Option("--segment", help="The column of segments.")]
 IdColumn = Annotated[str | None, Option("--id", help="A column of ids. Repeated rows count once.")]
 Now = Annotated[
-    str | None, Option(help="The time to which a window counts ages; the log's latest by default.")
+    str | None, Option(help="The present: by default a log's latest time, or for a URL the clock.")
 ]
 Segment = Annotated[str | None, Option("--for", help="One segment of the model.")]
 
@@ -126,10 +126,10 @@ def shares(values: list[str] | None) -> dict[str, float]:
     return found
 
 
-def theta(text: str) -> Any:
-    """A value of θ as typed: `0.5`, or `a=0.5,b=0.02`."""
+def theta(text: str, count: int) -> Any:
+    """A value of θ as typed: `0.5`, `a=0.5,b=0.02`, or `0.5,0.02` in the parameters' order."""
     if "=" not in text:
-        return text
+        return split([text]) if count > 1 else text
     pairs = [[word.strip() for word in item.split("=")] for item in text.split(",")]
     if any(len(pair) != 2 for pair in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
         raise InputError(f'"{text}" is not a value of θ. Name each parameter once: a=0.5,b=0.02.')

@@ -53,7 +53,10 @@ def simulate(
     """Play policies against a true θ and compare their regret."""
     output.check_targets([save, plot], [model])
     problem = sb.load(model)
-    truths = [options.theta(text) for text in truth or ()]
+    truths = [
+        text if text == "prior" else options.theta(text, len(problem.symbols))
+        for text in truth or ()
+    ]
     truths += [sb.Means(options.numbers("--means", [text])) for text in means or ()]
     if not truths:
         raise InputError("A study needs a truth. Give --truth, or each arm's mean with --means.")

@@ -20,7 +20,7 @@ class LoweredBoxes:
 
     def __init__(self, part: Boxes) -> None:
         self.values = Values(part)
-        self._part, self._enclose = part, encloser(part)
+        self._part = part
         self._steps = 24 if len(part.params) <= 2 else 96
 
     def cover(self, knots: np.ndarray) -> Enclosure:
@@ -31,11 +31,11 @@ class LoweredBoxes:
         self, low: Array, high: Array, tag: Array, weights: Scalar, available: Array | None = None
     ) -> Enclosure:
         """Interval bounds on boxes."""
-        return self._enclose(JAX, low, high, weights, available)
+        return encloser(self._part)(JAX, low, high, weights, available)
 
     def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:
         """Twice as many boxes. A box's tag is the axis to cut."""
-        return *self._enclose.axes.split(jnp, low, high, tag), jnp.tile(tag, 2)
+        return *encloser(self._part).axes.split(jnp, low, high, tag), jnp.tile(tag, 2)
 
     def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
         """The bounds, for open bands from `low` to `high`."""

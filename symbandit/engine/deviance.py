@@ -6,6 +6,7 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import special
 
 from symbandit.calculus.stack import take
 from symbandit.data.arrays import TallyArrays
@@ -14,6 +15,7 @@ from symbandit.exact.enclosure import Enclosure
 from symbandit.families.family import Family
 
 HUGE = 1e30
+_QUANTILES = special.ndtri((np.arange(6) + 0.5) / 6)
 
 
 @jax.tree_util.register_dataclass
@@ -74,6 +76,18 @@ class Deviance:
         if self.dof is None:
             return -deviance / 2
         return -(self.dof + (self.weights > 0).sum()) / 2 * jnp.log1p(deviance / self.dof)
+
+    def components(self, terms: Array) -> tuple[Array, Array]:
+        """The likelihood as a mixture of products: the log weights, and each arm's log factor.
+
+        An estimated dispersion is a gamma mixture, which stands at some of its quantiles.
+        """
+        if self.dof is None:
+            return jnp.zeros(1), -terms[None] / 2
+        shape = self.dof + (self.weights > 0).sum()
+        root = 1 - 2 / (9 * shape) + jnp.sqrt(2 / (9 * shape)) * _QUANTILES
+        scales = shape / self.dof * jnp.maximum(root, 0.05) ** 3
+        return jnp.full(len(scales), -np.log(len(scales))), -scales[:, None, None] * terms / 2
 
     def information(self, means: Array) -> Array:
         """Each arm's Fisher information about its mean."""

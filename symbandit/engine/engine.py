@@ -11,13 +11,14 @@ from symbandit.engine.backend import JAX, Array
 from symbandit.engine.boxes import LoweredBoxes
 from symbandit.engine.line import LoweredLine
 from symbandit.engine.linear import LoweredLinear
+from symbandit.engine.ordered import LoweredOrdered
 from symbandit.engine.reach import Lowered, Reach
 from symbandit.engine.rivals import LoweredRivals
 from symbandit.engine.table import LoweredTable
 from symbandit.engine.utility import Utility
 from symbandit.engine.values import differentiable
 from symbandit.problem.formula import MEAN
-from symbandit.problem.parts import Boxes, Line, Linear, Part, Rivals, Table
+from symbandit.problem.parts import Boxes, Line, Linear, Ordered, Part, Rivals, Table
 from symbandit.problem.problem import Problem, checked
 
 
@@ -28,6 +29,8 @@ def _lower(part: Part) -> Lowered:
         return LoweredTable(part)
     if isinstance(part, Rivals):
         return LoweredRivals(part, [*map(_lower, part.rivals)])
+    if isinstance(part, Ordered):
+        return LoweredOrdered(part)
     assert isinstance(part, Boxes)
     return LoweredLinear(part) if isinstance(part, Linear) else LoweredBoxes(part)
 

@@ -10,7 +10,8 @@ import sympy as sp
 
 from symbandit.calculus.boxes import Axes
 from symbandit.calculus.core import to_core
-from symbandit.engine.backend import Array, while_loop
+from symbandit.engine.backend import JAX, Array, while_loop
+from symbandit.engine.convex import convex
 from symbandit.engine.cover import Divisible, refine
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
@@ -62,6 +63,12 @@ def _of_rivals(part: LoweredRivals, stated: Rivals, deviance: Deviance, fine: bo
 def _of_part(part: Lowered, stated: Part, deviance: Deviance, fine: bool) -> Fit:
     if isinstance(part, LoweredRivals) and isinstance(stated, Rivals):
         return _of_rivals(part, stated, deviance, fine)
+    if stated.constraint and (solver := convex(stated)):
+        each = jax.lax.map(
+            lambda piece: solver.least(deviance, piece), np.arange(len(solver.pieces))
+        )
+        i = jnp.maximum(deviance(each.means.T), each.bound).argmin()
+        return Fit(each.theta[i], each.means[i], each.rank[i])
     cells = coarse_cover(part, stated)
     if isinstance(part, Divisible):
 
@@ -80,7 +87,7 @@ def _of_part(part: Lowered, stated: Part, deviance: Deviance, fine: bool) -> Fit
             urgency,
             size,
         )
-    i = deviance(cells.means).argmin()
+    i = jnp.where(jnp.isnan(cells.means).any(0), jnp.inf, deviance(cells.means)).argmin()
     start = Fit(jnp.asarray(cells.centre)[:, i], jnp.asarray(cells.means)[:, i], 0)
     if isinstance(part, LoweredTable):
         return start
@@ -92,6 +99,7 @@ def _polished(part: Lowered, stated: Part, deviance: Deviance, start: Fit, steps
     axes = Axes([(d.starts, d.ends) for d in stated.domains])
     kinks = [x for mean in stated.means for x in to_core(mean).atoms(*_NOT_SMOOTH)]
     is_smooth = np.array([not any(x.has(s) for x in kinks) for s in stated.symbols])
+    is_smooth &= stated.constraint is None
 
     def is_free(theta: Array, pull: Array) -> Array:
         return ~(((theta <= axes.low) & (pull < 0)) | ((theta >= axes.high) & (pull > 0)))
@@ -113,6 +121,7 @@ def _polished(part: Lowered, stated: Part, deviance: Deviance, start: Fit, steps
         moved = axes.below(jnp, theta + change)
         new = part.values(moved)[0]
         is_better = deviance(new[:, None])[0] < deviance(means[:, None])[0]
+        is_better &= stated.constraint.holds(JAX, moved) if stated.constraint else True
         is_done = (abs(pull).max() < 1e-5) | (damping > 1e6)
         return (
             jnp.where(is_done, steps, count + 1),
@@ -123,7 +132,7 @@ def _polished(part: Lowered, stated: Part, deviance: Deviance, start: Fit, steps
 
     _, _, theta, means = while_loop(lambda c: c[0] < steps, step, (0, 1e-3, *start[:2]))
     slopes, _, pull = linearised(theta, means)
-    # A pull that is left over shows a kink, unless the formulas have none.
+    # A pull that is left over shows a kink or a constraint, unless there is none.
     slopes = slopes * (is_free(theta, pull) & (is_smooth | (abs(pull) < 1e-2)))
     gram = slopes.T @ slopes
     return Fit(

@@ -9,7 +9,7 @@ from symbandit.calculus.stack import Stack
 from symbandit.engine.backend import JAX, Array, while_loop
 from symbandit.engine.boxes import LoweredBoxes
 from symbandit.engine.inverse import Inverse
-from symbandit.engine.reach import Reach
+from symbandit.engine.reach import Reach, united
 from symbandit.problem.parts import Linear
 
 _FAR = 1e7
@@ -23,17 +23,39 @@ class LoweredLinear(LoweredBoxes):
         super().__init__(part)
         form = self._form = part.form
         self._inverse, self._link = Inverse([form.link]), Stack([form.link.expr], [X])
-        self._slopes = form.slopes / form.scales
+        self._slopes, self._is_plain = form.slopes / form.scales, part.is_plain
+        self._ranking = part.ranking.slopes / form.scales, part.ranking.offsets
         self._box = np.concatenate([form.high * form.scales, -form.low * form.scales])
 
     def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
         """The bounds, for open bands from `low` to `high`."""
+        if not ((own := self._part.constraint) and own.linear):
+            return self._reach(
+                low, high, available, np.zeros((0, len(self._box) // 2)), np.zeros(0)
+            )
+        walls, limits = (
+            own.linear[0] / self._form.scales,
+            np.where(own.pieces, own.linear[1], np.inf),
+        )
+        sizes = np.maximum(abs(walls).max(1), 1e-300)
+        each = jax.lax.map(
+            lambda x: self._reach(low, high, available, walls / sizes[:, None], x), limits / sizes
+        )
+        return united(each)
+
+    def _reach(
+        self, low: Array, high: Array, available: Array | None, walls: np.ndarray, room: Array
+    ) -> Reach:
+        """In one piece of the constraints, where walls @ θ <= room."""
         slopes, offsets, link = self._slopes, self._form.offsets, self._form.link
         bottom, top = (jax.vmap(self._inverse)(edge[:, None])[:, 0] for edge in (low, high))
-        rows = np.vstack([slopes, -slopes])
-        limits = jnp.concatenate([top - offsets, offsets - bottom])
+        rows = np.vstack([slopes, -slopes, walls])
+        limits = jnp.concatenate([top - offsets, offsets - bottom, room])
         is_alive = (bottom < top).all()
         is_in = np.ones(len(slopes), bool) if available is None else available
+        slopes, offsets = self._ranking
+        if not self._is_plain:  # the bands say nothing more of a utility
+            low, high = np.array(-np.inf), np.array(np.inf)
 
         def where_best(slope: Array, offset: Array) -> Array:
             leads = jnp.where(is_in, offset - offsets, jnp.inf)
@@ -47,7 +69,8 @@ class LoweredLinear(LoweredBoxes):
             return jnp.where(index <= low, first, jnp.where(index >= high, last, inside))
 
         peak = jax.vmap(where_best)(slopes, offsets)
-        most, least = jnp.split(jax.vmap(lambda row: self._largest(row, rows, limits))(rows), 2)
+        goals = np.vstack([slopes, -slopes])
+        most, least = jnp.split(jax.vmap(lambda row: self._largest(row, rows, limits))(goals), 2)
         possible = is_alive & is_in & (peak > -jnp.inf)
         floor = jnp.where(is_in, jnp.maximum(mean(offsets - least), low), -jnp.inf).max()
         return Reach(

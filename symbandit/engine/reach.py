@@ -29,6 +29,11 @@ class Reach(NamedTuple):
     floor: Array
 
 
+def united(each: Reach) -> Reach:
+    """Over the union of the regions that are on the first axis."""
+    return Reach(jnp.any(each.possible, 0), each.highest.max(0), each.peak.max(0), each.floor.min())
+
+
 class Lowered(Protocol):
     """A part as arrays. `cost` is a rough count of operations for one `reach`."""
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.engine.backend import JAX, Array, Scalar
-from symbandit.engine.reach import Lowered, Reach
+from symbandit.engine.reach import Lowered, Reach, united
 from symbandit.engine.values import Values
 from symbandit.exact.box_region import first_cover
 from symbandit.exact.enclosure import Enclosure, encloser
@@ -27,8 +27,7 @@ class LoweredRivals:
     def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
         """The bounds, for open bands from `low` to `high`."""
         found = (rival.reach(low, high, available) for rival in self.rivals)
-        possible, highest, peak, floor = map(jnp.stack, zip(*found, strict=True))
-        return Reach(possible.any(0), highest.max(0), peak.max(0), floor.min())
+        return united(Reach(*map(jnp.stack, zip(*found, strict=True))))
 
     def _embedded(self, xp: ModuleType, i: int, cells: Enclosure) -> Enclosure:
         low, high, centre = (self._part.embedded(xp, i, points) for points in cells[:3])

@@ -21,7 +21,7 @@ class LoweredTable:
 
     def __init__(self, part: Table) -> None:
         self._axes = [(axis.order.copy(), axis.starts.copy()) for axis in part.axes]
-        self._points = part.points.T
+        self._points, self._kept = part.points.T, part.kept if part.constraint else None
         self.means, self.payoffs, self.best = (
             table.T.copy() for table in (part.mean_table, part.payoff_table, part.best)
         )
@@ -55,4 +55,5 @@ class LoweredTable:
         row: Array | int = 0
         for x, (order, values) in zip(theta, self._axes, strict=True):
             row = row * len(order) + jnp.asarray(order)[jnp.searchsorted(values, x)]
+        row = row if self._kept is None else jnp.searchsorted(self._kept, row)
         return jnp.asarray(self.means)[:, row], jnp.asarray(self.payoffs)[:, row]

@@ -24,6 +24,7 @@ from symbandit.evidence.sets import ConfidenceSet, Sets
 from symbandit.exact.atlas import atlas
 from symbandit.exact.constrained import rounded
 from symbandit.exact.enclosure import Enclosure
+from symbandit.problem.conditions import ParameterSet
 from symbandit.problem.parts import Line, Table
 from symbandit.problem.problem import Problem
 
@@ -107,9 +108,8 @@ class Likelihood(Sets):
                 for k, name in enumerate(problem.names)
                 if name in tally.means
             )
-            everything = sp.ProductSet(*problem.params.values())
-            return sp.ConditionSet(
-                problem.symbols, sp.Le(deviance, float(threshold) + 1e-9), everything
+            return ParameterSet(
+                problem.symbols, sp.Le(deviance, float(threshold) + 1e-9), problem.domain
             ), False
 
         note = f"An outer set of deviance <= {threshold:.4g}; resolution {len(is_in):,} cells."

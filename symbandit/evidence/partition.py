@@ -21,6 +21,8 @@ from symbandit.engine.deviance import HUGE, Deviance
 from symbandit.engine.engine import Engine
 from symbandit.engine.fit import coarse_cover
 from symbandit.engine.table import LoweredTable
+from symbandit.evidence.bounds import Bounds
+from symbandit.evidence.polytopes import Polytopes
 from symbandit.exact.enclosure import Enclosure
 
 _REACH = 60.0
@@ -35,18 +37,6 @@ class Cells(NamedTuple):
 
     cells: Enclosure
     log_mass: Array
-
-
-class Bounds(NamedTuple):
-    """One part's cells against a tally: `least` bounds each cell's deviance from below.
-
-    `log_evidence` bounds the log of the prior mean of exp(-deviance / 2) from below.
-    """
-
-    cells: Enclosure
-    deviance: Deviance
-    least: Array
-    log_evidence: Array
 
 
 class Partition:
@@ -118,7 +108,8 @@ class Partition:
     def _bounds(self, found: Cells, deviance: Deviance) -> Bounds:
         cells, deviance = jax.tree.map(jnp.asarray, found.cells), deviance.part(self._arms)
         evidence = jax.nn.logsumexp(found.log_mass - deviance.most(cells) / 2)
-        return Bounds(cells, deviance, deviance.least(cells), evidence)
+        is_outside = jnp.isnan(cells.mean_low).any(0)  # of the constraints
+        return Bounds(cells, deviance, jnp.where(is_outside, HUGE, deviance.least(cells)), evidence)
 
     def current(
         self, cache: Cache | None, tally: TallyArrays, deviance: Deviance
@@ -142,7 +133,9 @@ class Partition:
 
 
 @lru_cache(maxsize=64)
-def _partitions(engine: Engine, uses_prior: bool) -> list[Partition]:
+def _partitions(engine: Engine, uses_prior: bool) -> list[Partition | Polytopes]:
+    if (found := Polytopes.of(engine, uses_prior)) is not None:
+        return [found]
     return [Partition(engine, g, uses_prior) for g in range(len(engine.parts))]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.engine import Engine
-from symbandit.evidence.partition import Bounds
+from symbandit.evidence.bounds import Bounds
 
 _LEVELS = 48
 

@@ -18,8 +18,9 @@ from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
 from symbandit.errors import listing, number
 from symbandit.evidence import pairwise, partition
+from symbandit.evidence.bounds import Bounds
 from symbandit.evidence.check import LEVEL, examine, passes
-from symbandit.evidence.partition import Bounds, Partitions
+from symbandit.evidence.partition import Partitions
 from symbandit.evidence.profile import Profile, evidence_level
 
 STOP, STOP_IF_MODEL_HOLDS, GO_ON = "stop", "stop-if-model-holds", "go-on"

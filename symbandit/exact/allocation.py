@@ -9,8 +9,8 @@ from scipy.linalg import qr
 from scipy.optimize import linprog
 
 from symbandit.calculus.real import Real
-from symbandit.exact.alternatives import Alternative, alternatives
-from symbandit.exact.standing import Standing
+from symbandit.exact.alternatives import alternatives
+from symbandit.exact.standing import Alternative, Standing
 
 _ROUNDS = 300
 _TOLERANCE = 1e-7

@@ -3,9 +3,9 @@
 For regret only the confusing ones count, at which those arms keep their means.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache, partial
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import sympy as sp
@@ -19,18 +19,12 @@ from symbandit.calculus.real import Real
 from symbandit.calculus.stack import Stack
 from symbandit.exact.atlas import atlas
 from symbandit.exact.line_region import LineRegion
-from symbandit.exact.standing import Standing
-from symbandit.problem.parts import Line, Table
+from symbandit.exact.ordered_alternatives import InOrder
+from symbandit.exact.standing import Alternative, Standing
+from symbandit.problem.parts import Line, Linear, Table
 from symbandit.problem.problem import Problem
 
 _STEP = 1e-8
-
-
-class Alternative(NamedTuple):
-    """Each arm's KL from θ* to one θ, and how to get that θ's exact means, where there are any."""
-
-    divergences: np.ndarray
-    exact_mean: Callable[[int], sp.Expr] | None = None
 
 
 class Alternatives(Protocol):
@@ -54,6 +48,8 @@ def alternatives(standing: Standing, *, confusing: bool) -> Alternatives:
             Alternative(table[i], partial(_in_row, part, int(rows[i])))
             for i in np.argsort(table @ pulls + 1e-12 * table.sum(axis=1))[:20]
         )
+    if isinstance(part, Linear) and not others and InOrder.serves(part):
+        return InOrder(standing, part, confusing)
     return _Numerical(standing, confusing)
 
 
@@ -147,6 +143,11 @@ class _Numerical:
             # Each point keeps a random share of θ*'s own values, where most alternatives lie.
             is_kept = rng.random(shares.shape) < rng.random(4000) - 0.3
             self._points = np.hstack([theta, np.where(is_kept, theta, spread.clip(low, high))])
+            self._whole = standing.problem.part(range(len(theta)), ()).constraint
+            if self._whole:
+                self._points = self._points[
+                    :, self._whole.holds(NUMPY, self._points) | (np.arange(4001) == 0)
+                ]
             self._means, self._payoffs = np.split(self._stack(NUMPY, self._points), 2)
         self._rivals = [k for k in range(len(standing.means)) if k not in standing.best]
         self._last: dict[int, np.ndarray] = {}
@@ -172,15 +173,24 @@ class _Numerical:
         lead = 1e-6 * float(max(standing.gaps))
         scale = np.nanmedian(abs(self._points - self._points[:, :1]), axis=1)
         scale = np.where(scale > 0, scale, 1)
+        own = self._whole
+        if own:
+            piece = own.pieces[(own.pieces @ np.maximum(own.excess(NUMPY, start), 0)).argmin()]
 
         @lru_cache(maxsize=4)
         def measure(*z: float) -> list[np.ndarray]:
-            """The divergences, the arm's leads and the drifts: at z, then their slopes."""
+            """Divergences, leads, drifts and room in the constraints: at z, then their slopes."""
             steps = np.where(np.array(z) * scale < self._axes.high - _STEP * scale, _STEP, -_STEP)
             points = np.array(z)[:, None] + np.c_[np.zeros(len(z)), np.diag(steps)]
             means, payoffs = np.split(self._stack(NUMPY, points * scale[:, None]), 2)
             drift = means[best] - standing.floats[best, None]
-            found = standing.divergences(means.T).T, payoffs[arm] - payoffs[best] - lead, drift
+            room = -own.excess(NUMPY, points * scale[:, None])[piece] if own else drift[:0]
+            found = (
+                standing.divergences(means.T).T,
+                payoffs[arm] - payoffs[best] - lead,
+                drift,
+                room,
+            )
             return [np.c_[x[:, 0], (x[:, 1:] - x[:, :1]) / steps] for x in found]
 
         constraints = [
@@ -189,7 +199,7 @@ class _Numerical:
                 "fun": lambda z, i=i: measure(*z)[i][:, 0],
                 "jac": lambda z, i=i: measure(*z)[i][:, 1:].copy(),
             }
-            for i, kind in [(1, "ineq"), (2, "eq")][: 1 + self._confusing]
+            for i, kind in [(1, "ineq"), *[(2, "eq")] * self._confusing, *[(3, "ineq")] * bool(own)]
         ]
         bounds = []
         for x, unit, (starts, ends) in zip(start, scale, self._axes.ranges, strict=True):
@@ -204,8 +214,8 @@ class _Numerical:
             constraints=constraints,
             options={"ftol": 1e-12, "maxiter": 40},
         ).x
-        divergences, margins, drift = (x[:, 0] for x in measure(*z))
-        if not (margins > -lead / 2).all() or (
+        divergences, margins, drift, room = (x[:, 0] for x in measure(*z))
+        if not ((margins > -lead / 2).all() and (room > -1e-9 * scale.max()).all()) or (
             self._confusing and abs(drift).max() > 1e-9 * np.ptp(standing.floats)
         ):
             return None

@@ -11,6 +11,7 @@ from symbandit.calculus.cells import Stretch
 from symbandit.calculus.real import Real
 from symbandit.exact.constrained import Constrained, place_at, rounded
 from symbandit.exact.enclosure import Enclosure, encloser
+from symbandit.exact.images import Image, images
 from symbandit.exact.region import Distance, Place
 from symbandit.problem.parts import Boxes
 
@@ -95,6 +96,23 @@ class BoxRegion(Constrained):
         low = self.least(lambda b: (b.payoff_low.max(0), b.payoffs.max(0)))[0]
         high = -self.least(lambda b: (-b.payoff_high.max(0), -b.payoffs.max(0)))[0]
         return Stretch(rounded(low), rounded(high), True, True)
+
+    @cached_property
+    def images(self) -> list[Image]:
+        """The enclosure of each arm's means."""
+        enclose, boxes = encloser(self.part), first_cover(self.part)
+        available = None if self.available.all() else self.available
+        with np.errstate(all="ignore"):
+            return images(
+                enclose,
+                enclose(NUMPY, boxes.low, boxes.high, 1.0, available),
+                self._status,
+                available,
+            )
+
+    def values(self, arm: int) -> list[Stretch]:
+        outward = self.images[arm].intervals + 1e-14 * abs(self.images[arm].intervals) * [-1, 1]
+        return [Stretch(rounded(low), rounded(high), True, True) for low, high in outward]
 
     def nearest(self, arm: int, level: Real) -> Distance:
         y = float(level)

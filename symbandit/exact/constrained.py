@@ -12,6 +12,7 @@ from flint import arb
 from symbandit.calculus.cells import Stretch
 from symbandit.calculus.real import Real
 from symbandit.exact.region import INFINITY, MINUS_INFINITY, Place, Region
+from symbandit.problem.conditions import ParameterSet, joined
 from symbandit.problem.parts import Boxes
 
 
@@ -62,7 +63,12 @@ class Constrained(Region):
         tests += [sp.Lt(means[k], band.high.expr, evaluate=False) for k, band in self.bands.items()]
         if self.best is not None:
             tests += [sp.Ge(payoffs[self.best] - x, 0) for x in compress(payoffs, self.available)]
+        own = self.part.constraint
         whole = sp.ProductSet(*(domain.set for domain in self.part.domains))
         if len(self.part.symbols) == 1:
-            return sp.ConditionSet(self.part.symbols[0], sp.And(*tests), whole.args[0])
-        return sp.ConditionSet(self.part.symbols, sp.And(*tests), whole)
+            return sp.ConditionSet(
+                self.part.symbols[0], sp.And(*tests, own.condition if own else True), whole.args[0]
+            )
+        tests = [test for test in tests if not test.has(sp.oo, -sp.oo)]
+        whole = ParameterSet(self.part.symbols, joined(sp.And, own.stated if own else ()), whole)
+        return ParameterSet(self.part.symbols, joined(sp.And, tests), whole)

@@ -1,4 +1,4 @@
-"""Results as a table for a terminal, and as LaTeX for a notebook."""
+"""Results as a table for a terminal, and as LaTeX for a notebook or a paper."""
 
 import re
 from abc import ABC, abstractmethod
@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy as sp
 
+from symbandit.problem import latex
 from symbandit.problem.domain import brief, describe
 
 Rows = Sequence[Sequence[Any]]
@@ -15,12 +16,12 @@ Rows = Sequence[Sequence[Any]]
 def plain(value: Any) -> str:
     """A set, a number or a name as short text."""
     if isinstance(value, sp.Set):
-        return describe(value)
+        return describe(value, 60)
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e4 <= value < 1e15 else f"{value:.5g}".replace("inf", "∞")
     if isinstance(value, int):
         return f"{value:,}"
-    return brief(value) if isinstance(value, sp.Basic) else "" if value is None else str(value)
+    return brief(value, 200) if isinstance(value, sp.Basic) else "" if value is None else str(value)
 
 
 def _latex(value: Any) -> str:
@@ -34,6 +35,28 @@ def _latex(value: Any) -> str:
         for i, piece in enumerate(pieces)
         if piece
     )
+
+
+class Sentence(str):
+    """Text with numbers or sets in its braces, which LaTeX then sets as mathematics."""
+
+    form: str
+    values: tuple[Any, ...]
+
+    def __new__(cls, form: str, *values: Any) -> "Sentence":
+        found = super().__new__(cls, form.format(*map(plain, values)))
+        found.form, found.values = form, values
+        return found
+
+
+def _for_paper(value: Any) -> str:
+    if isinstance(value, Sentence):
+        texts = (latex.text(x, is_trimmed=False) for x in value.form.split("{}"))
+        return "".join(
+            x + y for x, y in zip(texts, [*map(_for_paper, value.values), ""], strict=True)
+        )
+    is_short = isinstance(value, sp.Basic) and (value.is_number or len(str(value)) < 2000)
+    return f"${latex.math(value)}$" if is_short else latex.text(plain(value))
 
 
 class Report(ABC):
@@ -52,6 +75,19 @@ class Report(ABC):
         widths = [min(max(map(len, column)), 44) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         return "\n".join([*lines, *self.remarks()])
+
+    def paragraphs(self) -> list[str]:
+        """The table and the sentences as LaTeX."""
+        table = latex.tabular([[*map(_for_paper, row)] for row in self.rows()])
+        return [table, *map(_for_paper, self.remarks())]
+
+    def to_latex(self, standalone: bool = False) -> str:
+        """For a paper. It needs the packages amsmath and amssymb.
+
+        Args:
+            standalone: Makes it a whole file for pdflatex.
+        """
+        return latex.document(self.paragraphs(), standalone)
 
     def _repr_latex_(self) -> str:
         header, *rows = [" & ".join(map(_latex, row)) for row in self.rows()]

@@ -19,7 +19,8 @@ class Enclosure(NamedTuple):
     """What is known of some boxes. The boxes are on the last axis of every field.
 
     `means` and `payoffs` are the values at `centre`; `possible` marks the arms that may be
-    best somewhere in the box; `axis` is the parameter along which to halve it.
+    best somewhere in the box; `axis` is the parameter along which to halve it. Where the centre
+    breaks a constraint its means are NaN, and so are their bounds where the whole box does.
     """
 
     low: Array
@@ -52,14 +53,14 @@ class Encloser:
 
     def __init__(self, part: Part) -> None:
         self.axes = Axes([(domain.starts, domain.ends) for domain in part.domains])
-        self.arms = len(part.arms)
+        self.arms, self._constraint = len(part.arms), part.constraint
         formulas = [for_arrays(f) for f in part.means + (() if part.is_plain else part.payoffs)]
         self.values = Stack(formulas, part.symbols)
         self.jumps = np.array(
             [[f.has(sp.floor, sp.Piecewise) and f.has(s) for s in part.symbols] for f in formulas]
         )
         slopes = [
-            sp.S.Zero if jumps else f.diff(s)
+            sp.S.Zero if jumps or not f.has(s) else f.diff(s)
             for f, row in zip(formulas, self.jumps, strict=True)
             for s, jumps in zip(part.symbols, row, strict=True)
         ]
@@ -116,6 +117,18 @@ class Encloser:
             xp.where(xp.isnan(effect).any(0), 0.0, effect) + 0.2 * self._size(xp, low, high)
         ).argmax(0)
         means = values[own], least[own], most[own]
+        if self._constraint:
+            is_inside, may = self._constraint.on_boxes(backend, low, high)
+            marks = self._constraint.holds(backend, centre), may, may
+            means = tuple(xp.where(mark, x, xp.nan) for mark, x in zip(marks, means, strict=True))
+            payoff_low, payoff_high = (
+                xp.where(may, payoff_low, xp.inf),
+                xp.where(may, payoff_high, -xp.inf),
+            )
+            # A box on the edge may be cut by a parameter that the means hardly depend on.
+            sides = self._size(xp, low, high)
+            is_thin = ~is_inside & (xp.take_along_axis(sides, axis[None], 0)[0] < 0.3)
+            possible, axis = possible & may, xp.where(is_thin, sides.argmax(0), axis)
         return Enclosure(
             low, high, centre, *means, payoffs, payoff_low, payoff_high, possible, axis
         )

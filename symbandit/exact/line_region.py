@@ -55,7 +55,6 @@ class LineRegion(Region):
         return taken[0]._replace(high=taken[-1].high, has_high=taken[-1].has_high)
 
     def values(self, arm: int) -> list[Stretch]:
-        """The means that the arm takes on the region."""
         arcs = self.atlas.part.mean_curves[arm].arcs
         return cells.stretches(arc.image(cell) for cell, arc in self.along(arcs))
 

@@ -2,14 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
+from typing import cast
 
 import numpy as np
-from scipy.optimize import linprog
+import sympy as sp
+from scipy.optimize import linprog, nnls
 
 from symbandit.calculus.cells import Stretch
 from symbandit.calculus.real import Real
 from symbandit.exact.constrained import Constrained, place_at, rounded
 from symbandit.exact.region import NOWHERE, Distance, Place
+from symbandit.exact.union_region import Union
+from symbandit.problem.domain import Ranges
+from symbandit.problem.linear import linear_row
 from symbandit.problem.parts import Linear
 
 TOLERANCE = 1e-9
@@ -20,10 +26,12 @@ _INFEASIBLE, _UNBOUNDED = 2, 3
 class LinearRegion(Constrained):
     """All work is on the indices slopes @ θ + offsets, which the link keeps in order.
 
-    The unknowns of each program are θ and one more number, z.
+    The unknowns of each program are θ and one more number, z. Under constraints, the region lies
+    in one `piece` of them.
     """
 
     part: Linear
+    piece: int = 0
 
     def _index(self, level: Real, side: int) -> float:
         """The index at which the link takes a level; infinite beyond its reach on that side."""
@@ -60,7 +68,10 @@ class LinearRegion(Constrained):
         for i, side, end in self._open_ends:
             row = side * self.part.form.scales * (np.arange(slopes.shape[1]) == i)
             rows.append((row, row[i] * end, True))
-        ceiling = self._index(self.top.high, 1)
+        if (own := self.part.constraint) and own.linear:
+            walls = zip(*own.linear, own.is_strict, strict=True)
+            rows += compress(walls, own.pieces[self.piece])
+        ceiling, (slopes, offsets) = self._index(self.top.high, 1), self.part.ranking[:2]
         rivals = list(zip(slopes[self.available], offsets[self.available], strict=True))
         rows += [(a, ceiling - b, False) for a, b in rivals]
         if self.best is not None:
@@ -121,11 +132,57 @@ class LinearRegion(Constrained):
         return self._interior is None
 
     def tops(self) -> Stretch:
-        slopes, offsets = self.part.form[:2]
+        slopes, offsets = self.part.ranking[:2]
         arms = np.flatnonzero(self.available).tolist() if self.best is None else [self.best]
         high = max(-self._least(-slopes[[k]], -offsets[[k]])[0] for k in arms)
         low = self._least(slopes[self.available], offsets[self.available])[0]
         return Stretch(self._mean(low), self._mean(high), True, True)
+
+    @cached_property
+    def _exact_rows(self) -> list[list[sp.Expr]] | None:
+        """The closure's inequalities, as the slopes and the value at 0 of what is at most 0."""
+        part, indices = self.part, self.part.ranking.indices
+        if self.bands or self.top.low.is_finite or self.top.high.is_finite or self.best is None:
+            return None
+        excesses = [
+            side * (symbol - end.expr)
+            for symbol, domain in zip(part.symbols, part.domains, strict=True)
+            for side, end in zip((-1, 1), cast(Ranges, domain).parts[0][:2], strict=True)
+            if end.is_finite
+        ]
+        excesses += (
+            compress(part.constraint.excesses, part.constraint.pieces[self.piece])
+            if part.constraint
+            else []
+        )
+        each = [
+            indices[k] if k in indices else part.form.link.solve(Real.of(mean)).expr
+            for k, mean in enumerate(part.payoffs)
+        ]
+        excesses += [own - each[self.best] for own in compress(each, self.available)]
+        return [linear_row(own, part.symbols) for own in excesses]
+
+    def _extreme(self, arm: int, side: int) -> Real:
+        """The arm's least mean, or for `side` -1 its most; exact if a dual solution proves it."""
+        form = self.part.form
+        least, point = self._least(side * form.slopes[[arm]], side * form.offsets[[arm]])
+        if point is not None and (rows := self._exact_rows):
+            goal = linear_row(side * form.indices[arm], self.part.symbols)
+            if (exact := _proved(goal, rows, point)) is not None and abs(
+                float(exact) - least
+            ) <= 1e-7 * (abs(least) + self._unit):
+                return form.link.at(
+                    min(max(Real.of(side * exact), form.link.cell.low), form.link.cell.high)
+                )
+        return self._mean(side * least - side * TOLERANCE * self._unit)
+
+    def values(self, arm: int) -> list[Stretch]:
+        if self.is_empty():
+            return []
+        if arm not in self.part.form.indices:
+            mean = Real.of(self.part.means[arm])
+            return [Stretch(mean, mean, True, True)]
+        return [Stretch(self._extreme(arm, 1), self._extreme(arm, -1), True, True)]
 
     def nearest(self, arm: int, level: Real) -> Distance:
         slope, offset = self.part.form.slopes[arm], self.part.form.offsets[arm]
@@ -146,3 +203,31 @@ class LinearRegion(Constrained):
 
     def is_exact(self) -> bool:
         return True
+
+
+def _proved(goal: list[sp.Expr], rows: list[list[sp.Expr]], point: np.ndarray) -> sp.Expr | None:
+    """The goal's least value, from prices on the rows that bind at the best point."""
+    table, at = np.array(rows, float), np.r_[point, 1]
+    binding = np.flatnonzero(abs(table @ at) <= 1e-8 * (abs(table) @ abs(at)) + 1e-12)
+    if not len(binding):
+        return None
+    weights = nnls(table[binding, :-1].T, -np.array(goal[:-1], float))[0]
+    used = sp.Matrix([rows[i] for i in binding[weights > 1e-10 * weights.max()]])
+    try:
+        prices, free = used[:, :-1].T.gauss_jordan_solve(-sp.Matrix(goal[:-1]))
+    except ValueError:
+        return None
+    return None if len(free) or any(x < 0 for x in prices) else goal[-1] + used[:, -1].dot(prices)
+
+
+@dataclass(frozen=True)
+class PolytopesRegion(Union, Constrained):
+    """A linear part under constraints that have several pieces."""
+
+    part: Linear
+
+    @cached_property
+    def members(self) -> list[LinearRegion]:
+        assert self.part.constraint is not None
+        same = self.part, self.available, self.bands, self.best, self.top
+        return [LinearRegion(*same, piece) for piece in range(len(self.part.constraint.pieces))]

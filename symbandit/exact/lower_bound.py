@@ -11,7 +11,7 @@ from symbandit.calculus.curve import Curve
 from symbandit.calculus.real import Real
 from symbandit.errors import InputError, number
 from symbandit.exact.allocation import Allocation
-from symbandit.exact.display import Report, Rows, plain
+from symbandit.exact.display import Report, Rows, Sentence, plain
 from symbandit.exact.region import INFINITY
 from symbandit.exact.standing import Standing
 from symbandit.problem.formula import MEAN
@@ -78,11 +78,17 @@ class LowerBound(Report):
         return [("arm", "pulls / log T", "without the formulas"), *rows]
 
     def remarks(self) -> list[str]:
-        line = f"No consistent policy has regret below {plain(self.constant)} × log T (Graves–Lai)"
+        line, values = (
+            "No consistent policy has regret below {} × log T (Graves–Lai)",
+            [self.constant],
+        )
         if self.lai_robbins is not None:
-            line += f"; without the formulas, {plain(self.lai_robbins)} × log T (Lai–Robbins)"
-        is_open = self._standing.problem.noise.known is None
-        return [line + (f", at a dispersion of {plain(self._dispersion)}." if is_open else ".")]
+            line += "; without the formulas, {} × log T (Lai–Robbins)"
+            values.append(self.lai_robbins)
+        if self._standing.problem.noise.known is None:
+            line += ", at a dispersion of {}"
+            values.append(self._dispersion)
+        return [Sentence(line + ".", *values)]
 
 
 class SampleBound(Report):

@@ -10,11 +10,12 @@ from symbandit.calculus.cells import Stretch
 from symbandit.exact.atlas import atlas
 from symbandit.exact.box_region import BoxRegion
 from symbandit.exact.line_region import LineRegion
-from symbandit.exact.linear_region import LinearRegion
-from symbandit.exact.region import INFINITY, Region
+from symbandit.exact.linear_region import LinearRegion, PolytopesRegion
+from symbandit.exact.ordered_region import OrderedRegion
+from symbandit.exact.region import INFINITY, MINUS_INFINITY, Region
 from symbandit.exact.rivals_region import RivalsRegion
 from symbandit.exact.table_region import TableRegion
-from symbandit.problem.parts import Boxes, Line, Linear, Part, Rivals, Table
+from symbandit.problem.parts import Boxes, Line, Linear, Ordered, Part, Rivals, Table
 from symbandit.problem.problem import Problem
 
 
@@ -27,7 +28,11 @@ def whole(part: Part, available: np.ndarray) -> Region:
     if isinstance(part, Rivals):
         return RivalsRegion(part, [whole(rival, available) for rival in part.rivals])
     assert isinstance(part, Boxes)
-    return LinearRegion(part, available) if isinstance(part, Linear) else BoxRegion(part, available)
+    if isinstance(part, Ordered):
+        return OrderedRegion(part, available)
+    if isinstance(part, Linear):
+        return (PolytopesRegion if part.constraint else LinearRegion)(part, available)
+    return BoxRegion(part, available)
 
 
 class Product:
@@ -73,6 +78,12 @@ class Product:
         others = sorted((t for g, t in self._tops.items() if g != home), key=lambda t: t.has_low)
         floor = max(others, key=lambda top: top.low)
         return region.with_top(Stretch(floor.low, INFINITY, floor.has_low, False))
+
+    def where_wins(self, arm: int, winning: Region, g: int) -> Region:
+        """Where part g may be while an arm is best overall, from its `winning`, if not empty."""
+        if g == self.homes[arm][0]:
+            return winning
+        return self.regions[g].with_top(winning.tops()._replace(low=MINUS_INFINITY, has_low=False))
 
     def to_set(self) -> sp.Set:
         """The set, whose points list the parameters in the problem's order."""

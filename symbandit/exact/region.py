@@ -54,6 +54,10 @@ class Region(ABC):
         """A stretch that holds all tops of a region that is not empty; the least, if exact."""
 
     @abstractmethod
+    def values(self, arm: int) -> list[Stretch]:
+        """The means that the arm takes on the region, in their order; more, if it is not exact."""
+
+    @abstractmethod
     def nearest(self, arm: int, level: Real) -> Distance:
         """How near the arm's mean comes to a level."""
 

@@ -52,12 +52,9 @@ class Rivalry:
 
     def _from(self, best: int) -> Distance:
         home, own = self._whole.homes[best]
-        region = self._winning
-        if home != self._whole.homes[self._arm][0]:
-            if region.is_empty():
-                return NOWHERE
-            reachable = region.tops()._replace(low=MINUS_INFINITY, has_low=False)
-            region = self._whole.regions[home].with_top(reachable)
+        if home != self._whole.homes[self._arm][0] and self._winning.is_empty():
+            return NOWHERE
+        region = self._whole.where_wins(self._arm, self._winning, home)
         return region.nearest(own, self._standing.means[best])
 
     def witness(self) -> Witness | None:

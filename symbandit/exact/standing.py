@@ -1,13 +1,21 @@
 """Every arm's mean, utility and gap at one θ."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from symbandit.calculus.arrays import NUMPY, Array
 from symbandit.problem.problem import Problem
+
+
+class Alternative(NamedTuple):
+    """Each arm's KL from θ* to one θ, and how to get that θ's exact means, where there are any."""
+
+    divergences: np.ndarray
+    exact_mean: Callable[[int], sp.Expr] | None = None
 
 
 class Standing:
@@ -42,6 +50,11 @@ class Standing:
         return np.asarray(
             self._family.divergence(NUMPY, self.floats, others) / self._float_dispersions
         )
+
+    def slopes(self, others: np.ndarray) -> np.ndarray:
+        """Of those divergences, in the other means."""
+        variance = self._family.variance(NUMPY, self._family.inside(NUMPY, others))
+        return np.asarray((others - self.floats) / variance / self._float_dispersions)
 
     def allows(self, others: np.ndarray) -> np.ndarray:
         """Whether every KL to these means is finite. If not, a few pulls rule them out for free."""

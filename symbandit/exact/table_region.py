@@ -55,6 +55,12 @@ class TableRegion(Region):
         )
         return Stretch(low, high, True, True)
 
+    def values(self, arm: int) -> list[Stretch]:
+        rows = np.flatnonzero(self.rows)
+        rows = rows[np.unique(self.part.mean_table[rows, arm], return_index=True)[1]]
+        means = (Real.of(self.part.exact(row, arm)[0]) for row in rows.tolist())
+        return [Stretch(mean, mean, True, True) for mean in means]
+
     def nearest(self, arm: int, level: Real) -> Distance:
         if self.is_empty():
             return NOWHERE

@@ -19,8 +19,8 @@ from symbandit.exact.lower_bound import LowerBound
 from symbandit.exact.standing import Standing
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
-from symbandit.policies.rival import nearest_rival
-from symbandit.problem.parts import Table
+from symbandit.policies.rival import Rival, nearest_rival
+from symbandit.problem.parts import Line, Table
 from symbandit.problem.problem import Problem
 
 MAX_PROGRAMS = 5_000
@@ -31,8 +31,6 @@ _NODES = 160
 def tabulated(problem: Problem) -> tuple[np.ndarray | None, np.ndarray]:
     """Where each stretch of a line starts (None for a table's rows), and the rates there."""
     analysis = analyze(problem)
-    if not analysis.has_map:
-        raise InputError('"ossb" needs one parameter or a finite table. Try "ts-theta" here.')
     competition, part = analysis.competition, problem.parts[0]
     explores = (competition.competitive != competition.best).any(axis=1)
     if explores.sum() > MAX_PROGRAMS:
@@ -71,7 +69,7 @@ class OSSB(Policy):
 
     It may pull an arm that cannot be best, if that arm tells θ cheaply. Where the rates are met
     and a rival still fits, it takes the arm with the most information for its expected cost.
-    For one parameter or a finite table.
+    With several parameters the rates are not tabulated, and it always chooses in that way.
 
     Example:
         >>> sb.Agent(sb.load("informative"), sb.OSSB()).choose(among=["probe"])
@@ -82,7 +80,8 @@ class OSSB(Policy):
     short = "ossb"
 
     def init(self, engine: Engine) -> Partitions:
-        tabulated(engine.problem)
+        if _is_tabulated(engine.problem):
+            tabulated(engine.problem)
         return partition.blank(engine, uses_prior=False)
 
     @compiled
@@ -92,15 +91,46 @@ class OSSB(Policy):
         noise, level = engine.problem.noise, jnp.log(jnp.maximum(tally.t, 2))
         dispersion = estimate(noise, tally).upper(level)
         rival, state = nearest_rival(engine, state, tally, dispersion, allowed)
-        starts, table = tabulated(engine.problem)
-        row = rival.cell if starts is None else (starts[1:] <= rival.theta[0]).sum()
-        rates = jnp.asarray(table)[row] * (dispersion if noise.known is None else 1)
-        is_behind = allowed & (tally.pulls < rates * level)
-        risk = rival.loss * jnp.exp(-rival.lead / 2) + 1e-12
-        explore = jnp.where(
-            is_behind.any(),
-            jnp.where(is_behind, -tally.pulls / rates, -jnp.inf),
-            rival.divergences / (rival.gaps + risk),
-        )
-        index = jnp.where(rival.lead < 2 * level, explore, -rival.gaps)
+        if not _is_tabulated(engine.problem):
+            index = _greedily(rival, tally)
+        else:
+            index = _at_the_rates(engine, rival, tally, allowed, dispersion, level)
         return highest(jnp.where(tally.pulls > 0, index, jnp.inf), allowed, rng), state
+
+
+def _is_tabulated(problem: Problem) -> bool:
+    return len(problem.parts) == 1 and isinstance(problem.parts[0], Line | Table)
+
+
+def _at_the_rates(
+    engine: Engine,
+    rival: Rival,
+    tally: TallyArrays,
+    allowed: Array,
+    dispersion: Array,
+    level: Array,
+) -> Array:
+    starts, table = tabulated(engine.problem)
+    row = rival.cell if starts is None else (starts[1:] <= rival.theta[0]).sum()
+    rates = jnp.asarray(table)[row] * (dispersion if engine.problem.noise.known is None else 1)
+    is_behind = allowed & (tally.pulls < rates * level)
+    risk = rival.loss * jnp.exp(-rival.lead / 2) + 1e-12
+    explore = jnp.where(
+        is_behind.any(),
+        jnp.where(is_behind, -tally.pulls / rates, -jnp.inf),
+        rival.divergences / (rival.gaps + risk),
+    )
+    return jnp.where(rival.lead < 2 * level, explore, -rival.gaps)
+
+
+def _greedily(rival: Rival, tally: TallyArrays) -> Array:
+    """The greedy step on the Graves–Lai program: the most evidence against the rival for its cost.
+
+    The leader costs a little too, or it would be pulled for ever for the least evidence. Pending
+    pulls count as if they had brought their evidence.
+    """
+    least = jnp.where(rival.gaps > 0, rival.gaps, jnp.inf).min()
+    worth = rival.divergences / (rival.gaps + jnp.minimum(least, 1e100) / jnp.log(tally.t + 3))
+    lead = rival.lead + 2 * (tally.pulls - tally.counts) @ rival.divergences
+    level = jnp.log(tally.pulls.sum() / (tally.pulls[worth.argmax()] + 1) + 1)
+    return jnp.where(lead < 2 * level, worth, -rival.gaps)

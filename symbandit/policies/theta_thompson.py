@@ -86,7 +86,8 @@ class ThetaThompson(Policy):
         """The posterior mean of θ, and of each arm's utility."""
         thetas, payoffs = [], []
         posterior, _ = self._current(engine, state, tally, keys.key(0))
-        for own, (grid, _) in zip(approximations(engine), posterior, strict=True):
+        for own, found in zip(approximations(engine), posterior, strict=True):
+            grid = own.as_grid(*found)
             weights, points = jax.nn.softmax(grid.log_weight), own.points(grid)
             thetas.append(points @ weights)
             payoffs.append(jnp.where(weights > 0, own.part.values(points)[1], 0) @ weights)

@@ -184,37 +184,39 @@ def check_assumptions(symbol: sp.Symbol, found: Domain) -> None:
             )
 
 
-def describe(members: sp.Set) -> str:
-    """A set in the notation of a paper: [0, 1) ∪ {2}."""
+def describe(members: sp.Set, longest: int = 24) -> str:
+    """A set in the notation of a paper: [0, 1) ∪ {2}. `longest` is as for `brief`."""
     if isinstance(members, sp.Union) and members.has(sp.ProductSet):
         return " ∪ ".join(map(describe, members.args))
     if isinstance(members, sp.Union):
         parts = [p for a in members.args for p in (map(sp.FiniteSet, a) if a.is_FiniteSet else [a])]
-        texts = [*map(describe, sorted(parts, key=lambda part: float(part.inf)))]
+        texts = [describe(part, longest) for part in sorted(parts, key=lambda x: float(x.inf))]
         is_cut = len(texts) > 8 and members.has(sp.Range)
         return " ∪ ".join([*texts[:8], f"… ({len(texts):,} runs in all)"] if is_cut else texts)
     if isinstance(members, sp.Interval):
-        low, high = brief(members.start), brief(members.end)
+        low, high = brief(members.start, longest), brief(members.end, longest)
         return f"{'[('[bool(members.left_open)]}{low}, {high}{'])'[bool(members.right_open)]}"
     if isinstance(members, sp.Range) and members.size > 3:
         return f"{{{members[0]}, {members[1]}, …, {members[-1]}}}"
     if isinstance(members, sp.FiniteSet | sp.Range):
         shown = heapq.nsmallest(8, members, key=lambda x: as_float(x) if x.is_number else 0)
         more = f", … ({len(members):,} in all)" if len(members) > 8 else ""
-        return "{" + ", ".join(map(brief, shown)) + more + "}"
+        return "{" + ", ".join(brief(x, longest) for x in shown) + more + "}"
     if isinstance(members, sp.ProductSet):
         return " × ".join(f"({describe(s)})" if s.is_Union else describe(s) for s in members.args)
     return "∅" if members is sp.EmptySet else str(members)
 
 
-def brief(number: sp.Basic) -> str:
-    """A closed form if it is short, or else its first digits."""
+def decimal_beside(number: sp.Basic) -> bool:
+    """Whether a closed form is hard to read as a number."""
+    is_simple = number.is_Rational and number.q <= 100 and len(str(number)) <= 11
+    return bool(number.is_number and not (number.is_infinite or is_simple or number.is_Integer))
+
+
+def brief(number: sp.Basic, longest: int = 24) -> str:
+    """A closed form with its decimal value beside it; or that alone, if the form is too long."""
     text = str(number).replace("oo", "∞") if number.is_number else str(number)
-    if number.is_number and (
-        len(text) > (11 if number.is_Rational else 24) or number.has(sp.Float, sp.ComplexRootOf)
-    ):
+    is_long = len(text) > (longest // 2 - 1 if number.is_Rational else longest)
+    if number.is_number and (is_long or number.has(sp.Float, sp.ComplexRootOf)):
         return f"≈{float(number):.6g}"
-    is_plain = (
-        not number.is_number or number.is_infinite or (number.is_Rational and number.q <= 100)
-    )
-    return text if is_plain else f"{text} ≈ {float(number):.5g}"
+    return f"{text} ≈ {float(number):.5g}" if decimal_beside(number) else text

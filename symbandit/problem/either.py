@@ -39,9 +39,10 @@ class Either(Problem):
         self.roster, self.window, self.period = first.roster, first.window, first.period
         self.rules, renamed = first.rules, _joint_names(self._stated)
         self.symbols = (MODEL, *(symbol for names in renamed for symbol in names.values()))
-        self._keys = [*self.symbols]
+        self.given_symbols = [*self.symbols]
         labels = Values([*self._stated], labels=True)
         self.domains = (labels, *(domain for rival in own for domain in rival.domains))
+        self._ranges, self.constraints = self.domains, ()  # each rival keeps its own
         self._rows = [tuple(map(self.symbols.index, names.values())) for names in renamed]
         self.means = _joined([rival.means for rival in own], renamed)
         self.utilities = [*_joined([rival.utilities for rival in own], renamed)]
@@ -122,7 +123,7 @@ class Either(Problem):
         return found
 
     def to_dict(self) -> dict[str, Any]:
-        keys = ("params", "arms", "derived")
+        keys = ("params", "arms", "constraints", "derived")
         found = {k: v for k, v in super().to_dict().items() if k not in keys}
         stated = {name: rival.to_dict() for name, rival in self._stated.items()}
         if "utility" in found:

@@ -22,6 +22,7 @@ from symbandit.problem.parse import (
     PRINTED,
     decimal,
     parse,
+    unimodal,
 )
 from symbandit.problem.spelling import spelled
 
@@ -115,13 +116,27 @@ def formula(given: Any, names: Mapping[str, sp.Expr]) -> sp.Expr:
     return checked(expr)
 
 
-def checked(expr: sp.Expr) -> sp.Expr:
+def condition(given: Any, names: Mapping[str, sp.Expr]) -> sp.Basic:
+    """A condition on the given names."""
+    if isinstance(given, bool):
+        raise InputError('was worked out by Python. Write it as text, such as "a <= b".')
+    found = _expression(given, names)
+    for node in sp.preorder_traversal(found):
+        is_logic = isinstance(node, sp.And | sp.Or | sp.Not)
+        if (isinstance(node, sp.Expr) and node is found) or (
+            is_logic and any(isinstance(x, sp.Expr) for x in node.args)
+        ):
+            raise InputError('is not a condition. Write one such as "a <= b", or "a < 0 or b < 0".')
+    return checked(found, unimodal)
+
+
+def checked(expr: sp.Expr, *also: type) -> sp.Expr:
     """`expr`, if it is real, within the limits, and short enough to be read back once saved."""
     _check_size(expr)
     length = 0
     for node in sp.preorder_traversal(expr):
         length += 20 + (len(node.name) if node.is_Symbol else 0)
-        is_allowed = isinstance(node, _ALLOWED)
+        is_allowed = isinstance(node, _ALLOWED + also)
         if node.is_Atom and not is_allowed:
             raise InputError(_NOT_REAL)
         if not is_allowed:

@@ -1,6 +1,6 @@
 """Recognises means that are linear in θ, or one shared monotone link of linear formulas."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ class Form(NamedTuple):
     link: Arc
     low: np.ndarray
     high: np.ndarray
+    indices: Mapping[int, sp.Expr]
+    """The index as a formula, for each arm that is not constant."""
 
     @property
     def scales(self) -> np.ndarray:
@@ -49,10 +51,9 @@ def form(
             indices[k] = index if shape == link else -index
     if link is None:
         return None
-    zero = dict.fromkeys(symbols, 0)
     slopes, offsets = np.zeros((len(means), len(symbols))), np.zeros(len(means))
     for k, index in indices.items():
-        slopes[k], offsets[k] = [float(index.diff(s)) for s in symbols], index.xreplace(zero)
+        *slopes[k], offsets[k] = map(float, linear_row(index, symbols))
 
     with np.errstate(invalid="ignore"):
         corners = np.where(slopes != 0, [slopes * low, slopes * high], 0)[:, list(indices)]
@@ -69,8 +70,32 @@ def form(
     if arc.direction < 0:
         mirrored = _monotone(link.xreplace({X: -X}), (-ends[1], -ends[0]))
         assert mirrored is not None
-        return Form(-slopes, -offsets, mirrored, low, high)
-    return Form(slopes, offsets, arc, low, high)
+        return Form(-slopes, -offsets, mirrored, low, high, {k: -x for k, x in indices.items()})
+    return Form(slopes, offsets, arc, low, high, indices)
+
+
+def with_ranking(
+    means: Sequence[sp.Expr],
+    payoffs: Sequence[sp.Expr],
+    symbols: Sequence[sp.Symbol],
+    domains: Sequence[Domain],
+) -> tuple[Form, Form] | None:
+    """The forms of the means and of the utilities. If those differ, both must be linear."""
+    if [*means] == [*payoffs]:
+        found = form(means, symbols, domains)
+        return found and (found, found)
+    both = form([*means, *payoffs], symbols, domains)
+    if both is None or both.link.expr != X or not both.slopes[: len(means)].any(0).all():
+        return None
+    first, second = (
+        both._replace(
+            slopes=both.slopes[rows],
+            offsets=both.offsets[rows],
+            indices={i: both.indices[k] for i, k in enumerate(rows) if k in both.indices},
+        )
+        for rows in np.arange(2 * len(means)).reshape(2, -1).tolist()
+    )
+    return first, second
 
 
 def _monotone(link: sp.Expr, ends: Sequence[float]) -> Arc | None:
@@ -82,15 +107,25 @@ def _monotone(link: sp.Expr, ends: Sequence[float]) -> Arc | None:
     return arcs[0] if len(arcs) == 1 and arcs[0].direction and arcs[0].expr == link else None
 
 
-def _is_linear(expr: sp.Basic) -> bool:
+def is_linear(expr: sp.Basic) -> bool:
+    """Whether a formula of the parameters is written as a linear one."""
     varying = [arg for arg in expr.args if arg.free_symbols]
     if expr.is_Add or (expr.is_Mul and len(varying) == 1):
-        return all(map(_is_linear, varying))
+        return all(map(is_linear, varying))
     return bool(expr.is_Symbol)
 
 
 def _linear_parts(expr: sp.Basic) -> set[sp.Expr]:
     """The largest subexpressions that are linear in the parameters."""
-    if expr.free_symbols and _is_linear(expr):
+    if expr.free_symbols and is_linear(expr):
         return {expr}
     return set().union(*map(_linear_parts, expr.args))
+
+
+def linear_row(expr: sp.Expr, symbols: Sequence[sp.Symbol]) -> list[sp.Expr]:
+    """A linear formula's slopes, and then its value at 0."""
+    slopes = {symbol: expr.diff(symbol) for symbol in expr.free_symbols}
+    return [
+        *(slopes.get(s, sp.S.Zero) for s in symbols),
+        expr.xreplace(dict.fromkeys(slopes, sp.S.Zero)),
+    ]

@@ -23,11 +23,11 @@ from symbandit.problem.rules import rules_for
 from symbandit.problem.segments import by
 
 FORMAT = 1
-_OPTIONS = ("description", "family", "sigma", "utility", "prior")
+_OPTIONS = ("description", "family", "sigma", "utility", "prior", "constraints")
 _ALSO_NAMES = ("power", "window", "period", "retired", "segments", "rules", "derived")
 """Options whose names a parameter, an arm or a setting may have too."""
 _KEYS = ("format", *_OPTIONS, *_ALSO_NAMES, "params", "arms", "each", "table", "models")
-_RIVAL_KEYS = ("params", "arms", "mean", "prior", "weight", "derived")
+_RIVAL_KEYS = ("params", "arms", "mean", "prior", "weight", "constraints", "derived")
 _DOMAINS = ("range", "values", "integers", "labels")
 
 
@@ -141,8 +141,10 @@ def _either(
     model: Mapping[str, Any], options: Mapping[str, Any], own_priors: Mapping[str, Any]
 ) -> Problem:
     """Each of `[models]` has its own formulas. They share the settings and the other arms."""
-    if "params" in model or "mean" in model.get("each", {}):
-        raise InputError("each of the [models] has its own params and mean. Move them there.")
+    if model.keys() & {"params", "constraints"} or "mean" in model.get("each", {}):
+        raise InputError(
+            "each of the [models] has its own params, mean and constraints. Move them there."
+        )
     shared = {k: x for k, x in options.items() if k not in ("prior", "description", "derived")}
     rivals: dict[str, Problem] = {}
     weights: dict[str, Any] = {}
@@ -154,6 +156,7 @@ def _either(
             if "mean" in keys:
                 own["each"] = model.get("each", {}) | {"mean": keys["mean"]}
             stated = {key: keys.get(key, {}) for key in ("prior", "derived")}
+            stated["constraints"] = keys.get("constraints")
             rivals[name] = _formulas(own, shared | stated, {})
         weights |= {name: keys["weight"]} if "weight" in keys else {}
     if weights and len(weights) < len(rivals):

@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 import sympy as sp
+from sympy.logic.boolalg import BooleanFunction
 
 from symbandit.calculus.core import CORE, REWRITES
 from symbandit.errors import InputError, suggest
@@ -27,6 +28,10 @@ from symbandit.problem.spelling import (
 MAX_LENGTH = 10_000
 MAX_DIGITS = 300
 MAX_EXPONENT = 1_000
+
+
+class unimodal(BooleanFunction):
+    """The condition that the arguments never rise once they have fallen."""
 
 
 def _expit(u: sp.Expr) -> sp.Expr:
@@ -82,6 +87,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log10": lambda u: sp.log(u, 10),
     "logit": lambda u: sp.log(u / (1 - u)),
     "clip": lambda u, low, high: sp.Min(sp.Max(u, low), high),
+    "unimodal": unimodal,
     "rational": operator.truediv,
 }
 """The functions of a formula, by their names in lower case."""

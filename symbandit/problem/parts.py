@@ -13,13 +13,14 @@ from flint import arb
 from scipy.sparse.csgraph import connected_components
 
 from symbandit.calculus import balls
-from symbandit.calculus.arrays import Array
+from symbandit.calculus.arrays import NUMPY, Array
 from symbandit.calculus.boxes import Axes
 from symbandit.calculus.core import Undefined, X, substitute
 from symbandit.calculus.curve import Curve
 from symbandit.errors import InputError
 from symbandit.families.family import Family
-from symbandit.problem import linear, screening, tabulation
+from symbandit.problem import linear, orders, screening, tabulation
+from symbandit.problem.constraints import Constraint
 from symbandit.problem.domain import Domain, Ranges, Values
 from symbandit.problem.finite import MANY, listed
 from symbandit.problem.formula import MEAN, about, rebuilt
@@ -43,6 +44,13 @@ class Part:
     means: tuple[sp.Expr, ...]
     utilities: tuple[sp.Expr, ...]
     family: Family
+    constraint: Constraint | None
+
+    @cached_property
+    def differences(self) -> orders.Differences | None:
+        """The constraint as bounds on the differences between the means, if it is that."""
+        own = self.constraint
+        return orders.differences(self.means, own, self.domains) if own else None
 
     def refuse_mean(self, found: str) -> NoReturn:
         """For a mean that the family cannot have. The message continues one about its arm."""
@@ -95,7 +103,8 @@ class Line(Part):
 class Table(Part):
     """A finite Θ: a row for each of its points, a column for each arm.
 
-    Each float is the one nearest to the exact value, so equal values stay equal.
+    Each float is the one nearest to the exact value, so equal values stay equal. `kept` numbers the
+    points that meet the constraints, within the product of the parameters' values.
     """
 
     def __init__(self, part: Part, stated: np.ndarray | None) -> None:
@@ -103,6 +112,13 @@ class Table(Part):
         self.axes = [domain for domain in self.domains if isinstance(domain, Values)]
         grids = np.meshgrid(*(axis.floats for axis in self.axes), indexing="ij")
         self.points = np.stack([grid.ravel() for grid in grids], axis=1)
+        self.kept = np.arange(len(self.points))
+        if self.constraint:
+            with np.errstate(all="ignore"):
+                self.kept = self.kept[self.constraint.holds(NUMPY, self.points.T)]
+            self.points = self.points[self.kept]
+            if not len(self.kept):
+                self.constraint.refuse_as_empty()
         if stated is not None and self.is_plain:
             self.mean_table = self.payoff_table = stated
             self.best = stated == stated.max(axis=1, keepdims=True)
@@ -123,7 +139,7 @@ class Table(Part):
     def row(self, values: Sequence[sp.Expr]) -> int:
         """The row of a point, given by its exact numbers."""
         positions = [axis.index(x) for axis, x in zip(self.axes, values, strict=True)]
-        return int(np.ravel_multi_index(positions, self._shape))
+        return int(np.searchsorted(self.kept, np.ravel_multi_index(positions, self._shape)))
 
     def exact(self, row: int, arm: int) -> tuple[sp.Expr, sp.Expr]:
         """An arm's mean and utility in a row, as SymPy numbers."""
@@ -134,20 +150,20 @@ class Table(Part):
 
     def numbers(self, row: int) -> list[sp.Expr]:
         """The inverse of `row`."""
-        positions = np.unravel_index(row, self._shape)
+        positions = self._positions(row)
         return [axis.numbers[i] for axis, i in zip(self.axes, positions, strict=True)]
 
     def shown(self, row: int) -> tuple[sp.Basic, ...]:
         """A row's point as the user knows it."""
-        positions = np.unravel_index(row, self._shape)
+        positions = self._positions(row)
         return tuple(axis.shown[int(i)] for axis, i in zip(self.axes, positions, strict=True))
 
     def to_set(self, rows: np.ndarray) -> sp.Set:
         """The marked rows as a SymPy set."""
         if len(self.axes) == 1:
-            return self.axes[0].subset(rows)
+            return self.axes[0].subset(np.isin(np.arange(self._shape[0]), self.kept[rows]))
         marked = np.flatnonzero(rows)
-        positions = np.unravel_index(marked[np.lexsort(self.points[marked].T[::-1])], self._shape)
+        positions = self._positions(marked[np.lexsort(self.points[marked].T[::-1])])
         columns = [
             map(cache(axis.shown.__getitem__), own.tolist())
             for axis, own in zip(self.axes, positions, strict=True)
@@ -159,6 +175,9 @@ class Table(Part):
     def _shape(self) -> list[int]:
         return [len(axis.numbers) for axis in self.axes]
 
+    def _positions(self, rows: np.ndarray | int) -> tuple[Any, ...]:
+        return np.unravel_index(self.kept[rows], self._shape)
+
     def _place(self, row: int) -> str:
         pairs = zip(self.symbols, self.shown(row), strict=True)
         return "at " + ", ".join(f"{symbol} = {value}" for symbol, value in pairs)
@@ -167,7 +186,7 @@ class Table(Part):
         self, rows: np.ndarray, axes: Sequence[np.ndarray], stated: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The means, the utilities and the best arms in some rows."""
-        positions = np.unravel_index(rows, self._shape)
+        positions = self._positions(rows)
         at = {s: axis[i] for s, axis, i in zip(self.symbols, axes, positions, strict=True)}
         found = []
         for k, (formula, utility) in enumerate(zip(self.means, self.utilities, strict=True)):
@@ -207,11 +226,20 @@ class Boxes(Part):
 
 
 class Linear(Boxes):
-    """Several parameters on a box, with means link(slopes @ θ + offsets)."""
+    """Several parameters on a box, with means link(slopes @ θ + offsets).
 
-    def __init__(self, part: Part, form: linear.Form) -> None:
+    The `ranking` is that form of the utilities.
+    """
+
+    def __init__(self, part: Part, form: linear.Form, ranking: linear.Form) -> None:
         super().__init__(part)
-        self.form = form
+        self.form, self.ranking = form, ranking
+
+
+class Ordered(Linear):
+    """Arms that are each their own parameter, with bounds on the differences between them."""
+
+    differences: orders.Differences
 
 
 class Rivals(Boxes):
@@ -259,13 +287,18 @@ def solved(part: Part, stated: np.ndarray | None) -> Part:
         return Table(part, stated)
     if sizes == [math.inf]:
         return Line(part)
+    if constraint := part.constraint:
+        constraint.check(part.domains)
+    where = part.symbols, part.domains, constraint
     for name, mean, payoff in zip(part.names, part.means, part.payoffs, strict=True):
         with about(f'arm "{name}"'):
-            screening.check_defined(mean, part.symbols, part.domains)
-            if place := screening.outside(mean, part.family.link[:2], part.symbols, part.domains):
+            screening.check_defined(mean, *where)
+            if place := screening.outside(mean, part.family.link[:2], *where):
                 part.refuse_mean(place)
         if payoff != mean:
             with about(f'the utility of arm "{name}"'):
-                screening.check_defined(payoff, part.symbols, part.domains)
-    form = linear.form(part.means, part.symbols, part.domains) if part.is_plain else None
-    return Boxes(part) if form is None else Linear(part, form)
+                screening.check_defined(payoff, *where)
+    forms = linear.with_ranking(part.means, part.payoffs, part.symbols, part.domains)
+    if forms is None or (constraint and constraint.linear is None):
+        return Boxes(part)
+    return (Ordered if part.is_plain and part.differences else Linear)(part, *forms)

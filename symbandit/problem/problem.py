@@ -1,7 +1,7 @@
 """The statement of a structured bandit problem."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
@@ -14,10 +14,12 @@ from symbandit.data import dates
 from symbandit.data.records import Data, Records, records
 from symbandit.data.roster import Roster
 from symbandit.data.tables import read_means
-from symbandit.errors import InputError, listing, suggest
+from symbandit.errors import InputError, listing, quoted, suggest
 from symbandit.families.catalogue import family_named
-from symbandit.problem import parts
+from symbandit.problem import constraints as narrowing
+from symbandit.problem import latex, parts
 from symbandit.problem.arms import named, per_arm
+from symbandit.problem.conditions import ParameterSet, holds, joined
 from symbandit.problem.derived import quantities
 from symbandit.problem.domain import Domain, Values, check_assumptions, describe, domain
 from symbandit.problem.formula import MEAN, about, written
@@ -25,7 +27,7 @@ from symbandit.problem.noise import Noise
 from symbandit.problem.prior import OWN_OBJECT, SIGMA, distribution, prior_on, stated_prior
 from symbandit.problem.response import Response
 from symbandit.problem.rules import Rules, rules_for
-from symbandit.problem.segments import Statement, paired
+from symbandit.problem.segments import Statement, aliases_by_segment, paired
 from symbandit.problem.settings import LISTED, formulas
 from symbandit.problem.spelling import KEYWORDS, spelled
 
@@ -47,6 +49,7 @@ class Problem:
         prior: Parameters mapped to NumPyro distributions, or to weights on a finite set; or
             one joint distribution. It is truncated to the domain, and uniform where absent.
         utility: What is maximised, as a formula in `mean`; for all arms or by arm.
+        constraints: Conditions that narrow Θ, such as `["a <= b", "a < 0 or b < 0"]`.
         window: A time such as "7d". A row of a log counts once it is this old, and a reward
             that is still blank is then 0.
         period: The time within which arms are compared if rewards drift; a day by default.
@@ -74,6 +77,7 @@ class Problem:
         power: float | None = None,
         prior: Any = None,
         utility: Any = None,
+        constraints: Any = None,
         window: Any = None,
         period: Any = None,
         retired: Any = (),
@@ -93,6 +97,7 @@ class Problem:
             dates.duration("period", period),
         )
         self._read_params(stated.params)
+        self._read_constraints(constraints, stated.arms.values())
         self.noise = Noise(family_named(family, power=power), stated.sigma, self.names)
         self.family: str = self.noise.family.name
         self.rules = rules_for(rules, self.roster, self.noise.family)
@@ -151,14 +156,16 @@ class Problem:
         return Either(rivals, weights)
 
     def _read_params(self, params: Mapping[Any, Any]) -> None:
-        self._keys = [key if isinstance(key, sp.Symbol) else sp.Symbol(str(key)) for key in params]
+        self.given_symbols = [
+            key if isinstance(key, sp.Symbol) else sp.Symbol(str(key)) for key in params
+        ]
         self.symbols = tuple(
             sp.Symbol(key.name if key.name.isidentifier() else spelled(key.name), real=True)
-            for key in self._keys
+            for key in self.given_symbols
         )
         spellings = [spelled(symbol.name) for symbol in self.symbols]
         domains = []
-        for key, name, given in zip(self._keys, spellings, params.values(), strict=True):
+        for key, name, given in zip(self.given_symbols, spellings, params.values(), strict=True):
             with about(f'parameter "{key}"'):
                 if not name.isidentifier() or name in (*KEYWORDS, "mean"):
                     raise InputError('needs another name: one word, and not "mean".')
@@ -167,6 +174,26 @@ class Problem:
                 domains.append(domain(given))
                 check_assumptions(key, domains[-1])
         self.domains: tuple[Domain, ...] = tuple(domains)
+
+    def _read_constraints(self, given: Any, arms: Collection[Any]) -> None:
+        """One that names a single continuous parameter becomes part of its range."""
+        known = {symbol.name: symbol for symbol in self.symbols}
+        self.constraints = narrowing.read(
+            given, [{**known, **own} for own in aliases_by_segment(arms)]
+        )
+        if self.constraints and any(isinstance(arm, list | np.ndarray) for arm in arms):
+            raise InputError("Constraints need formulas. From a table, remove the rows instead.")
+        self._ranges, pairs = self.domains, zip(self.symbols, self.domains, strict=True)
+        self.domains = tuple(narrowing.narrowed(*own, self.constraints) for own in pairs)
+
+    @cached_property
+    def _ties(self) -> dict[sp.Basic, set[int]]:
+        """The other constraints, each with the numbers of its parameters."""
+        numbers = {symbol: i for i, symbol in enumerate(self.symbols)}
+        found = {own: {numbers[s] for s in own.free_symbols} for own in self.constraints}
+        return {
+            k: x for k, x in found.items() if len(x) > 1 or isinstance(self._ranges[min(x)], Values)
+        }
 
     def _read_formulas(self, unpaired: Sequence[Any], arms: Sequence[Any], utility: Any) -> None:
         self.table: np.ndarray | None = None
@@ -215,9 +242,10 @@ class Problem:
 
     def _split(self) -> tuple[parts.Part, ...]:
         pairs = zip(self.means, self.utilities, strict=True)
-        uses = np.array([[m.has(s) or u.has(s) for s in self.symbols] for m, u in pairs], int)
+        named = [mean.free_symbols | utility.free_symbols for mean, utility in pairs]
+        uses = np.array([[s in own for s in self.symbols] for own in named], int)
         found = []
-        for params, arms in parts.groups(uses, list(self.priors)):
+        for params, arms in parts.groups(uses, [*self.priors, *map(list, self._ties.values())]):
             if not arms:
                 name = self.symbols[params[0]]
                 raise InputError(f'No arm depends on the parameter "{name}". Use it or remove it.')
@@ -226,15 +254,18 @@ class Problem:
 
     def part(self, params: Sequence[int], arms: Sequence[int]) -> parts.Part:
         """Some of the parameters and arms, by their numbers."""
+        symbols = tuple(self.symbols[i] for i in params)
+        own = [condition for condition, tied in self._ties.items() if tied <= {*params}]
         return parts.Part(
             tuple(params),
             tuple(arms),
             tuple(self.names[k] for k in arms),
-            tuple(self.symbols[i] for i in params),
+            symbols,
             tuple(self.domains[i] for i in params),
             tuple(self.means[k] for k in arms),
             tuple(self.utilities[k] for k in arms),
             self.noise.family,
+            narrowing.Constraint(own, symbols) if own else None,
         )
 
     @cached_property
@@ -242,13 +273,19 @@ class Problem:
         """Each arm's mean: a formula in the symbols that were given, or a table's column."""
         if self.table is not None:
             return self.by_name(self.table.T)
-        own = dict(zip(self.symbols, self._keys, strict=True))
+        own = dict(zip(self.symbols, self.given_symbols, strict=True))
         return self.by_name(mean.xreplace(own) for mean in self.means)
 
     @property
     def params(self) -> dict[str, sp.Set]:
         """Each parameter's domain, by name."""
         return {s.name: d.set for s, d in zip(self.symbols, self.domains, strict=True)}
+
+    @cached_property
+    def domain(self) -> sp.Set:
+        """Θ, whose points list the parameters in their order."""
+        ranges = sp.ProductSet(*self.params.values())
+        return ParameterSet(self.symbols, joined(sp.And, [*self._ties]), ranges)
 
     @property
     def sigma(self) -> np.ndarray:
@@ -300,21 +337,24 @@ class Problem:
         kept = np.flatnonzero(is_kept).tolist()
         used = {s for k in kept for f in (self.means[k], self.utilities[k]) for s in f.free_symbols}
         rows = {i for i, s in enumerate(self.symbols) if s in used or self.table is not None}
+        ties = [*map(set, self.priors), *self._ties.values()]
+        while more := {i for tie in ties if rows & tie for i in tie} - rows:
+            rows |= more
         priors = {key: prior for key, prior in self.priors.items() if rows.intersection(key)}
+        symbols = {self.symbols[i] for i in rows}
         means = [*self.arms.values()]
         return Problem(
             {self.roster.arm(k): means[k] for k in kept},
-            {self._keys[i]: self.domains[i] for i in sorted(rows.union(*priors))},
+            {self.given_symbols[i]: self._ranges[i] for i in sorted(rows)},
             [self.noise.sigmas[k] for k in kept] if self.noise.sigmas else self.noise.sigma_prior,
             **{key: x for key, x in self.noise.to_dict().items() if key != "sigma"},
             prior={tuple(self.symbols[i] for i in key): prior for key, prior in priors.items()},
             utility=[self.utilities[k] for k in kept],
             retired=[name for k in kept if (name := self.roster.arm(k)) in self.roster.retired],
+            constraints=[own for own in self.constraints if own.free_symbols <= symbols],
             rules=self.rules,
             derived={
-                name: own
-                for name, own in self.derived.items()
-                if own.free_symbols <= {self.symbols[i] for i in rows}
+                name: own for name, own in self.derived.items() if own.free_symbols <= symbols
             },
             description=self.description,
         )
@@ -339,6 +379,9 @@ class Problem:
         for i, symbol in enumerate(self.symbols):
             with about(symbol.name):
                 found.append(self.domains[i].member(given[i]))
+        at = dict(zip(self.symbols, found, strict=True))
+        for own in (own for own in self._ties if not holds(own, at, slack=1e-13)):
+            raise InputError(f'θ breaks the constraint "{written(own)[:80]}".')
         return tuple(found)
 
     def shown(self, point: Sequence[sp.Expr]) -> tuple[sp.Basic, ...]:
@@ -395,7 +438,7 @@ class Problem:
         """The problem with the keys of a model file, fit for JSON."""
         found: dict[str, Any] = {"description": self.description} | self.noise.to_dict()
         found["params"] = {
-            s.name: d.to_dict() for s, d in zip(self.symbols, self.domains, strict=True)
+            s.name: d.to_dict() for s, d in zip(self.symbols, self._ranges, strict=True)
         }
         text = partial(written, names=self.symbols)
         columns = map(text, self.means) if self.table is None else self.table.T.tolist()
@@ -406,6 +449,7 @@ class Problem:
             ", ".join(self.symbols[i].name for i in key): stated_prior(prior)
             for key, prior in self.priors.items()
         }
+        found |= {"constraints": [*map(text, self.constraints)]} if self.constraints else {}
         found |= {"rules": self.rules.to_dict()} if self.rules else {}
         found |= {"derived": {k: text(x) for k, x in self.derived.items()}} if self.derived else {}
         found |= {"curve": [own.to_dict() for own in self.responses]} if self.responses else {}
@@ -415,6 +459,14 @@ class Problem:
             | {key: dates.in_words(x) for key, x in lengths.items() if x}
             | self.roster.to_dict()
         )
+
+    def to_latex(self, standalone: bool = False) -> str:
+        """The arms, Θ and the prior for a paper. It needs the packages amsmath and amssymb.
+
+        Args:
+            standalone: Makes it a whole file for pdflatex.
+        """
+        return latex.document(latex.statement(self), standalone)
 
     @cached_property
     def own_priors(self) -> dict[str, Any]:
@@ -444,6 +496,7 @@ class Problem:
     def __repr__(self) -> str:
         lines = [f"Problem with {len(self.names)} arms and {self.family} rewards"]
         lines += [f"  {name} in {describe(members)}" for name, members in self.params.items()]
+        lines += [f"  where {written(own)}" for own in self.constraints[:20]]
         if self.table is None:
             lines += [f"  {name}: {mean}" for name, mean in self.arms.items()][:20]
         return "\n".join(lines)
@@ -452,5 +505,7 @@ class Problem:
 def checked(problem: Any) -> Problem:
     """`problem`, if it is one."""
     if not isinstance(problem, Problem):
-        raise InputError(f"Expected a Problem, not {problem!r:.60}. Get one from load or Problem.")
+        raise InputError(
+            f"Expected a Problem, not {quoted(problem)}. Get one from load or Problem."
+        )
     return problem

@@ -1,6 +1,7 @@
 """Searches a domain of several parameters for a place where a formula goes wrong."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy as sp
@@ -10,6 +11,9 @@ from symbandit.calculus.boxes import Axes
 from symbandit.calculus.core import Undefined, to_core
 from symbandit.calculus.stack import Stack
 from symbandit.problem.domain import Domain, Ranges
+
+if TYPE_CHECKING:
+    from symbandit.problem.constraints import Constraint
 
 _BEAM = 512
 _STEPS = 200
@@ -40,11 +44,16 @@ def faults(expr: sp.Expr) -> list[tuple[sp.Basic, str]]:
     return list(dict.fromkeys(_faults(to_core(expr), sp.true)))
 
 
-def check_defined(expr: sp.Expr, symbols: Sequence[sp.Symbol], domains: Sequence[Domain]) -> None:
+def check_defined(
+    expr: sp.Expr,
+    symbols: Sequence[sp.Symbol],
+    domains: Sequence[Domain],
+    constraint: "Constraint | None" = None,
+) -> None:
     """Raise Undefined at a place where the formula has no value, if the search finds one."""
     for condition, cause in faults(expr):
         is_pole = isinstance(condition, sp.Eq)
-        if (point := search(condition, symbols, domains, is_pole)) is not None:
+        if (point := _within(condition, symbols, domains, is_pole, constraint)) is not None:
             raise Undefined(cause, _place(symbols, point))
 
 
@@ -53,11 +62,12 @@ def outside(
     ends: tuple[float, float],
     symbols: Sequence[sp.Symbol],
     domains: Sequence[Domain],
+    constraint: "Constraint | None",
 ) -> str:
     """A value outside a range and its place, or "" if the search finds none."""
     core = to_core(expr)
     tiny = sp.Rational(1, 10**12)
-    point = search(
+    point = _within(
         sp.Or(
             *(
                 side * (core - sp.Rational(end)) > tiny
@@ -68,10 +78,31 @@ def outside(
         symbols,
         domains,
         False,
+        constraint,
     )
     if point is None:
         return ""
     return f"{Stack([core], symbols)(NUMPY, point)[0]:g} {_place(symbols, point)}"
+
+
+def _within(
+    condition: sp.Basic,
+    symbols: Sequence[sp.Symbol],
+    domains: Sequence[Domain],
+    is_pole: bool,
+    constraint: "Constraint | None",
+) -> np.ndarray | None:
+    """`search`, among the θ that meet the constraint. A pole on its edge counts only if hit."""
+    point = search(condition, symbols, domains, is_pole)
+    if point is None or constraint is None:
+        return point
+    both = condition & constraint.condition
+    if (point := search(both, symbols, domains, False)) is not None or not is_pole:
+        return point
+    if (point := search(both, symbols, domains, True)) is None:
+        return None
+    near = point[:, None] + 1e-9 * (1 + abs(point[:, None])) * np.array([-1, 1])
+    return point if constraint.on_boxes(NUMPY, near[:, :1], near[:, 1:])[0][0] else None
 
 
 def _place(symbols: Sequence[sp.Symbol], point: np.ndarray) -> str:

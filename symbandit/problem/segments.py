@@ -96,6 +96,12 @@ def paired(stated: Statement, segments: Any) -> tuple[Statement, Roster]:
     return Statement(pairs, params, sigma, prior, utility), roster
 
 
+def aliases_by_segment(pairs: Iterable[Any]) -> list[Mapping[str, Any]]:
+    """The parameters that differ by segment, as each segment's arms name them."""
+    found = [dict(pair.aliases) if isinstance(pair, Shared) else {} for pair in pairs]
+    return [own for i, own in enumerate(found) if own not in found[i - 1 : i]]
+
+
 def _is_text(values: list[Any]) -> bool:
     return any(isinstance(value, str) for value in values)
 

@@ -1,0 +1,82 @@
+"""Conditions on θ, decided exactly at a point; and the SymPy sets that they define."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import sympy as sp
+from sympy.logic.boolalg import BooleanFunction
+
+from symbandit.calculus.core import RELATIONS
+from symbandit.calculus.real import Real
+from symbandit.errors import InputError
+from symbandit.problem.formula import about, exact_number
+from symbandit.problem.parse import unimodal
+
+
+class exactly(BooleanFunction):
+    """The first argument is the number of the other ones that hold."""
+
+
+def holds(condition: sp.Basic, point: Mapping[sp.Symbol, sp.Expr], slack: float = 0) -> bool:
+    """At exact numbers. Sides that differ by a share of `slack` may count as equal."""
+
+    @cache
+    def value(expr: sp.Expr) -> Real:
+        return Real.at(expr, {symbol: point[symbol] for symbol in expr.free_symbols})
+
+    def signs(left: sp.Expr, right: sp.Expr) -> set[int]:
+        a, b = value(left), value(right)
+        is_near = slack and abs(float(a) - float(b)) < slack * max(
+            abs(float(x)) for x in point.values()
+        )
+        return {(b < a) - (a < b), *[0] * bool(is_near)}
+
+    @cache
+    def test(node: sp.Basic) -> bool:
+        if type(node) in RELATIONS:
+            return not signs(*node.args).isdisjoint(RELATIONS[type(node)])
+        if isinstance(node, unimodal):
+            steps = [
+                max(own) + min(own) for a, b in pairwise(node.args) if 0 not in (own := signs(b, a))
+            ]
+            return steps == sorted(steps, reverse=True)
+        if isinstance(node, exactly):
+            return bool(sum(map(test, node.args[1:])) == node.args[0])
+        if isinstance(node, sp.Not):
+            return not test(node.args[0])
+        kinds = {sp.And: all, sp.Or: any}
+        return kinds[type(node)](map(test, node.args)) if node.args else operator.truth(node)
+
+    return test(condition)
+
+
+def joined(kind: Any, conditions: Sequence[sp.Basic]) -> sp.Basic:
+    """And or Or, without SymPy's simplification, which is slow on many terms."""
+    kept = [own for own in dict.fromkeys(conditions) if own is not kind.identity]
+    if kind.zero in kept or len(kept) < 2:
+        return kind.zero if kind.zero in kept else kept[0] if kept else kind.identity
+    found = sp.Basic.__new__(kind, *kept)
+    found._argset = frozenset(kept)
+    return found
+
+
+class ParameterSet(sp.ConditionSet):
+    """The θ of a base set at which a condition holds. A typed number is the decimal typed."""
+
+    def __new__(cls, symbols: Sequence[sp.Symbol], condition: sp.Basic, base: sp.Set) -> Any:
+        if condition in (sp.true, sp.false):
+            return base if condition else sp.EmptySet
+        return sp.Basic.__new__(cls, sp.Tuple(*symbols), condition, base)
+
+    def _contains(self, other: sp.Basic) -> sp.Basic:
+        if other.free_symbols:
+            return super()._contains(other)
+        if not isinstance(other, sp.Tuple) or len(other) != len(self.sym):
+            raise InputError(f"A point of this set lists the parameters in this order: {self.sym}.")
+        with about("The point"):
+            point = sp.Tuple(*map(exact_number, other))
+            at = dict(zip(self.sym, point, strict=True))
+            return sp.S(self.base_set.contains(point) == sp.true and holds(self.condition, at))

@@ -1,0 +1,230 @@
+"""Constraints that narrow Θ, as a union of pieces that each are some inequalities."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise, product
+from typing import Any, NoReturn
+
+import numpy as np
+import sympy as sp
+from scipy.optimize import linprog
+from sympy.logic.boolalg import Boolean
+
+from symbandit.calculus.arrays import Array, Backend
+from symbandit.calculus.cells import Stretch, stretches
+from symbandit.calculus.core import RELATIONS, X
+from symbandit.calculus.curve import Curve
+from symbandit.calculus.real import Real
+from symbandit.calculus.stack import Stack
+from symbandit.errors import InputError, listing
+from symbandit.problem import screening
+from symbandit.problem.conditions import joined
+from symbandit.problem.domain import Domain, Ranges, Values
+from symbandit.problem.formula import about, condition, written
+from symbandit.problem.linear import is_linear, linear_row
+from symbandit.problem.parse import unimodal
+
+MAX_CONSTRAINTS, MAX_PIECES = 5_000, 1_024
+_ROUNDING = 1e-13
+
+Inequality = tuple[sp.Expr, bool]
+"""A formula that must be at most 0, and whether it must be below."""
+Pieces = list[frozenset[Inequality]]
+
+
+def read(given: Any, names: Sequence[Mapping[str, sp.Expr]]) -> tuple[sp.Basic, ...]:
+    """The conditions that must all hold. Each is read once for each segment's `names`."""
+    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    stated = [*given] if several else [] if given is None else [given]
+    if len(stated) > MAX_CONSTRAINTS:
+        raise InputError(f"There are more constraints than the limit of {MAX_CONSTRAINTS:,}.")
+    found: list[sp.Basic] = []
+    for text, known in product(stated, names):
+        with about(f'the constraint "{text!s:.60}"'):
+            own = condition(text, known)
+            if own is sp.false:
+                raise InputError("never holds, so it leaves Θ empty. Correct or remove it.")
+        found += own.args if isinstance(own, sp.And) else [own] * (own is not sp.true)
+    return tuple(dict.fromkeys(found))
+
+
+def _all(unions: Iterable[Pieces]) -> Pieces:
+    found: Pieces = [frozenset()]
+    for own in unions:
+        if len(found) * len(own) > MAX_PIECES:
+            raise InputError(
+                f"The constraints cut Θ into more than the limit of {MAX_PIECES:,} pieces. "
+                'Use fewer "or".'
+            )
+        found = [*dict.fromkeys(a | b for a in found for b in own)]
+    return found
+
+
+def _below(expr: sp.Expr, is_strict: bool) -> Pieces:
+    """Kinks between linear formulas are taken apart, so that each piece is a polytope."""
+    if expr.is_number:
+        return [frozenset()] * bool(expr < 0 if is_strict else expr <= 0)
+    for term in sp.Add.make_args(expr):
+        factor, kink = term.as_independent(*expr.free_symbols, as_Add=False)
+        if isinstance(kink, sp.Abs | sp.Max | sp.Min):
+            cases = (kink.args[0], -kink.args[0]) if isinstance(kink, sp.Abs) else kink.args
+            each = [_below(expr - term + factor * case, is_strict) for case in cases]
+            is_convex = bool(factor > 0) != isinstance(kink, sp.Min)
+            return _all(each) if is_convex else _all([[piece for own in each for piece in own]])
+    return [frozenset({(expr, is_strict)})]
+
+
+def _pieces(node: sp.Basic, is_wanted: bool = True) -> Pieces:
+    """Where the condition holds; or, unless it `is_wanted`, where it fails."""
+    if isinstance(node, sp.Not):
+        return _pieces(node.args[0], not is_wanted)
+    if isinstance(node, sp.And | sp.Or):
+        each = [_pieces(arg, is_wanted) for arg in node.args]
+        is_union = isinstance(node, sp.Or) == is_wanted
+        return _all([[piece for own in each for piece in own]] if is_union else each)
+    if isinstance(node, unimodal):
+        if not is_wanted:
+            raise InputError('"not unimodal" is not supported. State the dip with inequalities.')
+        rises, falls = (
+            [_below(side * (a - b), False) for a, b in pairwise(node.args)] for side in (1, -1)
+        )
+        return [own for m in range(len(node.args)) for own in _all(rises[:m] + falls[m:])]
+    signs, lead = {*RELATIONS[type(node)]}, node.lhs - node.rhs
+    signs = signs if is_wanted else {-1, 0, 1} - signs
+    if signs == {0}:
+        return _all([_below(lead, False), _below(-lead, False)])
+    return [piece for sign in sorted(signs - {0}) for piece in _below(-sign * lead, 0 not in signs)]
+
+
+def narrowed(symbol: sp.Symbol, domain: Domain, conditions: Sequence[sp.Basic]) -> Domain:
+    """A continuous parameter's range, under those conditions that name it alone."""
+    own = [x for x in conditions if x.free_symbols == {symbol}]
+    if not own or isinstance(domain, Values):
+        return domain
+    with about(f'a constraint on "{symbol}"', symbol.name):
+        test = Constraint(own, [symbol]).condition.xreplace({symbol: X})
+        curve = Curve(sp.Piecewise((1, test), (0, True)), domain.cells)
+        cells = curve.preimage(Stretch(Real.of(1), Real.of(1), True, True))
+    if not cells:
+        raise InputError(_empty(own))
+    found = Ranges(stretches(cells))
+    return (
+        Values([cell.low.expr for cell in found.cells])
+        if all(c.is_point for c in found.cells)
+        else found
+    )
+
+
+def _empty(conditions: Sequence[sp.Basic]) -> str:
+    texts = listing((f'"{written(own)[:60]}"' for own in conditions), 6)
+    return f"The constraints leave Θ empty: no θ in the ranges meets {texts}. Loosen one of them."
+
+
+class Constraint:
+    """All the conditions on some parameters. Points have those on their first axis.
+
+    Attributes:
+        stated: The conditions.
+        excesses: Formulas, each of which an inequality holds to at most 0.
+        is_strict: Marks those that must be below 0.
+        pieces: Marks the inequalities of each piece. Θ is the union of the pieces.
+    """
+
+    def __init__(self, stated: Sequence[sp.Basic], symbols: Sequence[sp.Symbol]) -> None:
+        self.stated, self.symbols = tuple(stated), tuple(symbols)
+        pieces = _all(map(_pieces, stated))
+        if not pieces:
+            raise InputError(_empty(stated))
+        rows = sorted(frozenset({(-sp.S.One, False)}).union(*pieces), key=str)
+        self.excesses = [excess for excess, _ in rows]
+        self.is_strict = np.array([is_strict for _, is_strict in rows])
+        self.pieces = np.array([[row in piece for row in rows] for piece in pieces])
+
+    @cached_property
+    def condition(self) -> Boolean:
+        """As inequalities alone."""
+        tests = np.array(
+            [x < 0 if s else x <= 0 for x, s in zip(self.excesses, self.is_strict, strict=True)]
+        )
+        return joined(sp.Or, [joined(sp.And, tests[piece].tolist()) for piece in self.pieces])
+
+    @cached_property
+    def exact_rows(self) -> list[list[sp.Expr]] | None:
+        """If all are linear: each excess's slopes, and then its value at 0."""
+        if not all(x.is_number or is_linear(x) for x in self.excesses):
+            return None
+        return [linear_row(x, self.symbols) for x in self.excesses]
+
+    @cached_property
+    def linear(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The same as a @ θ <= b."""
+        if self.exact_rows is None:
+            return None
+        rows = np.array([[float(x) if x else 0.0 for x in row] for row in self.exact_rows])
+        return rows[:, :-1], -rows[:, -1]
+
+    @cached_property
+    def _stack(self) -> Stack:
+        return Stack(self.excesses, self.symbols)
+
+    def excess(self, backend: Backend, points: Array) -> Array:
+        """The excesses at points."""
+        if self.linear is None:
+            return self._stack(backend, points)
+        a, b = self.linear
+        return backend[0].moveaxis(backend[0].moveaxis(points, 0, -1) @ a.T - b, -1, 0)
+
+    def _met(self, backend: Backend, excess: Array, size: Array) -> Array:
+        """Whether some piece has all its inequalities. Rounding is taken for a tie."""
+        xp = backend[0]
+        excess, slack = xp.moveaxis(excess, 0, -1), _ROUNDING * xp.minimum(size, 1e100)[..., None]
+        fails = ~xp.where(self.is_strict, excess < -slack, excess <= slack)
+        found: Array = (fails.astype(np.float32) @ self.pieces.T.astype(np.float32) == 0).any(-1)
+        return found
+
+    def holds(self, backend: Backend, points: Array) -> Array:
+        """Marks the points that meet the constraints."""
+        return self._met(backend, self.excess(backend, points), backend[0].abs(points).max(0))
+
+    def on_boxes(self, backend: Backend, low: Array, high: Array) -> tuple[Array, Array]:
+        """Marks the boxes that lie within the constraints, and those that may meet them."""
+        least, most = self._stack.bounds(backend, low, high)
+        size = backend[0].where((low == high).all(0), backend[0].abs(low).max(0), 0)
+        return self._met(backend, most, size), self._met(backend, least, size)
+
+    def check(self, domains: Sequence[Domain]) -> None:
+        """Refuse constraints that have no value somewhere, or that no θ meets."""
+        is_box = all(isinstance(d, Ranges) and len(d.parts) == 1 for d in domains)
+        if self.linear is not None and is_box:
+            is_met = any(self._has_point(piece, domains) for piece in self.pieces)
+        else:
+            for excess in self.excesses:
+                with about("a constraint"):
+                    screening.check_defined(excess, self.symbols, domains)
+            is_met = screening.search(self.condition, self.symbols, domains, False) is not None
+        if not is_met:
+            self.refuse_as_empty()
+
+    def refuse_as_empty(self) -> NoReturn:
+        """A search cannot find a point on a curve, so a nonlinear equality gets a hint."""
+        is_thin = self.linear is None and any(own.has(sp.Eq) for own in self.stated)
+        hint = " In place of an equality, write one parameter in terms of the others."
+        raise InputError(_empty(self.stated) + hint * is_thin)
+
+    def _has_point(self, piece: np.ndarray, domains: Sequence[Any]) -> bool:
+        """The strict inequalities and the open ends must leave some room."""
+        assert self.linear is not None
+        ends = np.array([(-d.starts[0], d.ends[0]) for d in domains]).T.ravel()
+        is_open = np.array(
+            [(not d.parts[0].has_low, not d.parts[0].has_high) for d in domains]
+        ).T.ravel()
+        a = np.vstack([self.linear[0][piece], -np.eye(len(domains)), np.eye(len(domains))])
+        b, is_strict = np.r_[self.linear[1][piece], ends], np.r_[self.is_strict[piece], is_open]
+        b = b / (sizes := abs(a).max(1))
+        unit = min(abs(b[np.isfinite(b) & (b != 0)]).max(initial=0) or 1, 1)
+        rows = np.c_[a / sizes[:, None], is_strict][np.isfinite(b)]
+        free = [(None, None)] * len(domains)
+        found = linprog(
+            -np.eye(rows.shape[1])[-1], rows, b[np.isfinite(b)] / unit, bounds=[*free, (0, 1)]
+        )
+        return bool(found.success and found.x[-1] > 1e-12)

@@ -1,0 +1,96 @@
+"""Exact results past one point: regions over several parameters, formulas in θ*, and LaTeX."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import regions
+import sympy as sp
+from conftest import needs
+
+import symbandit as sb
+from symbandit.problem.catalogue import built_ins
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_regions_agree_with_at_and_with_a_scan(seed):
+    pairs, *faults = regions.faults(regions.random_problem(seed), points=4)
+    assert pairs and faults == [0, 0, 0]
+
+
+def test_linear_regions_are_exact_to_their_edges():
+    problem = sb.Problem(
+        ["x + y", "2*y", "1 - x"], {"x": (-1, 1), "y": (-1, 1)}, 1, constraints="x < 0 or y < 0"
+    )
+    analysis, hair = sb.analyze(problem), sp.Rational(1, 10**30)
+    region = analysis.competitive["arm1"]  # where arm1 is best, the mean of arm3 is at most 1/2
+    assert analysis.exact and region.contains((0.5, -1)) and not region.contains((0.5, 0.5))
+    assert not region.contains((sp.S.Half - hair, -1))
+    assert analysis.bounded.contains((0.25, -1)) and not analysis.bounded.contains((0, -1))
+
+
+def test_the_three_arm_bound_is_a_formula(three_arm):
+    analysis, theta = sb.analyze(three_arm), sp.Symbol("theta")
+    assert [analysis.lower_bound.subs(theta, sp.S(x) / 10) for x in (5, 15, 26)] == [0, 16, 40]
+    assert analysis.unsolved is sp.EmptySet
+
+
+@pytest.mark.parametrize("model", ["three-arm", "informative", "jumps", "global", "periodic"])
+def test_formulas_agree_with_at(model):
+    analysis = sb.analyze(problem := sb.load(model))
+    (symbol,), (whole,) = problem.given_symbols, problem.params.values()
+    for share in np.linspace(0, 60, 61)[1:-1].astype(int).tolist():
+        x = whole.inf + (whole.sup - whole.inf) * sp.Rational(share, 60)
+        if analysis.unsolved.contains(x):
+            continue
+        point = analysis.at(x)
+        found = [own.subs(symbol, x) for own in (analysis.lower_bound, *analysis.epsilon.values())]
+        wanted = [point.lower_bound().constant, *point.epsilon.values()]
+        assert [*map(float, found)] == pytest.approx([*map(float, wanted)], rel=1e-5, abs=1e-12)
+
+
+def test_formulas_need_one_parameter():
+    with pytest.raises(sb.InputError, match="one continuous parameter"):
+        _ = sb.analyze(sb.load("linear")).lower_bound
+
+
+def compiles(text, folder):
+    needs("pdflatex", shutil.which("pdflatex"))
+    (folder / "a.tex").write_text(text, encoding="utf-8")
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "-interaction=nonstopmode", "a"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-1500:]
+
+
+def paper(body):
+    return rf"\documentclass{{article}}\usepackage{{amsmath,amssymb}}\begin{{document}}{body}" + (
+        r"\end{document}"
+    )
+
+
+@pytest.mark.parametrize("model", built_ins())
+def test_the_latex_of_every_built_in_model_compiles(model, cli, tmp_path):
+    segments = sb.load(model).roster.segments
+    compiles(
+        paper(cli("analyze", model, "--latex", *["--for", *segments[:1]] * bool(segments))),
+        tmp_path,
+    )
+
+
+def test_names_stay_text_in_latex(tmp_path):
+    names = ["a_b", "5% & up", r"\input{x} $#^~", "[é] θ 日本"]
+    arms = dict(zip(names, ["my_rate", "1 - my_rate", "my_rate**2 + 1/8", "1/3"], strict=True))
+    problem = sb.Problem(arms, {"my_rate": (0, 1)}, 1, description="50% of {it}")
+    point = (analysis := sb.analyze(problem)).at(0.4)
+    parts = (
+        problem,
+        analysis,
+        point,
+        point.lower_bound(),
+        point.pull_bound(1000),
+        point.sample_bound(),
+    )
+    compiles(paper("\n".join(part.to_latex() for part in parts)), tmp_path)
+    compiles(sb.structures.unimodal(names, (0, 1), 1).to_latex(standalone=True), tmp_path)
+    assert r"5\% \& up" in analysis.to_latex() and r"\input" not in analysis.to_latex()
