@@ -79,7 +79,8 @@ class Report(ABC):
     def paragraphs(self) -> list[str]:
         """The table and the sentences as LaTeX."""
         table = latex.tabular([[*map(_for_paper, row)] for row in self.rows()])
-        return [table, *map(_for_paper, self.remarks())]
+        remarks = "\n\n".join(map(_for_paper, self.remarks()))
+        return [table, f"\\begin{{flushleft}}\n{remarks}\n\\end{{flushleft}}" * bool(remarks)]
 
     def to_latex(self, standalone: bool = False) -> str:
         """For a paper. It needs the packages amsmath and amssymb.

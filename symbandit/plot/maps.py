@@ -57,6 +57,7 @@ def tiles(analysis: Analysis) -> np.ndarray:
             boxes.payoffs == boxes.payoffs.max(0),
             np.zeros(boxes.means.shape, bool),
         )
+        is_best &= (is_best.cumsum(0) == 1) | (low == high).all(0)  # a tie has no area
         for j in levels.winners:
             competitive |= is_best[j] & levels.count_range(j, *[np.asarray(boxes.means[j])] * 2)[0]
             surely, perhaps = levels.count_range(

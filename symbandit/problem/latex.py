@@ -119,7 +119,7 @@ def math(value: sp.Basic) -> str:
         return r"{\approx}" + str(_Printer().doprint(sp.Float(float(value))))
     found = str(_Printer().doprint(value))
     if decimal_beside(value) and not re.fullmatch(r"[-\d.]+", found):
-        found += r" \approx " + _Printer().doprint(sp.Float(float(value), 5))
+        found += r" \approx " + sp.latex(sp.Float(float(value), 5))
     return found
 
 
