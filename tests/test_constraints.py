@@ -179,6 +179,7 @@ def test_constraints_narrow_a_range_a_table_segments_and_rivals():
         ("x > 1", "leave Θ empty"),
         ("1 > 2", "never holds"),
         ("x + y", "is not a condition"),
+        ("(x > 0.5) == (y > 0.5)", "condition"),
         ("x < z", '"z"'),
         ([True], "Write it as text"),
         ("log(x - y) < 0", "constraint"),
@@ -205,3 +206,23 @@ def test_falling_demand_with_prices_is_exact():
         assert sb.confidence_set(problem, data, kind).candidates == ("arm2",)
     result = sb.simulate(problem, means, ["ucb-c", "ossb"], 1000, 2)
     assert (result["pulls"].isel(round=-1).sum("run").argmax("arm") == 1).all()
+
+
+def test_the_sizes_of_other_numbers_do_not_matter():
+    sizes = {"N": {1e9, 2e9}, "p": {1e-5, 2e-5}}
+    for rule in ("p <= 1e-5", "p < 2e-5", "100000*p <= 1", "sqrt(p*N) <= sqrt(N/100000)"):
+        problem = sb.Problem(["N*p", "N*(3e-5 - p)"], sizes, 1, constraints=rule)
+        assert not sb.analyze(problem).optimal["arm1"]
+    wide = sb.analyze(lipschitz([0, 1, 2, 3], 1, (-1e9, 1e9), 1)).at([0, 0.3, 1.2, 2.2])
+    assert float(wide.lower_bound().constant) == pytest.approx(26060 / 8153)
+    wide = sb.analyze(unimodal(3, (0, 1e6), 1)).at([0.1, 0.7, 0.6995])
+    assert float(wide.lower_bound().constant) == pytest.approx(2 / 0.6 + 2 / 0.0005)
+
+
+def test_the_domain_tests_a_point():
+    rule = "ITE(x > 0.5, y > 0.5, y < 0.5)"
+    domain = sb.Problem(["x", "y"], SQUARE, 1, constraints=rule).domain
+    assert domain.contains((0.7, 0.9)) and not domain.contains((0.2, 0.9))
+    for whole in ((0, 1), {0.5, 0.8}):
+        domain = sb.Problem(["x", "1 - x"], {"x": whole}, 1, constraints="x < 0.7").domain
+        assert domain.contains(0.5) and not domain.contains(0.8)

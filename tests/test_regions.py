@@ -94,3 +94,25 @@ def test_names_stay_text_in_latex(tmp_path):
     compiles(paper("\n".join(part.to_latex() for part in parts)), tmp_path)
     compiles(sb.structures.unimodal(names, (0, 1), 1).to_latex(standalone=True), tmp_path)
     assert r"5\% \& up" in analysis.to_latex() and r"\input" not in analysis.to_latex()
+
+
+@pytest.mark.parametrize("end", [0.3, sp.Rational(1, 3)])
+@pytest.mark.parametrize(("first", "rules"), [("x", "x <= y"), ("(x + y)/2", None)])
+def test_independent_groups_meet_at_exact_levels(first, rules, end):
+    ranges = {"x": (0, end), "y": (0, end), "z": (0, 1)}
+    analysis = sb.analyze(sb.Problem([first, "y", "z"], ranges, 1, constraints=rules))
+    assert len(analysis.at([0, 0, end]).competitive) == 3 and analysis.exact
+    assert not analysis.bounded.contains((0, 0, end)) and analysis.bounded.contains((0, 0, 0.34))
+    ranges = {"x": "(1, 2]", "y": "(1, 2]", "z": (0, 1)}
+    problem = sb.Problem([first, "y", "z"], ranges, 1, constraints=rules)
+    assert "Never best: arm3" in repr(sb.analyze(problem))
+
+
+def test_formulas_hold_at_ties_and_ends_and_keep_the_noise_apart():
+    theta = sp.Symbol("theta")
+    found = sb.analyze(sb.Problem(["1", "theta"], {"theta": (0, 3)}, family="poisson")).lower_bound
+    assert [found.subs({theta: x, "dispersion": 1}) for x in (0, 1)] == [1, 0]
+    found = sb.analyze(sb.Problem(["1", "sigma"], {"sigma": (0, 2)})).lower_bound
+    assert found.subs({"sigma": sp.S.Half, "sigma_noise": 1}) == 4
+    hidden = sb.Problem(["1", "0"], {"theta": (0, 2)}, 1, utility=["mean", "theta"])
+    assert sb.analyze(hidden).unsolved.contains(sp.S.Half)

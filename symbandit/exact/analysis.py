@@ -132,7 +132,8 @@ class Analysis(Report):
         """
         noise = self.problem.noise
         found = piecewise.as_formula(self._constant, self.problem.given_symbols[0])
-        unit = sp.Symbol("sigma") ** 2 if noise.family.takes_sigma else sp.Symbol("dispersion")
+        name, power = ("sigma", 2) if noise.family.takes_sigma else ("dispersion", 1)
+        unit = sp.Symbol(name + "_noise" * (name in self.problem.params)) ** power
         return unit * found if noise.is_open else found
 
     @cached_property

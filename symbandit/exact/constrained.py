@@ -48,6 +48,11 @@ class Constrained(Region):
         low, high = max(self.top.low, values.low), min(self.top.high, values.high)
         return replace(self, top=Stretch(low, high, True, True))
 
+    def _tops(self, low: Real, high: Real) -> Stretch:
+        """From the least and the most top of the region's closure."""
+        lowest = self.with_top(Stretch(MINUS_INFINITY, low, False, True))
+        return Stretch(low, high, bool(self.bands) or not lowest.is_empty(), True)
+
     def limits(self) -> np.ndarray:
         """The lower ends of all arms' bands, and the upper."""
         limits = np.tile([[-np.inf], [np.inf]], len(self.part.arms))

@@ -1,5 +1,6 @@
 """Regions of a linear part: polyhedra, decided by linear programming."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -15,7 +16,7 @@ from symbandit.exact.constrained import Constrained, place_at, rounded
 from symbandit.exact.region import NOWHERE, Distance, Place
 from symbandit.exact.union_region import Union
 from symbandit.problem.domain import Ranges
-from symbandit.problem.linear import linear_row
+from symbandit.problem.linear import Form, linear_row
 from symbandit.problem.parts import Linear
 
 TOLERANCE = 1e-9
@@ -132,17 +133,22 @@ class LinearRegion(Constrained):
         return self._interior is None
 
     def tops(self) -> Stretch:
-        slopes, offsets = self.part.ranking[:2]
+        ranking, (slopes, offsets) = self.part.ranking, self.part.ranking[:2]
         arms = np.flatnonzero(self.available).tolist() if self.best is None else [self.best]
+        if not self.bands:
+            wins = {k: own for k in arms if not (own := self.where_best(k)).is_empty()}
+            ends = [own._ends(ranking, self.part.payoffs, k) for k, own in wins.items()]
+            if ends:
+                return self._tops(min(x.low for x in ends), max(x.high for x in ends))
         high = max(-self._least(-slopes[[k]], -offsets[[k]])[0] for k in arms)
         low = self._least(slopes[self.available], offsets[self.available])[0]
-        return Stretch(self._mean(low), self._mean(high), True, True)
+        return self._tops(self._mean(low - 1e-14 * abs(low)), self._mean(high + 1e-14 * abs(high)))
 
     @cached_property
-    def _exact_rows(self) -> list[list[sp.Expr]] | None:
+    def _exact_rows(self) -> tuple[list[list[sp.Expr]], np.ndarray] | None:
         """The closure's inequalities, as the slopes and the value at 0 of what is at most 0."""
-        part, indices = self.part, self.part.ranking.indices
-        if self.bands or self.top.low.is_finite or self.top.high.is_finite or self.best is None:
+        part, indices, link = self.part, self.part.ranking.indices, self.part.form.link
+        if self.bands:
             return None
         excesses = [
             side * (symbol - end.expr)
@@ -150,39 +156,38 @@ class LinearRegion(Constrained):
             for side, end in zip((-1, 1), cast(Ranges, domain).parts[0][:2], strict=True)
             if end.is_finite
         ]
-        excesses += (
-            compress(part.constraint.excesses, part.constraint.pieces[self.piece])
-            if part.constraint
-            else []
-        )
+        if part.constraint:
+            excesses += compress(part.constraint.excesses, part.constraint.pieces[self.piece])
         each = [
-            indices[k] if k in indices else part.form.link.solve(Real.of(mean)).expr
-            for k, mean in enumerate(part.payoffs)
+            indices[k] if k in indices else link.solve(Real.of(payoff)).expr
+            for k, payoff in enumerate(part.payoffs)
         ]
-        excesses += [own - each[self.best] for own in compress(each, self.available)]
-        return [linear_row(own, part.symbols) for own in excesses]
+        rivals, (low, high) = [*compress(each, self.available)], self.top[:2]
+        if np.isfinite(self._index(high, 1)):
+            excesses += [own - link.solve(high).expr for own in rivals]
+        if self.best is not None:
+            floor = [link.solve(low).expr] if np.isfinite(self._index(low, -1)) else []
+            excesses += [own - each[self.best] for own in (*rivals, *floor)]
+        rows = [linear_row(own, part.symbols) for own in excesses]
+        return rows, np.array([[float(x) if x else 0.0 for x in row] for row in rows])
 
-    def _extreme(self, arm: int, side: int) -> Real:
-        """The arm's least mean, or for `side` -1 its most; exact if a dual solution proves it."""
-        form = self.part.form
+    def _extreme(self, form: Form, arm: int, side: int) -> Real:
+        """The form's least value, or for `side` -1 its most; exact if a dual solution proves it."""
         least, point = self._least(side * form.slopes[[arm]], side * form.offsets[[arm]])
         if point is not None and (rows := self._exact_rows):
-            goal = linear_row(side * form.indices[arm], self.part.symbols)
-            if (exact := _proved(goal, rows, point)) is not None and abs(
-                float(exact) - least
-            ) <= 1e-7 * (abs(least) + self._unit):
-                return form.link.at(
-                    min(max(Real.of(side * exact), form.link.cell.low), form.link.cell.high)
-                )
+            exact = _proved(linear_row(side * form.indices[arm], self.part.symbols), *rows, point)
+            if exact is not None and abs(float(exact) - least) <= 1e-7 * (abs(least) + self._unit):
+                index = min(max(Real.of(side * exact), form.link.cell.low), form.link.cell.high)
+                return form.link.at(index)
         return self._mean(side * least - side * TOLERANCE * self._unit)
 
+    def _ends(self, form: Form, formulas: Sequence[sp.Expr], arm: int) -> Stretch:
+        if arm not in form.indices:
+            return Stretch(Real.of(formulas[arm]), Real.of(formulas[arm]), True, True)
+        return Stretch(self._extreme(form, arm, 1), self._extreme(form, arm, -1), True, True)
+
     def values(self, arm: int) -> list[Stretch]:
-        if self.is_empty():
-            return []
-        if arm not in self.part.form.indices:
-            mean = Real.of(self.part.means[arm])
-            return [Stretch(mean, mean, True, True)]
-        return [Stretch(self._extreme(arm, 1), self._extreme(arm, -1), True, True)]
+        return [] if self.is_empty() else [self._ends(self.part.form, self.part.means, arm)]
 
     def nearest(self, arm: int, level: Real) -> Distance:
         slope, offset = self.part.form.slopes[arm], self.part.form.offsets[arm]
@@ -205,9 +210,12 @@ class LinearRegion(Constrained):
         return True
 
 
-def _proved(goal: list[sp.Expr], rows: list[list[sp.Expr]], point: np.ndarray) -> sp.Expr | None:
+def _proved(
+    goal: list[sp.Expr], rows: list[list[sp.Expr]], table: np.ndarray, point: np.ndarray
+) -> sp.Expr | None:
     """The goal's least value, from prices on the rows that bind at the best point."""
-    table, at = np.array(rows, float), np.r_[point, 1]
+    at = np.r_[point, 1]
+    table = table.reshape(-1, len(at))
     binding = np.flatnonzero(abs(table @ at) <= 1e-8 * (abs(table) @ abs(at)) + 1e-12)
     if not len(binding):
         return None

@@ -53,7 +53,7 @@ class InOrder:
                 )
                 self._cases.append((piece, arm))
                 moved.append(own)
-                is_met.append(confusing and (own - own[:, None] <= reach + 1000 * form.hair).all())
+                is_met.append(confusing and (own - own[:, None] <= reach + 10 * form.hair).all())
         self._moved, self._is_met = np.reshape(moved, (-1, len(means))), np.array(is_met, bool)
         self._table, self._is_allowed = (
             standing.divergences(self._moved),
@@ -62,7 +62,7 @@ class InOrder:
 
     def _exact(self, case: int, arm: int) -> sp.Expr:
         standing, moved = self._standing, self._moved[case, arm]
-        if abs(moved - standing.floats[arm]) < 1000 * self._form.hair:
+        if abs(moved - standing.floats[arm]) <= 2 * self._form.hair:
             return standing.means[arm].expr
         step = self._form.exact(moved - self._top)
         return sp.Float(moved) if step is None else standing.means[standing.best[0]].expr + step

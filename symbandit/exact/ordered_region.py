@@ -38,10 +38,12 @@ class OrderedRegion(Constrained):
         is_kept = (lowest <= highest + form.hair / 100).all(1)
         return reach[is_kept], lowest[is_kept], np.maximum(lowest, highest)[is_kept]
 
-    def _number(self, x: float) -> Real:
-        is_plain = not (self.bands or self.top.low.is_finite or self.top.high.is_finite)
-        exact = self.part.differences.exact(x) if is_plain else None
-        return rounded(x) if exact is None else Real.of(exact)
+    def _number(self, x: float, side: int = 0) -> Real:
+        """Exact if that can be told; else rounded toward the `side`."""
+        for end in (end for end in self.top[:2] if float(end) == x):
+            return end
+        exact = None if self.bands else self.part.differences.exact(x)
+        return rounded(x + side * 1e-14 * abs(x)) if exact is None else Real.of(exact)
 
     def _place(self, piece: int, wish: float, arm: int = 0) -> Place:
         """A point whose means are about as near to the `wish` as they can be, the arm's nearest."""
@@ -57,11 +59,11 @@ class OrderedRegion(Constrained):
 
     def tops(self) -> Stretch:
         lowest, highest = (own[:, self.available].max(1) for own in self._pieces[1:])
-        return Stretch(self._number(lowest.min()), self._number(highest.max()), True, True)
+        return self._tops(self._number(lowest.min(), -1), self._number(highest.max(), 1))
 
     def values(self, arm: int) -> list[Stretch]:
         ends = np.unique([own[:, arm] for own in self._pieces[1:]], axis=1).T.tolist()
-        found = (Stretch(self._number(a), self._number(b), True, True) for a, b in ends)
+        found = (Stretch(self._number(a, -1), self._number(b, 1), True, True) for a, b in ends)
         return stretches(cell for own in found for cell in own.cells())
 
     def nearest(self, arm: int, level: Real) -> Distance:

@@ -190,6 +190,8 @@ def _basis(program: Program, x: Real) -> tuple[sp.Expr, list[sp.Expr]]:
     table = np.array([[float(x.image(to_core(y))) for y in row] for row in (costs, *rows)])
     arms = np.flatnonzero(table[0] > 0)
     scaled = table[1:, arms] / table[0, arms]
+    if not scaled.any(1).all():  # no pull tells that θ from θ*, so the bound is infinite
+        raise NoFormula
     found = linprog(
         np.ones(len(arms)), -scaled / scaled.max(), -np.ones(len(rows)), method="highs-ds"
     )

@@ -26,7 +26,8 @@ def cut_at_levels(arc: Arc, levels: Iterable[Real]) -> list[Cell]:
 
 def _agrees(formula: sp.Expr | None, x: Real, value: sp.Expr) -> bool:
     with suppress(Undefined, TooComplex, ArithmeticError):
-        return formula is not None and x.image(formula).same(Real.of(value))
+        found = sp.nan if formula is None else formula.xreplace({X: x.expr})
+        return bool(x.exact and found.is_finite and Real.of(found).same(Real.of(value)))
     return False
 
 

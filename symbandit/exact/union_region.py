@@ -25,7 +25,9 @@ class Union(Region):
 
     def tops(self) -> Stretch:
         tops = [region.tops() for region in self.members if not region.is_empty()]
-        return Stretch(min(top.low for top in tops), max(top.high for top in tops), True, True)
+        low = min(top.low for top in tops)
+        has_low = any(top.has_low and top.low.same(low) for top in tops)
+        return Stretch(low, max(top.high for top in tops), has_low, True)
 
     def values(self, arm: int) -> list[Stretch]:
         found = (own for region in self.members for own in region.values(arm))

@@ -29,9 +29,7 @@ def holds(condition: sp.Basic, point: Mapping[sp.Symbol, sp.Expr], slack: float 
 
     def signs(left: sp.Expr, right: sp.Expr) -> set[int]:
         a, b = value(left), value(right)
-        is_near = slack and abs(float(a) - float(b)) < slack * max(
-            abs(float(x)) for x in point.values()
-        )
+        is_near = slack and abs(float(a) - float(b)) < slack * abs(float(a))
         return {(b < a) - (a < b), *[0] * bool(is_near)}
 
     @cache
@@ -74,9 +72,11 @@ class ParameterSet(sp.ConditionSet):
     def _contains(self, other: sp.Basic) -> sp.Basic:
         if other.free_symbols:
             return super()._contains(other)
-        if not isinstance(other, sp.Tuple) or len(other) != len(self.sym):
+        other = other if isinstance(other, sp.Tuple) else sp.Tuple(other)
+        if len(other) != len(self.sym):
             raise InputError(f"A point of this set lists the parameters in this order: {self.sym}.")
         with about("The point"):
             point = sp.Tuple(*map(exact_number, other))
             at = dict(zip(self.sym, point, strict=True))
-            return sp.S(self.base_set.contains(point) == sp.true and holds(self.condition, at))
+            is_in = self.base_set.contains(point if len(point) > 1 else point[0])
+            return sp.S(is_in == sp.true and holds(self.condition, at))

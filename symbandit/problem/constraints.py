@@ -25,7 +25,7 @@ from symbandit.problem.linear import is_linear, linear_row
 from symbandit.problem.parse import unimodal
 
 MAX_CONSTRAINTS, MAX_PIECES = 5_000, 1_024
-_ROUNDING = 1e-13
+_ROUNDING = 1e-14
 
 Inequality = tuple[sp.Expr, bool]
 """A formula that must be at most 0, and whether it must be below."""
@@ -174,22 +174,34 @@ class Constraint:
         a, b = self.linear
         return backend[0].moveaxis(backend[0].moveaxis(points, 0, -1) @ a.T - b, -1, 0)
 
+    @cached_property
+    def _terms(self) -> Stack:
+        sums = (sp.Add(*map(abs, sp.Add.make_args(own))) for own in self.excesses)
+        return Stack([*sums], self.symbols)
+
+    def _sizes(self, backend: Backend, points: Array) -> Array:
+        """How large the terms of each excess are, with the excesses on the last axis."""
+        xp = backend[0]
+        if self.linear is None:
+            return xp.moveaxis(self._terms(backend, points), 0, -1)
+        return xp.moveaxis(xp.abs(points), 0, -1) @ abs(self.linear[0].T) + abs(self.linear[1])
+
     def _met(self, backend: Backend, excess: Array, size: Array) -> Array:
         """Whether some piece has all its inequalities. Rounding is taken for a tie."""
         xp = backend[0]
-        excess, slack = xp.moveaxis(excess, 0, -1), _ROUNDING * xp.minimum(size, 1e100)[..., None]
+        excess, slack = xp.moveaxis(excess, 0, -1), _ROUNDING * xp.minimum(size, 1e100)
         fails = ~xp.where(self.is_strict, excess < -slack, excess <= slack)
         found: Array = (fails.astype(np.float32) @ self.pieces.T.astype(np.float32) == 0).any(-1)
         return found
 
     def holds(self, backend: Backend, points: Array) -> Array:
         """Marks the points that meet the constraints."""
-        return self._met(backend, self.excess(backend, points), backend[0].abs(points).max(0))
+        return self._met(backend, self.excess(backend, points), self._sizes(backend, points))
 
     def on_boxes(self, backend: Backend, low: Array, high: Array) -> tuple[Array, Array]:
         """Marks the boxes that lie within the constraints, and those that may meet them."""
         least, most = self._stack.bounds(backend, low, high)
-        size = backend[0].where((low == high).all(0), backend[0].abs(low).max(0), 0)
+        size = backend[0].where((low == high).all(0)[..., None], self._sizes(backend, low), 0)
         return self._met(backend, most, size), self._met(backend, least, size)
 
     def check(self, domains: Sequence[Domain]) -> None:

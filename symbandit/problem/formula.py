@@ -120,8 +120,10 @@ def condition(given: Any, names: Mapping[str, sp.Expr]) -> sp.Basic:
     """A condition on the given names."""
     if isinstance(given, bool):
         raise InputError('was worked out by Python. Write it as text, such as "a <= b".')
-    found = _expression(given, names)
+    found = _expression(given, names).replace(sp.ITE, lambda a, b, c: (a & b) | (~a & c))
     for node in sp.preorder_traversal(found):
+        if node.is_Relational and not all(isinstance(x, sp.Expr) for x in node.args):
+            raise InputError('compares two conditions. Join them with "and" and "or".')
         is_logic = isinstance(node, sp.And | sp.Or | sp.Not)
         if (isinstance(node, sp.Expr) and node is found) or (
             is_logic and any(isinstance(x, sp.Expr) for x in node.args)

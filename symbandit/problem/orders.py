@@ -87,7 +87,8 @@ def differences(
         return None
     ends = np.array([(float(ranges[i].low), float(ranges[i].high)) for i in params]).T
     b, numbers = b / a.max(1), np.r_[ends.ravel(), b / a.max(1)]
-    scale = float(abs(numbers[np.isfinite(numbers)]).max(initial=0) or 1)
+    largest = float(abs(numbers[np.isfinite(numbers)]).max(initial=0) or 1)
+    scale = min(largest, max(100 * abs(b).max(), 1))  # a wide range says nothing of the means
 
     links = np.full((len(constraint.pieces), size, size), np.inf)
     pieces, rows = np.nonzero(constraint.pieces[:, is_used])
@@ -114,7 +115,7 @@ def differences(
         reach,
         pairs,
         scale,
-        denominator * (denominator * scale < 1e8),
+        denominator * (denominator * largest < 1e8),
         _chain(links),
     )
 

@@ -284,7 +284,8 @@ class Problem:
     @cached_property
     def domain(self) -> sp.Set:
         """Θ, whose points list the parameters in their order."""
-        ranges = sp.ProductSet(*self.params.values())
+        first, *others = self.params.values()
+        ranges = sp.ProductSet(first, *others) if others else first
         return ParameterSet(self.symbols, joined(sp.And, [*self._ties]), ranges)
 
     @property
