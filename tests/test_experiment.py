@@ -284,9 +284,9 @@ def test_the_web_shop(tmp_path, cli):
 
 
 def test_a_revision_keeps_a_share_of_0(tmp_path):
-    experiment = sb.Experiment.create(f"sqlite:///{tmp_path}/a.db", shop.problem(window="1d"))
-    name = experiment.problem.names[2]
-    experiment.update("uniform", min_share={name: 1}, floor=0)
+    problem, name = sb.Problem({"a": "x", "b": "x + 1"}, {"x": (0, 1)}, 1), "b"
+    experiment = sb.Experiment.create(f"sqlite:///{tmp_path}/a.db", problem, complete=True)
+    assert experiment.update("ts-theta", floor=0) == {"a": 0, "b": 1}
     experiment.revise(experiment.problem)
     assert experiment.shares().query("publication == 2")["arm"].tolist() == [name]
 

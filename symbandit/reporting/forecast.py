@@ -21,7 +21,7 @@ from symbandit.live.serving.shares import FLOOR
 from symbandit.problem.formula import MEAN
 
 LEVELS = 0.1, 0.5, 0.9
-_FUTURES, _DRAWS, _CONTENDERS = 100, 128, 48
+_FUTURES, _DRAWS, _CONTENDERS = 200, 128, 48
 _GROWTH, _MOST_EVENTS = 1.2, 1e15
 
 
