@@ -30,10 +30,10 @@ def smpybandits(kind, arms):
     return rate(lambda reward: policy.getReward(policy.choice(), reward), 20_000)
 
 
-def mabwiser():
-    bandit = MAB([0, 1, 2], LearningPolicy.UCB1())
-    bandit.fit([0, 1, 2], [0, 0, 0])
-    return rate(lambda reward: bandit.partial_fit([bandit.predict()], [reward]), 5_000)
+def mabwiser(arms):
+    bandit = MAB([*range(arms)], LearningPolicy.UCB1())
+    bandit.fit([*range(arms)], [0] * arms)
+    return rate(lambda reward: bandit.partial_fit([bandit.predict()], [reward]), 15_000 // arms)
 
 
 def bayesianbandits():
@@ -44,7 +44,7 @@ def bayesianbandits():
 rates = {
     f"SMPyBandits UCB, {arms} arms": smpybandits(Policies.UCB, arms) for arms in (3, 5, 10, 18)
 }
-rates["SMPyBandits Thompson, 3 arms"] = smpybandits(Policies.Thompson, 3)
-rates["MABWiser UCB1, 3 arms"] = mabwiser()
+rates |= {f"SMPyBandits Thompson, {k} arms": smpybandits(Policies.Thompson, k) for k in (3, 7)}
+rates |= {f"MABWiser UCB1, {arms} arms": mabwiser(arms) for arms in (3, 100)}
 rates["bayesianbandits Thompson, 3 arms"] = bayesianbandits()
 print(json.dumps(rates))

@@ -12,8 +12,8 @@ from scipy.special import expit
 import symbandit as sb
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import engine_of
+from symbandit.engine.threads import cores
 from symbandit.problem.catalogue import built_ins
-from symbandit.study.workers import cores
 
 CASES = ["right", "off 0.1", "off 0.3", "off 1", "one arm", "shuffled"]
 DAILY = {"horizon": 28 * 2000, "batch": 2000}

@@ -50,6 +50,21 @@ def shop(prices):
     return sb.Problem(arms, {"a": (-5, 0), "b": (0, 0.4)}, family="bernoulli", utility="price*mean")
 
 
+PRICES = np.arange(5.99, 18, 2).round(2)
+SHOP = shop(PRICES), [-2.55, 0.09]
+
+
+def many_doses(params):
+    """A sigmoid Emax curve on 100 doses, and its true means. Two more parameters bend it down."""
+    dose, is_bent = np.linspace(0.1, 10, 100).round(3), params == 6
+    shape = "e0 + emax*dose^h/(ed50^h + dose^h)" + is_bent * " - c*dose - q*dose^2"
+    ranges = {"e0": (-1, 1), "emax": (0, 4), "ed50": (1, 8), "h": (1, 4)}
+    ranges |= {"c": (0, 0.3), "q": (0, 0.05)} if is_bent else {}
+    means = 3 * dose**2 / (9 + dose**2) - is_bent * (0.1 * dose + 0.01 * dose**2)
+    utility = None if is_bent else "mean - 0.2*dose"
+    return sb.Problem(sb.each(shape, dose=dose), ranges, 1, utility=utility), means.tolist()
+
+
 def doses():
     """A sigmoid Emax curve on ten doses, with a cost of dose and no stated σ."""
     arms = sb.each("e0 + emax*dose^h/(ed50^h + dose^h)", dose=range(1, 11))

@@ -1,24 +1,30 @@
-"""Speed and memory, beside other libraries, from one run. It takes about five minutes."""
+"""Speed and memory, beside other libraries: `python speed.py [NAME ...]`; see the last lines."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import venv
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 import problems
+import process
+from problems import SHOP
 from report import row, seconds, table
 
 import symbandit as sb
-from symbandit.engine import keys
-from symbandit.engine.backend import in_float64, jit
-from symbandit.study.workers import cores
+from symbandit.engine import keys, unroll
+from symbandit.engine.backend import in_float64
+from symbandit.engine.engine import engine_of
+from symbandit.engine.programs import jit
+from symbandit.engine.threads import cores
 
 HERE = Path(__file__).parent
 PEERS = "SMPyBandits==0.9.7", "mabwiser==2.7.4", "bayesianbandits==1.4.0", "scipy==1.14.1"
@@ -57,10 +63,10 @@ def floor_rate(horizon=50_000, width=512):
         return blocks.size * horizon / seconds(lambda: list(pool.map(block, blocks)), 4)
 
 
-def timed(case, policy, horizon, runs, repeats=1):
+def timed(case, policy, horizon, runs, repeats=1, batch=1):
     """Rounds a second, and the seconds that the first call spends on compiling."""
-    compiling = seconds(lambda: sb.simulate(*case, policy, 1, runs, progress=False))
-    took = seconds(lambda: sb.simulate(*case, policy, horizon, runs, progress=False), repeats)
+    study = partial(sb.simulate, *case, policy, runs=runs, batch=batch, progress=False)
+    compiling, took = seconds(lambda: study(batch)), seconds(lambda: study(horizon), repeats)
     return horizon * runs / took, compiling
 
 
@@ -75,7 +81,7 @@ def simulation(peers):
         (
             "three-arm",
             THREE_ARM,
-            "ts-theta ts-theta-c ts-robust guarded ossb identify",
+            "ts-theta ts-theta-c guarded ossb identify",
             128,
             20_000,
         ),
@@ -107,110 +113,111 @@ def simulation(peers):
             )
 
 
-def scaling():
-    table("`ucb-c`, 10 × the", "× the time")
+def default_policy(peers):
+    table("work", "runs × rounds", "rounds a second", "× SMPyBandits' Thompson", "compile, s")
+    for name, case, policy, runs, horizon, batch in [
+        ("default policy, the shop, batches of 2,000", SHOP, "ts-robust", 200, 56_000, 2000),
+        ("default policy, the shop, round by round", SHOP, "ts-robust", 64, 20_000, 1),
+        ("default policy, three-arm", THREE_ARM, "ts-robust", 128, 20_000, 1),
+        ("Bernoulli `ts`, the shop", SHOP, "ts", 200, 20_000, 1),
+    ]:
+        rate, compiling = timed(case, policy, horizon, runs, 3, batch)
+        ratio = rate / peers[f"SMPyBandits Thompson, {len(case[0].names)} arms"]
+        row(name, f"{runs} × {horizon:,}", f"{rate:,.0f}", f"{ratio:.0f}", f"{compiling:.1f}")
+
+
+def batches(_):
+    table("problem", "time with batches of 2,000 ÷ time without, by policy")
+    for name, case, quick, slow in [
+        ("three-arm", THREE_ARM, "uniform ucb kl-ucb ucb-s ts ucb-c ts-c", "ossb identify guarded"),
+        ("the shop", SHOP, "uniform ucb ts", "kl-ucb ucb-c ts-theta ts-robust design"),
+    ]:
+        found = {
+            policy: np.divide(*(timed(case, policy, *size, batch)[0] for batch in (1, 2000)))
+            for policies, size in ((quick, (56_000, 200, 3)), (slow, (8_000, 16, 1)))
+            for policy in policies.split()
+        }
+        row(name, ", ".join(f"`{policy}` {ratio:.2f}" for policy, ratio in found.items()))
+
+
+def scaling(_):
+    table("10 × the", "× the time, `ucb-c`", "× the time, default policy")
     few, many = (timed(THREE_ARM, "ucb-c", 10_000, runs, 2)[0] for runs in (1000, 10_000))
-    row("runs (three-arm, from 1,000)", f"{10 * few / many:.1f}")
+    row("runs (three-arm, from 1,000)", f"{10 * few / many:.1f}", "")
     for name, make, runs in [
         ("prices", problems.prices, 1000),
         ("bumps", problems.bumps, 200),
         ("no closed-form inverse", problems.no_inverse, 16),
     ]:
-        few, many = (
-            timed(make(arms), "ucb-c", 5000, runs, 1 + (arms == 10))[0] for arms in (10, 100)
+        ratios = (
+            np.divide(*(timed(make(arms), policy, 5000, own, 2)[0] for arms in (10, 100)))
+            for policy, own in (("ucb-c", runs), ("ts-robust", 16))
         )
-        row(f"arms ({name}, from 10)", f"{few / many:.1f}")
+        row(f"arms ({name}, from 10)", *(f"{ratio:.1f}" for ratio in ratios))
+
+
+def building(_):
+    def built(arms, start):
+        doses = sb.each("e0 + emax*dose/(ed50 + dose)", dose=start + np.arange(arms) / 10)
+        return sb.Agent(sb.Problem(doses, {"e0": (-1, 1), "emax": (0, 3), "ed50": (0.1, 20)}, 1))
+
+    built(10, 0).choose()
+    table("Emax arms", "seconds to build the problem and an agent", "with the first choice")
+    for arms, start in ((100, 0.01), (1000, 0.02)):  # other doses, so that no formula is reused
+        agents = []
+        took = seconds(lambda own=agents, size=(arms, start): own.append(built(*size)))
+        row(f"{arms:,}", f"{took:.2f}", f"{took + seconds(agents[0].choose):.1f}")
 
 
 def live(peers):
-    table("live cycle", "µs", "µs after a million rewards", "× MABWiser's time")
-    for policy in ("ucb-c", "ts-c", "ts-robust", "guarded"):
-        agent, times = sb.Agent(THREE_ARM[0], policy), []
-        means = {"arm1": 2, "arm2": 2.5, "arm3": 3}
+    table("problem", "policy", "µs a cycle", "after a million rewards", "× MABWiser's time")
+    three = THREE_ARM[0], [2, 2.5, 3]
+    cases = [("three-arm", three, x) for x in ("ucb-c", "ts-c", "ts-robust", "guarded")]
+    cases += [(f"{n} parameters, 100 arms", problems.many_doses(n), "ts-robust") for n in (4, 6)]
+    for name, (problem, truth), policy in cases:
+        agent, means, times = sb.Agent(problem, policy), problem.by_name(truth), []
+        count = 3000 if len(means) == 3 else 300
 
-        def cycles(agent=agent, means=means):
-            for noise in np.random.default_rng().normal(0, 2, 3000).tolist():
+        def cycles(agent=agent, means=means, count=count):
+            for noise in np.random.default_rng().normal(0, agent.problem.sigma[0], count).tolist():
                 arm = agent.choose()
                 agent.observe(arm, means[arm] + noise)
 
+        cycles(count=20)
         for _ in range(2):
-            times.append(seconds(cycles, 3) / 3000)
-            agent.observe(sb.Tally(dict.fromkeys(means, 333_334), means))
-        row(
-            f"`{policy}`",
-            *(f"{1e6 * t:.0f}" for t in times),
-            f"{times[0] * peers['MABWiser UCB1, 3 arms']:.2f}",
-        )
+            times.append(seconds(cycles, 3 if len(means) == 3 else 1) / count)
+            agent.observe(sb.Tally(dict.fromkeys(means, 10**6 // len(means)), means))
+        ratio = times[0] * peers[f"MABWiser UCB1, {len(means)} arms"]
+        row(name, f"`{policy}`", *(f"{1e6 * t:,.0f}" for t in times), f"{ratio:.1f}")
 
 
-def in_new_process(setup, work):
-    """The seconds of `work`, and the process's peak memory in MB."""
-    code = f"""
-import time, symbandit as sb
-{setup}
-start = time.perf_counter()
-{work}
-peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-print(time.perf_counter() - start, int(peak.split()[1]) / 1024)
-"""
-    printed = subprocess.check_output([sys.executable, "-c", code], cwd=HERE)
-    return map(float, printed.split()[-2:])
+def interfaces(_):
+    """What is lost without each use of JAX's experimental interfaces."""
+
+    def rate():
+        engine_of(THREE_ARM[0]).kept.clear()
+        return timed(THREE_ARM, "ucb-c", 20_000, 1000, 2)[0]
+
+    table("`ucb-c`, three-arm, without", "× the time")
+    usual = rate()
+    for name, owner, attribute, plain in [
+        ("unrolling", unroll, "MAX_ENTRIES", 0),
+        ("the single kernel", unroll, "xla_metadata_call", lambda loop, **_: loop),
+        ("SplitMix64 keys", keys, "_SPLITMIX", "threefry2x32"),
+    ]:
+        with mock.patch.object(owner, attribute, plain):
+            row(name, f"{usual / rate():.1f}")
+    rate()
 
 
-def single_jobs(folder):
-    rng, log, short = np.random.default_rng(0), folder / "long.csv", folder / "short.csv"
-    frame = pd.DataFrame(
-        {"user": rng.integers(100_000, size=10**6), "arm": rng.choice(THREE_ARM[0].names, 10**6)}
-    )
-    frame["reward"] = rng.normal(frame["arm"].map({"arm1": 2, "arm2": 2.5, "arm3": 3}), 2)
-    frame.to_csv(log, index=False)
-    frame[:300].to_csv(short, index=False)
-    ready = "import problems; sb.simulate, sb.analyze, sb.next_arms; three = sb.load('three-arm')"
-    fitted = f"{ready}; sb.posterior(three, r'{short}')"
-    command = "from symbandit.cli.main import app; app({}, standalone_mode=False)"
-    jobs = {
-        "`symbandit --help`": ("", command.format(["--help"])),
-        "`symbandit analyze three-arm`": ("", command.format(["analyze", "three-arm"])),
-        "`symbandit next three-arm`, 300 rows": (
-            "",
-            command.format(["next", "three-arm", str(short)]),
-        ),
-        "build 10 smooth arms with their atlas": (ready, "sb.analyze(problems.no_inverse(10)[0])"),
-        "analyse 10 smooth arms": (ready, "repr(sb.analyze(problems.no_inverse(10)[0]))"),
-        "analyse 50 smooth arms": (ready, "repr(sb.analyze(problems.no_inverse(50)[0]))"),
-        "first `posterior`": (ready, f"sb.posterior(three, r'{short}')"),
-        "second `posterior`, new data": (
-            fitted,
-            "sb.posterior(three, sb.Tally({'arm1': 9}, {'arm1': 3}))",
-        ),
-        "read a million rows": (ready, f"three.records(r'{log}').tally"),
-        "next arms for 100,000 users, `ts-c`": (
-            ready,
-            f"sb.next_arms(three, r'{log}', policy='ts-c')",
-        ),
-        "next arms for 100,000 users, `ts-robust`": (ready, f"sb.next_arms(three, r'{log}')"),
-        "`ucb-c`, 100 runs × 100,000 rounds": (ready, "sb.simulate(three, 1.5, 'ucb-c', 10**5)"),
-        "`ucb-c`, 100 runs × 1,000,000 rounds": (ready, "sb.simulate(three, 1.5, 'ucb-c', 10**6)"),
-        "`ucb-c`, table 10,000 × 100, 16 × 2,000": (
-            ready,
-            "sb.simulate(*problems.table(10_000, 100), 'ucb-c', 2000, 16)",
-        ),
-        "`ucb-c`, linear 5 × 50, 16 × 2,000": (
-            ready,
-            "sb.simulate(*problems.linear(5, 50), 'ucb-c', 2000, 16)",
-        ),
-    }
-    table("in a new process, with compiling", "seconds", "peak MB")
-    for name, job in jobs.items():
-        took, memory = in_new_process(*job)
-        row(name, f"{took:.2f}", f"{memory:.0f}")
-
+IN_THIS_PROCESS = default_policy, simulation, batches, scaling, live, building, interfaces
+IN_OTHERS = process.command, process.single_jobs, process.interrupt, process.memory
 
 if __name__ == "__main__":
+    os.environ["SYMBANDIT_CACHE"] = "off"
     rates = peer_rates()
     print(f"{cores()} cores, {jax.default_backend()}, JAX {jax.__version__}")
-    simulation(rates)
-    live(rates)
-    scaling()
     with tempfile.TemporaryDirectory() as scratch:
-        single_jobs(Path(scratch))
+        for section in (*IN_THIS_PROCESS, *IN_OTHERS):
+            if section.__name__ in (sys.argv[1:] or [section.__name__]):
+                section(rates if section in IN_THIS_PROCESS else Path(scratch))

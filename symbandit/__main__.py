@@ -1,6 +1,6 @@
 """python -m symbandit"""
 
-from symbandit.cli.main import main
+from symbandit.cli.main import run
 
 if __name__ == "__main__":
-    main()
+    run()

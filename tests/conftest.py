@@ -1,5 +1,6 @@
 import gc
 import os
+import tempfile
 
 import jax
 import matplotlib
@@ -11,6 +12,14 @@ import symbandit as sb
 from symbandit.cli.main import main
 
 matplotlib.use("Agg")
+
+
+def pytest_configure(config):
+    """All the processes of one run of the tests share a cache, which starts empty."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="symbandit-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["SYMBANDIT_CACHE"] = folder.name
 
 
 @pytest.fixture(scope="session")

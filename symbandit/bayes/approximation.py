@@ -5,7 +5,7 @@ in every round; the grid is rebuilt whenever the posterior may have moved or nar
 """
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
@@ -19,12 +19,13 @@ from symbandit.bayes.dispersion import deviance_of
 from symbandit.bayes.prior import prior_of, rival_weights
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
-from symbandit.engine.backend import Array, Scalar, constant
+from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.cache import Cache
 from symbandit.engine.cover import refine
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
 from symbandit.engine.line import LoweredLine
+from symbandit.engine.programs import constant, kept
 from symbandit.engine.reach import Lowered
 from symbandit.engine.rivals import LoweredRivals
 from symbandit.engine.table import LoweredTable
@@ -75,7 +76,7 @@ class Approximation:
     """Of a finite part, whose grid is the rows of its table. Deviances are of the part's arms."""
 
     def __init__(self, engine: Engine, part: Lowered, stated: Part) -> None:
-        self.engine, self.part = engine, part
+        self.engine, self.part, self.kept = engine, part, engine.kept
         self.arms, self.params = np.array(stated.arms), np.array(stated.params)
         self.prior = prior_of(engine.problem, stated.params)
 
@@ -316,7 +317,7 @@ def _approximation(engine: Engine, part: Lowered, stated: Part) -> Approximation
     return kinds.get(type(part), _OnBoxes)(engine, part, stated)
 
 
-@lru_cache(maxsize=64)
+@kept
 def approximations(engine: Engine) -> list[Approximation]:
     """One for each part of the problem."""
     pairs = zip(engine.parts, engine.problem.parts, strict=True)

@@ -15,8 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.bayes.truncated import Truncated
-from symbandit.engine.backend import JAX, Array, constant
+from symbandit.engine.backend import JAX, Array
 from symbandit.engine.deviance import Deviance
+from symbandit.engine.programs import constant
 from symbandit.problem.orders import Differences, extent
 
 _NONE = -1e200

@@ -12,7 +12,8 @@ from scipy.special import logsumexp
 from symbandit.bayes import smc
 from symbandit.bayes.chain import ChainLaw
 from symbandit.bayes.truncated import Truncated, bounds
-from symbandit.engine.backend import JAX, Array, constant, while_loop
+from symbandit.engine.backend import JAX, Array, while_loop
+from symbandit.engine.programs import constant
 from symbandit.errors import InputError
 from symbandit.problem.domain import Values
 from symbandit.problem.parts import Part, Table

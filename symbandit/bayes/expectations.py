@@ -5,7 +5,6 @@ table of prior points, weighed by the likelihood, then serves. Once too few of t
 weight, a grid is built for the tally.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import jax
@@ -16,9 +15,10 @@ from symbandit.bayes.approximation import Approximation, Grid, approximations
 from symbandit.bayes.dispersion import deviance_of
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
-from symbandit.engine.backend import Array, constant, refresh
+from symbandit.engine.backend import Array, refresh
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
+from symbandit.engine.programs import constant, kept
 
 _ONE, _SEVERAL, _JOINT = (2**12, 200), (2**15, 1000), (2**17, 4000)
 """The table's size, and the least effective size that serves. A joint prior's points are random."""
@@ -39,7 +39,7 @@ def _sizes(part: Approximation) -> tuple[int, int]:
     return _ONE if len(part.params) == 1 else _SEVERAL
 
 
-@lru_cache(maxsize=64)
+@kept
 def prior_table(part: Approximation) -> tuple[Grid, np.ndarray]:
     """Points that stand for a part's prior, and the arms' utilities there."""
     if part.blank() is None:

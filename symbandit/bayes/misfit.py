@@ -11,7 +11,6 @@ quasi-likelihood for the others.
 """
 
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +19,11 @@ import numpy as np
 from symbandit.bayes.prior import prior_of
 from symbandit.calculus.arrays import Backend
 from symbandit.engine import keys
-from symbandit.engine.backend import JAX, Array, constant
+from symbandit.engine.backend import JAX, Array
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.draws import Draws
 from symbandit.engine.engine import Engine
+from symbandit.engine.programs import constant, kept
 
 Shares = tuple[tuple[float, float], ...]
 """The values of τ/S, each with its prior chance."""
@@ -35,7 +35,7 @@ OUTLIERS, OUTLIER_SHARE = 0.55, 3
 _PRIOR_DRAWS = 4096
 
 
-@lru_cache(maxsize=64)
+@kept
 def prior_means(engine: Engine) -> np.ndarray:
     """Each arm's mean at many draws of θ from the prior, cut off where it would overflow."""
     prior = prior_of(engine.problem)

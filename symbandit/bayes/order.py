@@ -1,7 +1,6 @@
 """The order of the means, which dose finding takes as known even if its curve is not."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import TypeVar
 
 import jax
@@ -11,12 +10,13 @@ import numpy as np
 from symbandit.bayes.misfit import prior_means
 from symbandit.engine.backend import Array, while_loop
 from symbandit.engine.engine import Engine
+from symbandit.engine.programs import kept
 
 T = TypeVar("T")
 _MOST_TRIES = 64
 
 
-@lru_cache(maxsize=64)
+@kept
 def ladder(engine: Engine) -> np.ndarray | None:
     """The arms by rising mean, if the utility aims at a target and all prior draws agree."""
     if engine.problem.utility_needs_theta or not engine.utility.has_target:

@@ -22,6 +22,7 @@ from symbandit.problem.domain import Values
 from symbandit.problem.either import Either
 from symbandit.problem.parts import Boxes
 from symbandit.problem.problem import Problem, checked
+from symbandit.progress import working
 from symbandit.timing.logs import counted
 
 METHODS = ("auto", "smc", "nuts")
@@ -29,6 +30,7 @@ MANY_PARAMETERS = 15
 
 
 @in_float64
+@working("Sampling")
 def posterior(
     problem: Problem,
     data: Data,

@@ -17,6 +17,7 @@ from symbandit.errors import InputError, listing, number, suggest
 from symbandit.problem.formula import MEAN
 from symbandit.problem.problem import Problem
 from symbandit.problem.response import Response
+from symbandit.progress import working
 
 MAX_PREDICTIONS = 100_000_000
 _STEPS, _HALVINGS = 256, 40
@@ -206,6 +207,7 @@ def _refuse_gaps(means: np.ndarray, at: Settings) -> None:
         raise InputError(f"The formula has no value at {place}. Stay where it is defined.")
 
 
+@working("Solving")
 def target(
     idata: Any,
     effect: float | None = None,

@@ -11,11 +11,11 @@ import numpyro
 import numpyro.distributions as dist
 import sympy as sp
 from scipy.special import softmax
-from scipy.stats import qmc
 
 from symbandit.bayes.constrained import Constrained
 from symbandit.bayes.truncated import Truncated, TruncatedJoint, built, log_density
-from symbandit.engine.backend import Array, constant, in_float64
+from symbandit.engine.backend import Array, in_float64
+from symbandit.engine.programs import constant
 from symbandit.errors import InputError, listing
 from symbandit.problem.domain import Ranges, Values, domain
 from symbandit.problem.formula import about
@@ -128,6 +128,8 @@ class Prior:
 
     def evenly(self, count: int) -> np.ndarray:
         """Coordinates that stand for the prior, from Sobol's sequence. `count` is a power of 2."""
+        from scipy.stats import qmc  # slow to import, and seldom needed
+
         shares = qmc.Sobol(len(self._order), seed=0).random(count).T
         return np.concatenate([factor.at(shares[rows]) for factor, rows in self.factors])[
             self._order

@@ -1,6 +1,5 @@
 """One run's posterior in the robust model, kept so that a draw each round is cheap."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import jax
@@ -15,10 +14,11 @@ from symbandit.bayes.order import in_order
 from symbandit.bayes.prior import completed
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array, refresh, while_loop
-from symbandit.engine.cache import Cache
+from symbandit.engine.cache import Cache, Frozen
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.draws import Draws
 from symbandit.engine.engine import Engine, engine_of
+from symbandit.engine.programs import kept
 
 SIZE = 256
 _GROWTH, _ARM_GROWTH, _GRID_GROWTH = 1.04, 3, 4
@@ -70,6 +70,8 @@ class RobustPosterior:
         """The state for this tally."""
         then = state.ensemble.tally
         is_due = (tally.t > _GROWTH * then.t) | (tally.counts > _ARM_GROWTH * then.counts).any()
+        if isinstance(state.ensemble, Frozen):
+            return state._replace(ensemble=state.ensemble.current(tally, is_due))
         return refresh(state.ensemble.is_stale(is_due), self._renewed, state, is_due, tally, rng)
 
     def _deviance(self, tally: TallyArrays) -> RobustDeviance:
@@ -147,7 +149,7 @@ class RobustPosterior:
         return in_order(engine, one, lambda draw: draw.true, rng)
 
 
-@lru_cache(maxsize=64)
-def robust_posterior(engine: Engine, misfit: float | None = None) -> RobustPosterior:
+@kept
+def robust_posterior(engine: Engine, misfit: float | None) -> RobustPosterior:
     """With τ fixed at `misfit` × S, or learned if that is None."""
     return RobustPosterior(engine, SHARES if misfit is None else ((misfit, 1.0),))

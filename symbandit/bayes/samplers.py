@@ -1,6 +1,6 @@
 """Many draws of the parameters from one posterior, as arrays of chains by draws by parameters."""
 
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,8 +15,9 @@ from symbandit.bayes.observed import Observed, derived, log_likelihood
 from symbandit.bayes.order import in_order, ladder
 from symbandit.bayes.prior import Prior, prior_of, rival_weights
 from symbandit.engine import keys
-from symbandit.engine.backend import Array, Scalar, jit
+from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.engine import Engine
+from symbandit.engine.programs import jit, kept
 from symbandit.problem.parts import Boxes, Rivals
 
 Shape = tuple[int, int]
@@ -59,7 +60,7 @@ def _joint(
     return whole(points), evidence
 
 
-@jit("soon", static_argnums=(0, 1, 2))
+@jit("soon", 3)
 def by_rivals(
     engine: Engine, beta: float, shape: Shape, data: Observed, seed: Array
 ) -> tuple[Array, Array]:
@@ -76,7 +77,7 @@ def by_rivals(
     return jnp.moveaxis(mixed, 0, -1), jax.nn.softmax(jax.nn.logsumexp(odds, 0))
 
 
-@jit("soon", static_argnums=(0, 1, 2, 3))
+@jit("soon", 4)
 def by_parts(
     engine: Engine, beta: float, shape: Shape, only_smc: bool, data: Observed, seed: Array
 ) -> Array:
@@ -106,7 +107,7 @@ def by_parts(
     return jnp.moveaxis(engine.by_param(draws), 0, -1)
 
 
-@jit("soon", static_argnums=(0, 1))
+@jit("soon", 2)
 def by_arm(
     engine: Engine, beta: float, data: Observed, points: Array, seed: Array
 ) -> tuple[Array, dict[str, Array], Array]:
@@ -129,7 +130,7 @@ def by_arm(
     return jax.vmap(jax.vmap(one, (None, 0, 0)))(points, points, rngs)
 
 
-@jit("soon", static_argnums=(0, 1))
+@jit("soon", 2)
 def from_prior(engine: Engine, count: int, seed: Array) -> Array:
     """Draws from the prior, a row each. Row i depends only on the seed and on i."""
     prior = prior_of(engine.problem, with_sigma=True)
@@ -140,7 +141,7 @@ def from_prior(engine: Engine, count: int, seed: Array) -> Array:
     return jax.vmap(one)(np.arange(count))
 
 
-@lru_cache(maxsize=16)
+@kept
 def _nuts(engine: Engine, beta: float, shape: Shape, robust: bool) -> Any:
     model = numpyro_model(engine.problem, beta=beta, robust=robust)
     kernel = infer.NUTS(

@@ -12,7 +12,8 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 from scipy.special import logsumexp
 
-from symbandit.engine.backend import Array, constant
+from symbandit.engine.backend import Array
+from symbandit.engine.programs import constant
 from symbandit.errors import InputError, suggest
 from symbandit.problem.domain import Domain, Ranges
 from symbandit.problem.prior import Named

@@ -1,11 +1,13 @@
 """The symbandit command."""
 
+import gc
+import os
 import sys
 import warnings
 
 import typer
 
-from symbandit.cli import options, serving
+from symbandit.cli import options, output, serving
 from symbandit.cli.analyze import analyze
 from symbandit.cli.fit import fit
 from symbandit.cli.models import models
@@ -15,6 +17,9 @@ from symbandit.cli.report import report
 from symbandit.cli.simulate import simulate
 from symbandit.data.files import printable
 from symbandit.errors import InputError
+from symbandit.progress import working
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Structured bandits from formulas.",
@@ -34,15 +39,24 @@ app.command()(serving.update)
 app.command()(serving.revise)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main(arguments: list[str]) -> None:
     """Run a command. A user's mistake is one message and exit status 2."""
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
+    with warnings.catch_warnings(), working("Working"):
+        warnings.showwarning = lambda text, *_, **__: output.write(f"note: {text}\n", sys.stderr)
         try:
-            app(
-                options.hidden(sys.argv[1:] if arguments is None else arguments),
-                prog_name="symbandit",
-            )
+            app(options.hidden(arguments), prog_name="symbandit")
         except InputError as error:
-            print(printable(error), file=sys.stderr)
+            output.write(f"{printable(error)}\n", sys.stderr)
             sys.exit(2)
+
+
+def run() -> None:
+    """The command as a process of its own."""
+    gc.set_threshold(100_000)  # imports and tracing make many objects, and little garbage
+    try:
+        main(sys.argv[1:])
+    except SystemExit as end:
+        if end.code == _INTERRUPTED:  # an orderly exit would wait for the compiler
+            os._exit(_INTERRUPTED)
+        gc.freeze()
+        raise

@@ -24,4 +24,4 @@ def models(
     elif name is None:
         output.table(["model", "what it shows"], about.items())
     else:
-        print(texts[name], end="")
+        output.write(texts[name])

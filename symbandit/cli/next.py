@@ -1,7 +1,7 @@
 """symbandit next"""
 
 import csv
-import sys
+import io
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -162,6 +162,8 @@ def _print_users(arms: Any, json: bool) -> None:
         output.as_json({"next": arms.to_dict()})
     else:
         rows = [(arms.index.name, "arm"), *arms.fillna("").items()]
-        csv.writer(sys.stdout, lineterminator="\n").writerows(
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(
             [as_text(printable(x)) for x in row] for row in rows
         )
+        output.write(text.getvalue())

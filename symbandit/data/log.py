@@ -11,6 +11,7 @@ from symbandit.data import dates, formats, numerals, sheets
 from symbandit.data.names import TOTALS, identity, is_summary, loose
 from symbandit.data.order import is_chronological
 from symbandit.errors import InputError, listing, quoted
+from symbandit.progress import working
 
 Log: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 """A data frame, or the path of a file."""
@@ -22,6 +23,7 @@ _DEFAULTS = ("arm", "reward", "count", "sum", "sd", "propensity", "segment")
 _TIMES = ("time", "date", "timestamp")
 
 
+@working("Reading")
 def read_log(
     source: Log,
     *,

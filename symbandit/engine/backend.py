@@ -1,9 +1,9 @@
-"""How symbandit uses JAX: 64 bits locally, compiled methods, and work done only when stale."""
+"""How symbandit uses JAX: 64 bits locally, and work done only when stale."""
 
 import functools
 import os
 from collections.abc import Callable
-from typing import Any, Literal, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,9 +19,7 @@ __all__ = [
     "JAX",
     "Array",
     "Scalar",
-    "constant",
     "in_float64",
-    "jit",
     "refresh",
     "refuse_if_forked",
     "unless_all",
@@ -54,43 +52,6 @@ def in_float64(function: Callable[P, T]) -> Callable[P, T]:
             return function(*args, **kwargs)
 
     return call
-
-
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "fast": {"xla_cpu_prefer_vector_width": 512},
-    "soon": {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1},
-}
-
-
-@functools.cache
-def _options(aim: str) -> dict[str, Any]:
-    """They are hints for the CPU, which another release of XLA may not know."""
-    try:
-        jax.jit(lambda: 0).lower().compile(_OPTIONS[aim])
-    except jax.errors.JaxRuntimeError:
-        return {}
-    return _OPTIONS[aim] if jax.default_backend() == "cpu" else {}
-
-
-def jit(
-    aim: Literal["fast", "soon"], **settings: Any
-) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """`jax.jit` for an outermost function: one that must run fast, or one that must start soon."""
-
-    def decorate(function: Callable[..., T]) -> Callable[..., T]:
-        build = functools.cache(
-            lambda: jax.jit(function, compiler_options=_options(aim), **settings)
-        )
-        return functools.wraps(function)(lambda *args: build()(*args))
-
-    return decorate
-
-
-def constant(compute: Callable[[], T]) -> T:
-    """The result as NumPy arrays, worked out now even if other code is being traced."""
-    with jax.core.eval_context(), jax.enable_x64(True):
-        found: T = jax.device_get(jit("soon")(compute)())
-    return found
 
 
 def while_loop(goes_on: Callable[[T], Array], step: Callable[[T], T], start: Any) -> T:

@@ -11,7 +11,7 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
 from symbandit.engine.backend import Array, refresh
 
-_BLANK, _SAVED, _BUILT = 0, 1, 2
+_BLANK, _SAVED, _BUILT, _DUE = 0, 1, 2, 3
 
 
 class Cache(NamedTuple):
@@ -54,7 +54,7 @@ class Cache(NamedTuple):
     def replaced(self, value: Any, is_changed: Array) -> "Cache":
         """With a value that holds other inputs. If these changed, it is built again as of old."""
         stage = jnp.where(is_changed, jnp.minimum(self.origin[0], _SAVED), self.origin[0])
-        return Cache(value, jnp.asarray(self.origin).at[0].set(stage))
+        return self._replace(value=value, origin=jnp.asarray(self.origin).at[0].set(stage))
 
     def is_stale(self, is_outdated: Array) -> Array:
         """Whether the value has to be built: it is outdated, or not there."""
@@ -81,3 +81,25 @@ class Cache(NamedTuple):
             return new._replace(value=build(old.value, new.tally, new.key))
 
         return refresh(self.is_stale(is_outdated), renew, self, is_outdated, tally, rng)
+
+
+class Frozen(Cache):
+    """A cache that only notes when it is due, so that code which reads it is small and quick."""
+
+    def current(self, tally: TallyArrays, is_outdated: Array, *_: Any) -> Cache:
+        stage = jnp.where(self.is_stale(is_outdated), _DUE, _BUILT)
+        return self._replace(origin=jnp.asarray(self.origin).at[0].set(stage))
+
+
+def _is_cache(node: object) -> bool:
+    return isinstance(node, Cache)
+
+
+def frozen(state: Any) -> Any:
+    """A built-in policy's state, which holds nothing but caches, with each of them `Frozen`."""
+    return jax.tree.map(Frozen._make, state, is_leaf=_is_cache)
+
+
+def is_due(state: Any) -> Array:
+    """Whether a frozen cache would have been built again."""
+    return jnp.array([x.origin[0] == _DUE for x in jax.tree.leaves(state, _is_cache)], bool).any()

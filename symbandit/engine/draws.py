@@ -4,7 +4,7 @@ from typing import cast
 
 import jax
 import jax.numpy as jnp
-import numpyro.distributions as dist
+import numpy as np
 
 from symbandit.engine.backend import Array, while_loop
 
@@ -27,10 +27,7 @@ class Draws:
 
     def standard_normal(self, size: tuple[int, ...]) -> Array:
         """32 bits of noise are plenty, and much faster."""
-        rng = self._next()
-        with jax.enable_x64(False):
-            noise = dist.Normal(validate_args=False).sample(rng, size)
-        return noise.astype(float)
+        return _normal(_uniform(jax.random.bits(self._next(), size, jnp.uint32))).astype(float)
 
     def standard_gamma(self, shape: Array) -> Array:
         """For any shape from 0 up. One below 1 is raised by 1, and the draw scaled back."""
@@ -64,17 +61,49 @@ def _gamma(rng: Array, shape: Array) -> Array:
     JAX's sampler, which NumPyro's Beta calls, loops over single elements on a CPU.
     """
     d = shape - 1 / 3
-    small = d.astype(jnp.float32)
+    words = jax.random.bits(rng, (2, *d.shape), jnp.uint32)
+    return d * (1 + _accepted(d.astype(jnp.float32), *words).astype(float)) ** 3
 
-    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+
+@jax.custom_batching.custom_vmap
+def _accepted(d: jax.Array, first: Array, second: Array) -> Array:
+    """Each draw's cube root over d, less 1. An entry's tries depend on its own two words alone."""
+    shape, d, words = d.shape, d.ravel(), (first.ravel(), second.ravel())
+
+    def attempt(carry: tuple[Array, jax.Array]) -> tuple[Array, jax.Array]:
         tries, found = carry
-        u = jax.random.uniform(jax.random.fold_in(rng, tries), (2, *d.shape), jnp.float32, 2**-25)
-        w = jax.scipy.special.erfinv(2 * u[0] - 1) / jnp.sqrt(4.5 * small)
+        u, v = (_uniform(_mix(x + tries * np.uint32(0x9E3779B9))) for x in words)
+        w = jax.lax.rsqrt(9 * d) * _normal(u)
         # Their test z²/2 + d(1 - v + log v), in a form that does not cancel in 32 bits.
-        series = -(w**4) * (1 / 4 - w / 5 + w**2 / 6 - w**3 / 7)
-        rest = jnp.where(abs(w) < 0.1, series, jnp.log1p(w) - w + w**2 / 2 - w**3 / 3)
-        return tries + 1, jnp.where(jnp.isnan(found) & (jnp.log(u[1]) < 3 * small * rest), w, found)
+        series = -(w**4) * (1 / 4 - w * (1 / 5 - w * (1 / 6 - w * (1 / 7))))
+        rest = jnp.where(abs(w) < 0.1, series, jnp.log(1 + w) - w * (1 - w * (1 / 2 - w * (1 / 3))))
+        return tries + 1, jnp.where(jnp.isnan(found) & (jnp.log(v) < 3 * d * rest), w, found)
 
-    start = 0, jnp.full_like(small, jnp.nan)
-    w = while_loop(lambda c: jnp.isnan(c[1]).any() & (c[0] < 64), attempt, start)[1]
-    return d * (1 + w.astype(float)) ** 3
+    start = np.uint32(0), jnp.full_like(d, jnp.nan)
+    found = while_loop(lambda c: (jnp.isnan(c[1]) & (d > 0)).any() & (c[0] < 64), attempt, start)
+    return found[1].reshape(shape)
+
+
+@_accepted.def_vmap
+def _(size: int, batched: list[bool], *args: Array) -> tuple[Array, bool]:
+    """All runs share one loop over one flat array, which a CPU does in wide vectors."""
+    pairs = zip(args, batched, strict=True)
+    return _accepted(
+        *(x if own else jnp.broadcast_to(x, (size, *x.shape)) for x, own in pairs)
+    ), True
+
+
+def _mix(word: Array) -> Array:
+    """MurmurHash3's finalizer."""
+    word = (word ^ word >> 16) * np.uint32(0x85EBCA6B)
+    word = (word ^ word >> 13) * np.uint32(0xC2B2AE35)
+    return word ^ word >> 16
+
+
+def _uniform(word: Array) -> Array:
+    """Strictly between 0 and 1."""
+    return ((word >> 9).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2**-23
+
+
+def _normal(u: Array) -> Array:
+    return 2**0.5 * jax.lax.erf_inv(2 * u - 1)

@@ -1,7 +1,9 @@
 """The problem as a policy sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property, lru_cache
+from typing import Any
+from weakref import WeakValueDictionary
 
 import jax.numpy as jnp
 import numpy as np
@@ -47,7 +49,8 @@ class Engine:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.names, self.n_arms = problem, problem.names, len(problem.names)
-        self.family = problem.noise.family
+        self.family, self.fingerprint = problem.noise.family, problem.fingerprint
+        self.kept: dict[Hashable, Any] = {}
         self.arms = [np.array(part.arms) for part in problem.parts]
         self.params = [np.array(part.params) for part in problem.parts]
 
@@ -133,7 +136,13 @@ class Engine:
 
 def engine_of(problem: Problem) -> Engine:
     """The problem's engine. Equal problems share one, and so share compiled code."""
-    return _engine_of(checked(problem))
+    return _recent(checked(problem))
 
 
-_engine_of = lru_cache(maxsize=32)(Engine)
+_in_use: WeakValueDictionary[Problem, Engine] = WeakValueDictionary()
+
+
+@lru_cache(maxsize=16)
+def _recent(problem: Problem) -> Engine:
+    """Any other engine lasts, with its compiled code, only while an agent or the like holds it."""
+    return _in_use.setdefault(problem, Engine(problem))

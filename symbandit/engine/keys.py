@@ -46,7 +46,9 @@ def _state(key: Array) -> jax.Array:
 
 
 def _sequence(state: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    steps = jnp.arange(1, math.prod(shape) + 1, dtype=jnp.uint64).reshape(shape)
+    # A few steps are constants: read from a buffer, they can keep a loop from being vectorised.
+    xp: Any = np if math.prod(shape) <= 64 else jnp
+    steps = xp.arange(1, math.prod(shape) + 1, dtype=_U).reshape(shape)
     return _mix(state + steps * _GOLDEN)
 
 

@@ -12,9 +12,10 @@ from symbandit.calculus.boxes import middle
 from symbandit.calculus.core import X
 from symbandit.calculus.curve import Arc
 from symbandit.calculus.stack import Stack, take
-from symbandit.engine.backend import JAX, Array, Scalar, constant
+from symbandit.engine.backend import JAX, Array, Scalar
 from symbandit.engine.inverse import Inverse
-from symbandit.engine.reach import Reach, most, over_cells, rows_inside, work
+from symbandit.engine.programs import constant
+from symbandit.engine.reach import Reach, over_cells, rows_inside
 from symbandit.engine.search import searched
 from symbandit.engine.values import Values
 from symbandit.exact.atlas import Chart, atlas
@@ -64,9 +65,12 @@ class LoweredLine:
         self._moving.sort(key=owners.__getitem__)
         flat = [arc for arc in owners if not arc.direction]
         number = {arc: i for i, arc in enumerate(self._moving + flat)}
-        self._most = _MostByChart(
-            np.array([[number[arc] for arc in chart.means] for chart in self.spans])
-        )
+        uses = np.zeros((len(self.spans), len(number)), bool)
+        for own, chart in zip(uses, self.spans, strict=True):
+            own[[number[arc] for arc in chart.means]] = True
+        first, from_last = uses.argmax(0), uses[::-1].argmax(0)
+        self._reaches = self.ends[0][first], self.ends[1][::-1][from_last]
+        self._forward, self._backward = (_RunningMax(x, len(uses)) for x in (first, from_last))
         self._moving_arms, self._flat_arms = (
             np.array([owners[arc] for arc in arcs], int) for arcs in (self._moving, flat)
         )
@@ -133,8 +137,9 @@ class LoweredLine:
             a, b = (self._inverse(take(edge, self._moving_arms)) for edge in (low, high))
             starts = jnp.concatenate([jnp.minimum(a, b), starts])
             stops = jnp.concatenate([jnp.maximum(a, b), stops])
-        left = jnp.maximum(self.ends[0], self._most(starts))
-        right = jnp.minimum(self.ends[1], -self._most(-stops))
+        starts, stops = jnp.minimum(starts, self._reaches[1]), jnp.maximum(stops, self._reaches[0])
+        left = jnp.maximum(self.ends[0], self._forward(starts))
+        right = jnp.minimum(self.ends[1], -self._backward(-stops)[::-1])
         if available is not None:
             return self._among(left, right, (low, high), available)
         at = [self._payoffs(jnp.tile(x, len(low))).reshape(len(low), -1) for x in (left, right)]
@@ -158,29 +163,23 @@ class LoweredLine:
         return searched(self, (first, is_met), bands, available, _SEARCH_STEPS)
 
 
-class _MostByChart:
-    """For each chart, the largest of the values of its arcs, one for each arm.
+class _RunningMax:
+    """For each chart, the largest value among the arcs that begin at or before it.
 
-    Neighbouring charts share most arcs, so those that span a whole block of charts are taken
-    once for the block. That keeps the work near the number of arms, not its square.
+    A value that lies within its arc cannot cut a later chart, so the arcs that have ended need not
+    be left out. That keeps the work near the number of arcs, not its square.
     """
 
-    def __init__(self, arcs: np.ndarray) -> None:
-        uses = np.zeros((len(arcs), arcs.max() + 1), bool)
-        np.put_along_axis(uses, arcs, True, axis=1)
-        plans = []
-        for size in 2 ** np.arange(len(arcs).bit_length() + 1):
-            block = np.arange(len(arcs)) // size
-            shared = np.logical_and.reduceat(uses, np.arange(0, len(arcs), size))
-            plans.append((shared, block, uses & ~shared[block]))
-        self._shared, self._block, self._own = min(
-            plans, key=lambda plan: work(plan[0]) + work(plan[2]) + len(plan[0])
-        )
+    def __init__(self, begins: np.ndarray, charts: int) -> None:
+        order = np.argsort(begins, kind="stable")
+        self._first, self._later = np.split(order, [(begins == 0).sum()])
+        self._rows = np.searchsorted(begins[self._later], np.arange(charts), side="right")
 
     def __call__(self, values: Array) -> Array:
-        shared = most(values, self._shared, -jnp.inf)
-        shared = shared[self._block] if len(shared) > 1 else shared
-        return jnp.maximum(shared, most(values, self._own, -jnp.inf))
+        found = jnp.r_[take(values, self._first).max(), take(values, self._later)]
+        for gap in 2 ** np.arange(len(self._later).bit_length()):
+            found = jnp.r_[found[:gap], jnp.maximum(found[gap:], found[:-gap])]
+        return take(found, self._rows)
 
 
 class _Payoffs:

@@ -5,7 +5,7 @@ arrays. Entry by entry they vanish, and under vmap each entry is one long vector
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import islice
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ from jax.extend.core import Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
 T = TypeVar("T")
-MAX_ENTRIES = 4_000
+MAX_ENTRIES, _LARGEST_INPUT = 4_000, 64
 
 _ENTRYWISE = re.compile(
     "abs|add|and|asin|atan|(bitcast_)?convert_(element_)?type|ceil|clamp|cos|div|eq|erf(_inv)?|"
@@ -54,40 +54,49 @@ def joined(parts: np.ndarray) -> Any:
     return jnp.stack(list(parts.flat)).reshape(parts.shape)
 
 
-def unrolled_loop(
-    step: Callable[..., T], carry: T, fixed: tuple[Any, ...], rounds: tuple[Any, Any], is_own: bool
-) -> T | None:
-    """`carry = step(carry, *fixed, t)` over the rounds, for the runs on every array's first axis.
+class NotUnrolled(Exception):
+    """The step has a loop of its own, or is too large to gain."""
 
-    Returns None if the step loops, or is too large to gain. A step that `is_own`, and so holds
-    nothing but plain arithmetic, becomes a single CPU kernel with no scheduling between its parts.
+
+def unrolled_loop(
+    step: Callable[[T, Any], T], carry: T, rounds: tuple[Any, Any], is_fused: bool
+) -> T:
+    """`carry = step(carry, t)` over the rounds, for one run. The gain comes under vmap.
+
+    If it `is_fused`, the loop is a single CPU kernel with no scheduling between its parts. That is
+    only for a step that holds nothing but plain arithmetic.
     """
-    closed = jax.make_jaxpr(step)(*jax.tree.map(lambda x: x[0], (carry, *fixed)), rounds[0])
+    closed = jax.make_jaxpr(step)(carry, rounds[0])
     jaxpr, _ = dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
     if _size(jaxpr) > MAX_ENTRIES:
-        return None
+        raise NotUnrolled
+    read = {id(atom) for eqn in jaxpr.eqns for atom in eqn.invars} | {*map(id, jaxpr.outvars)}
+    consts = {v: x for v, x in zip(jaxpr.constvars, closed.consts, strict=True) if id(v) in read}
+    traced = {v: x for v, x in consts.items() if isinstance(x, jax.core.Tracer)}
+    if any(x.size > _LARGEST_INPUT for x in traced.values()):
+        raise NotUnrolled
+    known = {v: entries(np.asarray(x)) for v, x in consts.items() if v not in traced}
 
     def flat(tree: Any) -> list[Any]:
         return [entry for leaf in jax.tree.leaves(tree) for entry in entries(leaf).flat]
 
-    def one_run(own: list[Any], t: Any) -> list[Any]:
-        supply = iter([*own, t])
-        args = [np.fromiter(supply, object, a.size).reshape(a.shape) for a in closed.in_avals]
-        return [x for result in _evaluate(jaxpr, closed.consts, args) for x in result.flat]
+    def loop(rounds: tuple[Any, Any], moving: list[Any], fixed: list[Any]) -> Any:
+        def one(t: Any, moving: list[Any]) -> list[Any]:
+            supply = iter([*moving, t, *fixed])
+            given = {v: _filled(v.aval, supply) for v in (*jaxpr.invars, *traced)}
+            return [x for result in _evaluate(jaxpr, known | given) for x in result.flat]
 
-    def loop(rounds: tuple[Any, Any], moving: list[Any], constants: list[Any]) -> Any:
-        every = jax.vmap(one_run, (0, None))
-        return lax.fori_loop(*rounds, lambda t, moving: every(moving + constants, t), moving)
+        return lax.fori_loop(*rounds, one, moving)
 
-    is_fused = is_own and jax.default_backend() == "cpu"
-    run = (
-        xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false") if is_fused else loop
-    )
-    supply = iter(run(rounds, jax.vmap(flat)(carry), jax.vmap(flat)(fixed)))
-    done: T = jax.tree.map(
-        lambda x: jnp.stack([*islice(supply, x[0].size)], 1).reshape(x.shape), carry
-    )
+    if is_fused and jax.default_backend() == "cpu":
+        loop = xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
+    supply = iter(loop(rounds, flat(carry), flat([*traced.values()])))
+    done: T = jax.tree.map(lambda x: jnp.stack([*islice(supply, x.size)]).reshape(x.shape), carry)
     return done
+
+
+def _filled(like: Any, supply: Iterator[Any]) -> np.ndarray:
+    return np.fromiter(supply, np.dtype(object), like.size).reshape(like.shape)
 
 
 def _size(jaxpr: Any) -> float:
@@ -105,10 +114,7 @@ def _inner(eqn: Any) -> Any:
     return eqn.params.get("jaxpr", eqn.params.get("call_jaxpr")) if is_call else None
 
 
-def _evaluate(jaxpr: Any, consts: Sequence[Any], args: Sequence[np.ndarray]) -> list[np.ndarray]:
-    known = dict(zip(jaxpr.constvars, map(entries, map(np.asarray, consts)), strict=True))
-    known.update(zip(jaxpr.invars, args, strict=True))
-
+def _evaluate(jaxpr: Any, known: dict[Any, np.ndarray]) -> list[np.ndarray]:
     def read(atom: Any) -> np.ndarray:
         dtype = atom.aval.dtype
         return (
@@ -139,7 +145,9 @@ def _apply(eqn: Any, args: list[np.ndarray]) -> list[np.ndarray]:
         return args[i].astype(eqn.invars[i].aval.dtype)
 
     if inner := _inner(eqn):
-        return _evaluate(inner.jaxpr, inner.consts, args)
+        given = *(entries(np.asarray(x)) for x in inner.consts), *args
+        names = *inner.jaxpr.constvars, *inner.jaxpr.invars
+        return _evaluate(inner.jaxpr, dict(zip(names, given, strict=True)))
     if _MOVES.fullmatch(name) or (name == "gather" and _is_fixed(args[1])):
         moved = args[:1] if name == "gather" else args
         pool = np.concatenate([array.ravel() for array in moved])

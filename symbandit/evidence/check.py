@@ -11,10 +11,11 @@ from symbandit.bayes.dispersion import UNKNOWN, cautious, scatter
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.records import Data
-from symbandit.engine.backend import Array, in_float64, jit
+from symbandit.engine.backend import Array, in_float64
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.fit import Fit, best_fit, coarse_cover
+from symbandit.engine.programs import jit
 from symbandit.errors import listing, number
 from symbandit.evidence.null_law import deviance_tail, scatter_tail
 from symbandit.problem.problem import Problem
@@ -71,7 +72,7 @@ def passes(engine: Engine, tally: TallyArrays, level: float, means_only: bool = 
     )
 
 
-@jit("soon", static_argnums=0)
+@jit("soon", 1)
 def examine(engine: Engine, tally: TallyArrays) -> tuple[Fit, Tests]:
     """The best fit, from a long search, and the tests of it."""
     fit = best_fit(engine, _deviance(engine, tally), fine=True)

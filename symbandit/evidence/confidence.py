@@ -8,6 +8,7 @@ from symbandit.errors import InputError
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.sets import ConfidenceSet, Sets
 from symbandit.problem.problem import Problem
+from symbandit.progress import working
 from symbandit.timing.logs import counted
 
 
@@ -18,6 +19,7 @@ def checked_sets(sets: object) -> Sets:
     return sets
 
 
+@working("Solving")
 def confidence_set(
     problem: Problem,
     data: Data,

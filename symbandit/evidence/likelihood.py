@@ -12,10 +12,11 @@ from symbandit.calculus import cells
 from symbandit.calculus.cells import Cell, Stretch
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.tally import Tally
-from symbandit.engine.backend import Array, Scalar, in_float64, jit, unless_all
+from symbandit.engine.backend import Array, Scalar, in_float64, unless_all
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.line import LoweredLine
+from symbandit.engine.programs import jit
 from symbandit.errors import number
 from symbandit.evidence import partition
 from symbandit.evidence.partition import Partitions
@@ -71,7 +72,7 @@ class Likelihood(Sets):
         profile = Profile(engine, bounds, self._delta(tally), available)
         return profile.wins() <= profile.budget, state
 
-    @jit("soon", static_argnums=(0, 1))
+    @jit("soon", 2)
     def _look(
         self, engine: Engine, tally: TallyArrays, available: Array | None
     ) -> tuple[Array, Array, Enclosure, Array, Array]:

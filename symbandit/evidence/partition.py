@@ -4,7 +4,6 @@ It serves the likelihood sets, stopping, and the policies that look for the near
 partition is rebuilt only now and then, but the bounds always use the current tally.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import jax
@@ -14,12 +13,13 @@ import numpy as np
 from symbandit.bayes.dispersion import deviance_of
 from symbandit.bayes.prior import prior_of
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, constant
+from symbandit.engine.backend import Array
 from symbandit.engine.cache import Cache
 from symbandit.engine.cover import Divisible, refine
 from symbandit.engine.deviance import HUGE, Deviance
 from symbandit.engine.engine import Engine
 from symbandit.engine.fit import coarse_cover
+from symbandit.engine.programs import constant, kept
 from symbandit.engine.table import LoweredTable
 from symbandit.evidence.bounds import Bounds
 from symbandit.evidence.polytopes import Polytopes
@@ -132,7 +132,7 @@ class Partition:
         return self._bounds(self._build(deviance.part(self._arms), True, own), deviance)
 
 
-@lru_cache(maxsize=64)
+@kept
 def _partitions(engine: Engine, uses_prior: bool) -> list[Partition | Polytopes]:
     if (found := Polytopes.of(engine, uses_prior)) is not None:
         return [found]

@@ -1,10 +1,9 @@
 """What a trial's rules make of its results: the arms that are barred, and the one to recommend."""
 
 from enum import IntEnum
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -12,8 +11,9 @@ from symbandit.bayes.expectations import expectations
 from symbandit.bayes.misfit import prior_means
 from symbandit.bayes.prior import completed
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, in_float64, jit
+from symbandit.engine.backend import Array, in_float64
 from symbandit.engine.engine import Engine, engine_of
+from symbandit.engine.programs import jit
 from symbandit.errors import InputError
 from symbandit.evidence.verdict import GO_ON, STOP_UNSAFE, Verdict
 from symbandit.problem.problem import Problem
@@ -57,7 +57,7 @@ def _start(problem: Problem) -> int:
     return roster.arms.index(str(named)) if named else int(roster.active.argmax())
 
 
-@partial(jax.jit, static_argnums=0, inline=True)
+@jit("inside", 1)
 def ruling(engine: Engine, results: TallyArrays) -> Ruling:
     """From every result that has come in. Each segment has a ladder, which omits retired arms."""
     problem, rules, roster = engine.problem, engine.problem.rules, engine.problem.roster
@@ -88,7 +88,7 @@ def ruling(engine: Engine, results: TallyArrays) -> Ruling:
     return Ruling(bars.ravel(), found.above, payoffs)
 
 
-_ruling = jit("soon", static_argnums=0)(ruling)
+_ruling = jit("soon", 1)(ruling)
 
 
 @in_float64

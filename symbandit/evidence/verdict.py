@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from symbandit.bayes.dispersion import UNKNOWN, cautious
 from symbandit.bayes.prior import missing
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import JAX, Array, Scalar, in_float64, jit, refresh, unless_all
+from symbandit.engine.backend import JAX, Array, Scalar, in_float64, refresh, unless_all
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.engine import Engine
+from symbandit.engine.programs import jit
 from symbandit.errors import listing, number
 from symbandit.evidence import pairwise, partition
 from symbandit.evidence.bounds import Bounds
@@ -95,7 +94,7 @@ class Stopping:
         fits = jnp.where(is_safe, jnp.minimum(profile.wins(), 1e300), jnp.inf)
         return first, jnp.where(is_safe.any() & (first < 0), fits.argmin(), -1)
 
-    @partial(jax.jit, static_argnums=(0, 1, 2), inline=True)
+    @jit("inside", 3)
     def watch(
         self,
         engine: Engine,
@@ -130,7 +129,7 @@ class Stopping:
             jnp.where(is_due, 1.05 * tally.t, next_check),
         )
 
-    @jit("soon", static_argnums=(0, 1))
+    @jit("soon", 2)
     def _look(
         self, engine: Engine, tally: TallyArrays, available: Array | None
     ) -> tuple[Array, Array]:

@@ -23,6 +23,7 @@ from symbandit.exact.table_region import TableRegion
 from symbandit.problem import latex
 from symbandit.problem.either import Either
 from symbandit.problem.problem import Problem, checked
+from symbandit.progress import working
 
 
 class Analysis(Report):
@@ -34,6 +35,7 @@ class Analysis(Report):
         first, *others = self._whole.regions
         self.has_map = not others and isinstance(first, LineRegion | TableRegion)
 
+    @working("Analysing")
     def at(self, theta: Any = None, **params: Any) -> Point:
         """The analysis at a true θ*: a number, a mapping by parameter, or keywords."""
         if params and theta is not None:
@@ -219,6 +221,7 @@ def _answer(winning: Region) -> str:
     return f"under {listing(winning.left())}" if isinstance(winning, RivalsRegion) else "yes"
 
 
+@working("Analysing")
 def analyze(problem: Problem, segment: Arm | None = None) -> Analysis:
     """Say exactly where each arm is best, where it is competitive, and where regret is bounded.
 

@@ -9,6 +9,7 @@ import sympy as sp
 
 from symbandit.problem import latex
 from symbandit.problem.domain import brief, describe
+from symbandit.progress import working
 
 Rows = Sequence[Sequence[Any]]
 
@@ -70,6 +71,7 @@ class Report(ABC):
     def remarks(self) -> list[str]:
         """The sentences."""
 
+    @working("Analysing")
     def __repr__(self) -> str:
         rows = [[plain(value) for value in row] for row in self.rows()]
         widths = [min(max(map(len, column)), 44) for column in zip(*rows, strict=True)]

@@ -72,8 +72,9 @@ class Levels:
         """How far enclosed constants may lie outside the true ones."""
         found = [note for k in self.winners for note in self._winning[k].notes()]
         if self.images and self._excess:
+            within = f", to within {self._excess:.1g}" if self._excess < np.inf else ""
             found.append(
-                f"The levels are enclosed by interval bounds, to within {self._excess:.1g}. An arm "
+                f"The levels are enclosed by interval bounds{within}. An arm "
                 "that may be competitive is taken to be so."
             )
         return [*dict.fromkeys(found)]

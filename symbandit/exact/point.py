@@ -13,6 +13,7 @@ from symbandit.exact.product import Product
 from symbandit.exact.pull_bound import PullBound
 from symbandit.exact.rivalry import Rivalry, Witness
 from symbandit.exact.standing import Standing
+from symbandit.progress import working
 
 
 class Point(Report):
@@ -96,6 +97,7 @@ class Point(Report):
         epsilon = [float(rivalry.distance.low) for rivalry in self._rivalries.values()]
         return PullBound(self._standing, epsilon, horizon, alpha)
 
+    @working("Analysing")
     def lower_bound(self, dispersion: float | None = None) -> LowerBound:
         """The constant of log T in the regret that no consistent policy beats (Graves and Lai).
 

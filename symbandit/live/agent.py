@@ -301,7 +301,6 @@ class Agent:
         usable = usable._replace(notes=(*self._history.notes, *usable.notes))
         return Status(self.problem, self.policy, usable, available, choice, found)
 
-    @_alone
     def verdict(
         self,
         delta: float = 0.05,
@@ -321,13 +320,16 @@ class Agent:
         Returns:
             A `Verdict`, with the `answer`, the `arm` and a sentence.
         """
-        available = self.problem.roster.available(among, segment)
-        rule, found = Stopping(delta, margin), self._ruling() if self.problem.rules else None
-        if found is not None and (unsafe := ruling.unsafe(self.problem, found, available)):
+        refuse_if_forked()
+        with self._lock:  # not for the search, so that other threads can go on choosing
+            problem, engine, rule = self.problem, self.engine, Stopping(delta, margin)
+            available = problem.roster.available(among, segment)
+            found = self._ruling() if problem.rules else None
+            timeline = self._history.timeline(self._position.tally)
+        if found is not None and (unsafe := ruling.unsafe(problem, found, available)):
             return unsafe
-        timeline = self._history.timeline(self._position.tally)
-        verdict = late.verdict(rule, self.engine, timeline, available)
-        return verdict if found is None else ruling.upheld(verdict, self.problem, found, available)
+        verdict = late.verdict(rule, engine, timeline, available)
+        return verdict if found is None else ruling.upheld(verdict, problem, found, available)
 
     @_alone
     @in_float64

@@ -1,8 +1,9 @@
 """The live agent's calls of the step, on the random keys of the simulator's run 0."""
 
 import copy
-from functools import lru_cache, partial
-from typing import NamedTuple, TypeVar
+from collections.abc import Hashable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +11,12 @@ import numpy as np
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
-from symbandit.engine.backend import Array, jit
+from symbandit.engine.backend import Array, while_loop
+from symbandit.engine.cache import frozen, is_due
+from symbandit.engine.engine import Engine
 from symbandit.engine.keys import Streams
+from symbandit.engine.programs import jit, kept
+from symbandit.engine.store import described
 from symbandit.live import cohorts
 from symbandit.policies.policy import Choice, Reason, State
 from symbandit.policies.step import Step
@@ -45,50 +50,85 @@ class Plan(NamedTuple):
     position: Position
 
 
+class _Order(NamedTuple):
+    """A request for choices in a row, or for trials of the next one from number `trial` on.
+
+    It enters compiled code as one vector, since each array that enters or leaves costs time.
+    """
+
+    tally: TallyArrays
+    available: Array
+    size: Array
+    trial: Array
+    ahead: Array
+    is_renewed: Array
+
+    @classmethod
+    def of(cls, vector: Array, is_everyone: bool) -> "_Order":
+        *rows, marks = vector[:-4].reshape(6, -1)
+        available = np.ones(len(marks), bool) if is_everyone else marks > 0
+        return cls(TallyArrays(*rows), available, *vector[-4:].astype(int))
+
+
 class Planner:
-    """For a traceable policy."""
+    """For a traceable policy.
+
+    A built-in's choice changes its state only by renewing caches, which is rare and takes most of
+    the code. So choices are made with frozen caches, and a second program renews them when due.
+    """
 
     def __init__(self, step: Step) -> None:
-        self.step = step
-        self._choose = jit("soon", static_argnums=0)(self._choices)
-        self._learn = jit("soon")(self._update)
+        self.step, self.fingerprint = step, described(step)
+        self.kept: dict[Hashable, Any] = {}
 
+    def _choice(self, order: _Order, state: State, seed: Array, i: Array) -> tuple[Choice, State]:
+        tally, is_trial, streams = order.tally, order.trial >= 0, Streams.of(seed)
+        t = tally.pulls.sum().astype(int) + order.ahead
+        # The first trial is the real choice, so the arm that is chosen never has no chance.
+        rng = keys.trial(
+            jax.random.fold_in(streams.choose, t), jnp.where(is_trial, order.trial + i, 0)
+        )
+        t = jnp.where(is_trial, -1, t)
+        return self.step.choose(state, tally, order.available, streams, t, rng)
+
+    @jit("soon", 2)
+    def _renewed(self, is_everyone: bool, vector: Array, state: State, seed: Array) -> State:
+        return self._choice(_Order.of(vector, is_everyone), state, seed, np.array(0))[1]
+
+    @jit("soon", 2)
     def _choices(
-        self, is_everyone: bool, order: Array, state: State, seed: Array
+        self, is_everyone: bool, vector: Array, state: State, seed: Array
     ) -> tuple[Array, State]:
-        """Choices in a row, or trials of the policy's next one from number `trial` on.
+        """The choices up to one for which a cache is due; and the state of a user's own policy.
 
-        Each array that enters or leaves costs time. So `order` holds the tally, the available
-        arms, the count, `trial` and `ahead`; and back come the arms, the last choice, the count
-        of each reason and the pending pulls.
+        The vector holds their number, the arms, the last choice, the count of each reason and the
+        pending pulls.
         """
-        *rows, marks = order[:-3].reshape(6, -1)
-        count, trial, ahead = order[-3:].astype(int)
-        available = np.ones(len(marks), bool) if is_everyone else marks > 0
-        is_trial, streams = trial >= 0, Streams.of(seed)
+        order, is_built_in = _Order.of(vector, is_everyone), self.step.policy.is_built_in
+        is_trial = order.trial >= 0
 
-        def choose(
-            i: Array, carry: tuple[jax.Array, Array, Array, Array, State]
-        ) -> tuple[jax.Array, Array, Array, Array, State]:
-            arms, _, reasons, pending, before = carry
-            tally = TallyArrays(*rows[:4])._replace(pending=pending)
-            t = tally.pulls.sum().astype(int) + ahead
-            # The first trial is the real choice, so the arm that is chosen never has no chance.
-            rng = keys.trial(
-                jax.random.fold_in(streams.choose, t), jnp.where(is_trial, trial + i, 0)
+        def choose(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            _, (i, arms, _, reasons, pending), before = carry
+            tally = order.tally._replace(pending=pending)
+            choice, after = self._choice(
+                order._replace(tally=tally), frozen(state) if is_built_in else before, seed, i
             )
-            choice, state = self.step.choose(
-                before, tally, available, streams, jnp.where(is_trial, -1, t), rng
+            found = (
+                i + 1,
+                arms.at[i].set(choice.arm),
+                jnp.array(choice, float),
+                reasons + (np.arange(len(Reason)) == choice.reason),
+                jnp.where(is_trial, pending, tally.chosen(choice.arm).waiting),
             )
-            if not self.step.policy.is_built_in:  # a built-in's choice only renews its caches
-                state = jax.tree.map(partial(jnp.where, is_trial), before, state)
-            pending = jnp.where(is_trial, pending, tally.chosen(choice.arm).waiting)
-            reasons += np.arange(len(Reason)) == choice.reason
-            return arms.at[i].set(choice.arm), jnp.array(choice, float), reasons, pending, state
+            if not is_built_in:
+                return False, found, jax.tree.map(partial(jnp.where, is_trial), before, after)
+            waits = is_due(after) & (i >= order.is_renewed)
+            return waits, jax.tree.map(partial(jnp.where, waits), carry[1], found), None
 
-        start = *map(jnp.zeros, (_AT_ONCE, len(Choice._fields), len(Reason))), rows[4], state
-        *found, state = jax.lax.fori_loop(0, count, choose, start)
-        return jnp.concatenate(found), state
+        empty = map(jnp.zeros, (_AT_ONCE, len(Choice._fields), len(Reason)))
+        start = False, (0, *empty, order.tally.waiting), None if is_built_in else state
+        _, found, after = while_loop(lambda c: ~c[0] & (c[1][0] < order.size), choose, start)
+        return jnp.hstack(found), after
 
     def plan(
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
@@ -122,26 +162,31 @@ class Planner:
     ) -> Plan:
         """The same with a choice for each pull."""
         is_everyone = bool(available.all()) and not self.step.engine.problem.rules
-        (tally, state, seed, _, ahead, _), arms, reasons = position, [], np.zeros(len(Reason))
-        end = _AT_ONCE + len(Choice._fields)
-        for done in range(0, count, _AT_ONCE):
-            size = min(_AT_ONCE, count - done)
-            order = np.concatenate([*tally[:5], available, (size, done if is_trial else -1, ahead)])
-            found, state = self._choose(is_everyone, order, state, seed)
-            found = np.array(found)
-            tally = tally._replace(pending=found[-len(available) :])
-            arms += found[:size].astype(int).tolist()
+        arms: list[int] = []
+        (tally, state, seed, _, ahead, _), reasons = position, np.zeros(len(Reason))
+        end, is_renewed = 1 + _AT_ONCE + len(Choice._fields), False
+        while (done := len(arms)) < count:
+            numbers = min(_AT_ONCE, count - done), done if is_trial else -1, ahead, is_renewed
+            order = np.concatenate([*tally[:5], available, numbers])
+            if is_renewed:
+                state = self._renewed(is_everyone, order, state, seed)
+            found, own = self._choices(is_everyone, order, state, seed)
+            found, state = np.array(found), state if own is None else own
+            tally, made = tally._replace(pending=found[-len(available) :]), int(found[0])
+            arms += found[1 : 1 + made].astype(int).tolist()
             reasons += found[end : -len(available)]
-        last = Choice(*found[_AT_ONCE:end].tolist())
+            is_renewed = made < numbers[0]
+        last = Choice(*found[1 + _AT_ONCE : end].tolist())
         return Plan(arms, reasons, last, Position(tally, state, seed, None))
 
+    @jit("soon", 1)
     def _update(self, position: Position, arm: Array, reward: Array) -> State:
         tally, state, seed = position[:3]
         return self.step.learn(state, tally, arm, reward, Streams.of(seed), tally.t.astype(int) - 1)
 
     def learn(self, position: Position, arm: int, reward: float) -> State:
         """The state after a reward that the tally includes."""
-        return self._learn(position, arm, reward)
+        return self._update(position, arm, reward)
 
     def peek(self, position: Position, available: np.ndarray) -> Choice:
         """The next choice, without making it."""
@@ -187,11 +232,15 @@ class PlainPlanner(Planner):
 
 
 _streams = jax.jit(Streams.of)
-_shared = lru_cache(maxsize=64)(Planner)
+
+
+@kept
+def _shared(_: Engine, step: Step) -> Planner:
+    return Planner(step)
 
 
 def planner(step: Step) -> Planner:
     """The planner that suits the policy. Built-in ones share compiled code."""
     if step.policy.is_built_in:
-        return _shared(step)
+        return _shared(step.engine, step)
     return (Planner if step.policy.traceable else PlainPlanner)(step)

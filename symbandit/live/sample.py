@@ -8,8 +8,9 @@ import numpy as np
 from symbandit.bayes.robust import Draw, RobustState, robust_posterior
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
-from symbandit.engine.backend import Array, in_float64, jit
+from symbandit.engine.backend import Array, in_float64
 from symbandit.engine.engine import Engine, engine_of
+from symbandit.engine.programs import jit
 from symbandit.live.planner import Position, planner
 from symbandit.policies.robust_thompson import RobustThompson
 from symbandit.policies.step import Step
@@ -32,7 +33,7 @@ class Sample(NamedTuple):
     tally: TallyArrays
 
 
-@jit("soon", static_argnums=0)
+@jit("soon", 1)
 def _draws(
     engine: Engine, state: RobustState, tally: TallyArrays, seed: Array
 ) -> tuple[Draw, Array]:

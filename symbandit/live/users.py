@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,13 +15,17 @@ from symbandit.data.names import Among
 from symbandit.data.tally import Tally
 from symbandit.engine import keys
 from symbandit.engine.backend import Array, in_float64
+from symbandit.engine.programs import jit
+from symbandit.engine.threads import started
 from symbandit.errors import InputError
 from symbandit.live.agent import Agent
+from symbandit.live.planner import Planner, planner
 from symbandit.policies.own import PolicyLike
+from symbandit.policies.policy import State
 from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
 from symbandit.problem.problem import Problem
-from symbandit.study.workers import cores
+from symbandit.progress import working
 from symbandit.timing.logs import now_of, windowed
 
 _AT_ONCE = 128
@@ -29,6 +33,7 @@ MAX_CELLS = 100_000_000
 
 
 @in_float64
+@working("Choosing")
 def next_arms(
     problem: Problem,
     data: Log,
@@ -106,18 +111,28 @@ def _seed(seed: int, user: object, rounds: int) -> int:
 def _compiled(
     step: Step, tallies: TallyArrays, ids: np.ndarray, available: np.ndarray
 ) -> np.ndarray:
-    state = step.policy.init(step.engine)
-
-    def choose(tally: TallyArrays, seed: Array) -> Array:
-        t = tally.pulls.sum().astype(int)
-        return step.choose(state, tally, available, keys.Streams.of(seed), t)[0].arm
-
-    choose_all = jax.jit(jax.vmap(choose))
+    fixed = planner(step), tuple(available.tolist()), step.policy.init(step.engine)
 
     @in_float64
     def block(users: np.ndarray) -> np.ndarray:
-        return np.asarray(choose_all(jax.tree.map(lambda x: x[users], tallies), ids[users]))
+        found = np.asarray(_choose(*fixed, jax.tree.map(lambda x: x[users], tallies), ids[users]))
+        task.advance(1)
+        return found
 
-    first, *rest = np.resize(np.arange(len(ids)), (-(-len(ids) // _AT_ONCE), _AT_ONCE))
-    with ThreadPoolExecutor(cores()) as pool:
-        return np.concatenate([block(first), *pool.map(block, rest)])[: len(ids)]
+    blocks = np.resize(np.arange(len(ids)), (-(-len(ids) // _AT_ONCE), _AT_ONCE))
+    with (
+        working("Choosing", len(blocks)) as task,
+        started(partial(block, users) for users in blocks) as futures,
+    ):
+        return np.concatenate([future.result() for future in futures])[: len(ids)]
+
+
+@jit("soon", 2)
+def _choose(
+    owner: Planner, available: tuple[bool, ...], state: State, tallies: TallyArrays, seeds: Array
+) -> Array:
+    def one(tally: TallyArrays, seed: Array) -> Array:
+        t = tally.pulls.sum().astype(int)
+        return owner.step.choose(state, tally, np.array(available), keys.Streams.of(seed), t)[0].arm
+
+    return jax.vmap(one)(tallies, seeds)

@@ -1,16 +1,15 @@
 """The paper's ALGORITHM-C."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array, unless_all
 from symbandit.engine.engine import Engine
+from symbandit.engine.programs import jit
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.confidence import checked_sets
 from symbandit.evidence.sets import Sets
@@ -26,7 +25,7 @@ class CompetitiveState(NamedTuple):
     sets: State
 
 
-@partial(jax.jit, static_argnums=(0, 1), inline=True)
+@jit("inside", 2)
 def _candidates(
     sets: Sets, engine: Engine, state: State, tally: TallyArrays, available: Array | None
 ) -> tuple[Array, Array, State]:

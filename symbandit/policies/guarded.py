@@ -10,13 +10,22 @@ import numpy as np
 from symbandit.bayes.dispersion import cautious, deviance_of, estimate
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import JAX, Array
-from symbandit.engine.cache import Cache
+from symbandit.engine.cache import Cache, frozen
 from symbandit.engine.engine import Engine
 from symbandit.errors import number
 from symbandit.evidence import check
 from symbandit.policies.index import highest
 from symbandit.policies.own import PolicyLike
-from symbandit.policies.policy import Choice, Reason, Rng, State, compiled, looks_best, overruled
+from symbandit.policies.policy import (
+    Choice,
+    Reason,
+    Rng,
+    Sampler,
+    State,
+    compiled,
+    looks_best,
+    overruled,
+)
 from symbandit.policies.thompson import arm_draws
 from symbandit.policies.wrapper import Wrapper
 
@@ -131,6 +140,18 @@ class Guarded(Wrapper):
             self.wrapped, forced, reason, engine, state.inner, tally, allowed, rng
         )
         return choice._replace(uses_formulas=watch.value), GuardedState(inner, watch)
+
+    def sampler(
+        self, engine: Engine, state: GuardedState, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Sampler, GuardedState]:
+        watch = self._guard.forced(engine, state.watch, tally, allowed, rng)[2]
+        trusting, inner = self.wrapped.sampler(engine, state.inner, tally, allowed, rng)
+
+        def draw(tally: TallyArrays, rng: Array) -> Choice:
+            forced, reason, _ = self._guard.forced(engine, frozen(watch), tally, allowed, rng)
+            return trusting(tally, rng).unless(forced, reason)._replace(uses_formulas=watch.value)
+
+        return draw, GuardedState(inner, watch)
 
     def recommend(self, engine: Engine, state: GuardedState, tally: TallyArrays) -> Array:
         trusted = self.wrapped.recommend(engine, state.inner, tally)

@@ -12,8 +12,10 @@ import numpy as np
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array, Scalar
+from symbandit.engine.cache import frozen
 from symbandit.engine.engine import Engine
 from symbandit.engine.keys import as_key
+from symbandit.engine.programs import jit
 from symbandit.evidence.sets import Sets
 
 State = Any
@@ -125,8 +127,10 @@ class Policy:
     def sampler(
         self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Array
     ) -> tuple[Sampler, State]:
-        """If `ignores_pending`: `decide` with all that the rewards fix done once; and the state."""
-        return lambda tally, rng: self.decide(engine, state, tally, allowed, rng)[0], state
+        """For a built-in: `decide` with all that the rewards fix done once; and the state."""
+        if jax.tree.leaves(state):
+            state = self.decide(engine, state, tally, allowed, rng)[1]
+        return lambda tally, rng: self.decide(engine, frozen(state), tally, allowed, rng)[0], state
 
     def update(
         self,
@@ -178,7 +182,7 @@ def overruled(
 
 def compiled(method: F) -> F:
     """Compile a built-in's method of (engine, ...), also for callers that run in a plain loop."""
-    traced = jax.jit(method, static_argnums=(0, 1), inline=True)
+    traced = jit("inside", 2)(method)
 
     @functools.wraps(method)
     def call(self: Any, engine: Engine, *args: Any) -> Any:

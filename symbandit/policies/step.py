@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
 from symbandit.engine.keys import Streams
+from symbandit.engine.programs import jit
 from symbandit.evidence.ruling import ruling
 from symbandit.policies.policy import Choice, Policy, Reason, Rng, State, overruled
 from symbandit.policies.shares import reserved
@@ -85,7 +85,7 @@ class Step:
         return self.policy.update(self.engine, state, tally, arm, reward, rng)
 
 
-@partial(jax.jit, static_argnums=0, inline=True)
+@jit("inside", 1)
 def _due(shares: tuple[float, ...], available: Array, stream: Array, t: Array | int) -> Array:
     """The available arm that the round is set aside for, or -1."""
     arm = reserved(np.array(shares), stream, t)

@@ -1,7 +1,7 @@
 """A problem split into parts that share no parameter, each checked and of one of a few kinds."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from types import ModuleType
@@ -280,8 +280,11 @@ def groups(uses: np.ndarray, ties: Sequence[Sequence[int]]) -> list[tuple[list[i
     ]
 
 
-def solved(part: Part, stated: np.ndarray | None) -> Part:
-    """The part as its own kind. Refuses formulas that have no value somewhere."""
+def solved(part: Part, stated: np.ndarray | None, sound: Collection[int] = ()) -> Part:
+    """The part as its own kind. Refuses formulas that have no value somewhere.
+
+    The arms in `sound` are known to have one.
+    """
     sizes = [len(d.numbers) if isinstance(d, Values) else math.inf for d in part.domains]
     if stated is not None or math.prod(sizes) * len(part.arms) <= MAX_TABULATED:
         return Table(part, stated)
@@ -290,7 +293,9 @@ def solved(part: Part, stated: np.ndarray | None) -> Part:
     if constraint := part.constraint:
         constraint.check(part.domains)
     where = part.symbols, part.domains, constraint
-    for name, mean, payoff in zip(part.names, part.means, part.payoffs, strict=True):
+    for k, name, mean, payoff in zip(part.arms, part.names, part.means, part.payoffs, strict=True):
+        if k in sound:
+            continue
         with about(f'arm "{name}"'):
             screening.check_defined(mean, *where)
             if place := screening.outside(mean, part.family.link[:2], *where):

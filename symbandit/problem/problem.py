@@ -30,6 +30,7 @@ from symbandit.problem.rules import Rules, rules_for
 from symbandit.problem.segments import Statement, aliases_by_segment, paired
 from symbandit.problem.settings import LISTED, formulas
 from symbandit.problem.spelling import KEYWORDS, spelled
+from symbandit.progress import working
 
 T = TypeVar("T")
 
@@ -240,16 +241,18 @@ class Problem:
             raise InputError(f'{owner} names "{key}", which is not a parameter. {hint}')
         return spellings.index(name)
 
+    @working("Checking the formulas")
     def _split(self) -> tuple[parts.Part, ...]:
         pairs = zip(self.means, self.utilities, strict=True)
         named = [mean.free_symbols | utility.free_symbols for mean, utility in pairs]
         uses = np.array([[s in own for s in self.symbols] for own in named], int)
-        found = []
+        found, ends = [], self.noise.family.link[:2]
+        sound = {k for own in self.responses for k in own.sound(self.symbols, self.domains, ends)}
         for params, arms in parts.groups(uses, [*self.priors, *map(list, self._ties.values())]):
             if not arms:
                 name = self.symbols[params[0]]
                 raise InputError(f'No arm depends on the parameter "{name}". Use it or remove it.')
-            found.append(parts.solved(self.part(params, arms), self.table))
+            found.append(parts.solved(self.part(params, arms), self.table, sound))
         return tuple(found)
 
     def part(self, params: Sequence[int], arms: Sequence[int]) -> parts.Part:
@@ -446,10 +449,7 @@ class Problem:
         found["arms"] = self.by_name(columns)
         if not self.is_plain:
             found["utility"] = [*map(text, self.utilities)]
-        found["prior"] = {
-            ", ".join(self.symbols[i].name for i in key): stated_prior(prior)
-            for key, prior in self.priors.items()
-        }
+        found["prior"] = self._stated_priors()
         found |= {"constraints": [*map(text, self.constraints)]} if self.constraints else {}
         found |= {"rules": self.rules.to_dict()} if self.rules else {}
         found |= {"derived": {k: text(x) for k, x in self.derived.items()}} if self.derived else {}
@@ -460,6 +460,12 @@ class Problem:
             | {key: dates.in_words(x) for key, x in lengths.items() if x}
             | self.roster.to_dict()
         )
+
+    def _stated_priors(self) -> dict[str, Any]:
+        return {
+            ", ".join(self.symbols[i].name for i in key): stated_prior(prior)
+            for key, prior in self.priors.items()
+        }
 
     def to_latex(self, standalone: bool = False) -> str:
         """The arms, Θ and the prior for a paper. It needs the packages amsmath and amssymb.
@@ -472,8 +478,7 @@ class Problem:
     @cached_property
     def own_priors(self) -> dict[str, Any]:
         """The priors that are objects of the user's own, by the keys of `to_dict`."""
-        stated = self.to_dict()
-        texts = stated["prior"] | {SIGMA: stated.get("sigma")}
+        texts = self._stated_priors() | {SIGMA: self.noise.to_dict().get("sigma")}
         pairs = zip(texts.items(), [*self.priors.values(), self.noise.sigma_prior], strict=True)
         return {key: prior for (key, text), prior in pairs if text == OWN_OBJECT}
 
@@ -482,6 +487,12 @@ class Problem:
         """Arms that are listed one by one are the same problem as those of one curve."""
         stated = {key: x for key, x in self.to_dict().items() if key != "curve"}
         return json.dumps(stated), *map(id, self.own_priors.values())
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Text that tells this problem from all others; None if it holds a user's own code."""
+        is_built_in = type(self.noise.family).__module__.startswith("symbandit.")
+        return str(self._identity[0]) if is_built_in and not self.own_priors else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and (self is other or self._identity == other._identity)

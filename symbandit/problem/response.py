@@ -1,14 +1,18 @@
 """The formula that the arms share, with its settings left open: a dose-response or demand curve."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symbandit.errors import InputError
+from symbandit.problem import screening
 from symbandit.problem.arms import Shared
-from symbandit.problem.formula import MEAN, exact_number, formula, written
+from symbandit.problem.domain import Domain
+from symbandit.problem.formula import MEAN, exact_number, formula, rebuilt, written
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,11 @@ class Response:
         if not members:
             return None
         first = arms[members[0]]
-        if any(
+        if "mean" in first.settings or any(
             (arms[k].mean, [*arms[k].settings]) != (first.mean, [*first.settings]) for k in members
         ):
             return None
-        free = {name: sp.Symbol(name, real=True) for name in first.settings if name != "mean"}
+        free = {name: sp.Symbol(name, real=True) for name in first.settings}
         is_shared = all(utilities[k] == utilities[members[0]] for k in members)
         means, shared = [], []
         for i in range(members[0], len(pairs), len(arms)):
@@ -69,6 +73,31 @@ class Response:
         """The settings that the mean depends on."""
         used = {symbol.name for mean in self.means for symbol in mean.free_symbols}
         return [name for name in self.settings if name in used]
+
+    def sound(
+        self, symbols: Sequence[sp.Symbol], domains: Sequence[Domain], ends: tuple[float, float]
+    ) -> list[int]:
+        """The arms that one look at the curve proves to have a utility, and a mean within `ends`.
+
+        They are numbered across the segments. Arms with a setting of 0 may be limits, and are left.
+        """
+        settings = np.array([*self.settings.values()], float)
+        arms = np.flatnonzero((abs(settings) > 0).all(0))
+        if not len(arms) or not self.utilities:
+            return []
+        hulls = np.nextafter(np.sort(settings[:, arms])[:, [0, -1]], [-np.inf, np.inf])
+        box = np.vstack([[(d.starts[0], d.ends[-1]) for d in domains], hulls])
+        names, found = [*symbols, *(sp.Symbol(name, real=True) for name in self.settings)], []
+        for i, (mean, utility) in enumerate(zip(self.means, self.utilities, strict=True)):
+            with suppress(InputError, TypeError):  # SymPy found a value that is not real
+                tests = [test for test, _ in screening.faults(rebuilt(utility, {MEAN: mean}))]
+                tests += [
+                    *(test for test, _ in screening.faults(mean)),
+                    screening.beyond(mean, ends),
+                ]
+                if all(screening.never(test, names, box) for test in set(tests)):
+                    found += (i * settings.shape[1] + arms).tolist()
+        return found
 
     def renamed(self, names: Mapping[sp.Symbol, sp.Symbol]) -> "Response":
         """With other symbols for the parameters."""

@@ -65,24 +65,24 @@ def outside(
     constraint: "Constraint | None",
 ) -> str:
     """A value outside a range and its place, or "" if the search finds none."""
-    core = to_core(expr)
-    tiny = sp.Rational(1, 10**12)
-    point = _within(
-        sp.Or(
-            *(
-                side * (core - sp.Rational(end)) > tiny
-                for side, end in zip((-1, 1), ends, strict=True)
-                if np.isfinite(end)
-            )
-        ),
-        symbols,
-        domains,
-        False,
-        constraint,
-    )
+    point = _within(beyond(expr, ends), symbols, domains, False, constraint)
     if point is None:
         return ""
-    return f"{Stack([core], symbols)(NUMPY, point)[0]:g} {_place(symbols, point)}"
+    return f"{Stack([expr], symbols)(NUMPY, point)[0]:g} {_place(symbols, point)}"
+
+
+def beyond(expr: sp.Expr, ends: tuple[float, float]) -> sp.Basic:
+    """The condition under which the formula lies outside a range."""
+    sides = ((side, end) for side, end in zip((-1, 1), ends, strict=True) if np.isfinite(end))
+    tiny = sp.Rational(1, 10**12)
+    return sp.Or(*(side * (to_core(expr) - sp.Rational(end)) > tiny for side, end in sides))
+
+
+def never(condition: sp.Basic, symbols: Sequence[sp.Symbol], box: np.ndarray) -> bool:
+    """Whether interval bounds prove that it holds nowhere in a box: a low and a high a row."""
+    stack = Stack([sp.Piecewise((1, condition), (0, True))], symbols)
+    with np.errstate(all="ignore"):
+        return bool(stack.bounds(NUMPY, box[:, :1], box[:, 1:])[1][0, 0] == 0)
 
 
 def _within(

@@ -14,8 +14,9 @@ from symbandit.bayes.dispersion import UNKNOWN, estimate
 from symbandit.calculus.arrays import NUMPY
 from symbandit.calculus.stack import Stack
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, in_float64, jit
+from symbandit.engine.backend import Array, in_float64
 from symbandit.engine.engine import Engine
+from symbandit.engine.programs import jit
 from symbandit.evidence.verdict import Stopping
 from symbandit.live.serving.shares import FLOOR
 from symbandit.problem.formula import MEAN
@@ -37,7 +38,7 @@ class Forecast(NamedTuple):
     loss: tuple[float, ...]
 
 
-@jit("soon", static_argnums=(0, 1))
+@jit("soon", 2)
 def _stops(
     rule: Stopping, engine: Engine, tallies: TallyArrays, available: Array, is_open: Array
 ) -> Array:

@@ -20,6 +20,7 @@ from symbandit.errors import InputError
 from symbandit.live.agent import Agent
 from symbandit.problem.either import Either
 from symbandit.problem.problem import Problem, checked
+from symbandit.progress import working
 from symbandit.reporting.section import Question, Section, traffic
 from symbandit.reporting.source import from_database, is_database
 from symbandit.timing.logs import over_time
@@ -27,6 +28,7 @@ from symbandit.timing.logs import over_time
 _PERIODS_IN_TEXT = 6
 
 
+@working("Reporting")
 def report(
     problem: Any,
     data: Any = None,

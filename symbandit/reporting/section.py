@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from symbandit.data import dates
 from symbandit.data.names import Among, Arm
 from symbandit.data.records import Records
+from symbandit.engine.threads import started
 from symbandit.errors import number
 from symbandit.evidence.verdict import STOP, STOP_UNSAFE, Stopping
 from symbandit.live.agent import Agent
@@ -68,13 +69,13 @@ class Section:
         self._agent, self._question, problem = agent, question, agent.problem
         self._of = "" if segment is None else f" for {segment}"
         self._available = problem.roster.available(question.among, segment)
-        self.status = agent.status(question.among, segment=segment)
-        self.verdict = agent.verdict(
-            question.delta, question.margin, question.among, segment=segment
-        )
+        verdict = partial(agent.verdict, question.delta, question.margin, question.among)
+        with started([partial(verdict, segment=segment)]) as (found,):
+            self.status = agent.status(question.among, segment=segment)
+            payoffs, self.verdict = self.status.draws.payoffs, found.result()
         self.comparison = Comparison.of(
             problem,
-            self.status.draws.payoffs,
+            payoffs,
             self.status.tally,
             self.status.allowed,
             question.baseline,

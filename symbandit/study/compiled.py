@@ -1,23 +1,30 @@
 """Runs a traceable policy: one compiled loop over the rounds, with the runs as an array axis."""
 
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import NamedTuple
+import contextlib
+import time
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, jit, while_loop
+from symbandit.engine.backend import Array
 from symbandit.engine.keys import Streams
-from symbandit.engine.unroll import unrolled_loop
+from symbandit.engine.programs import jit, kept
+from symbandit.engine.store import described
+from symbandit.engine.unroll import NotUnrolled, unrolled_loop
 from symbandit.evidence.verdict import Stops
 from symbandit.policies.policy import State
 from symbandit.study.job import Job, Outcome, Report, Setup
-from symbandit.study.rewards import Pool, Source, at_once, delivered, reward
+from symbandit.study.rewards import Pool, Source, delivered, reward
 
-_ROUNDS_A_CALL = 10_000
+_SECONDS_A_CALL = 0.1
+"""Compiled code cannot be interrupted, so the rounds of a call are fitted to about this."""
+_LONG_BATCH = 128
+"""XLA aborts on a single kernel inside a loop over batches, so from here on each is a call."""
 
 
 class Run(NamedTuple):
@@ -46,11 +53,9 @@ class Loop:
 
     def __init__(self, setup: Setup) -> None:
         self.setup, self.step, self.available = setup, setup.step, np.array(setup.available)
-        self.advance = jit("fast", donate_argnums=0)(self._advance)
-        self.plan = jit("fast")(self._plan)
-        self.finish = jit("soon")(
-            jax.vmap(lambda run: setup.recommend(run.state, run.tally, run.end), (_AXES,))
-        )
+        self.fingerprint = described(setup)
+        self.kept: dict[Hashable, Any] = {}
+        self.is_long = setup.batch >= _LONG_BATCH
 
     def start(self, count: int) -> Run:
         """So many runs before their first round."""
@@ -83,23 +88,20 @@ class Loop:
         return run._replace(arm=_once(arm, run), state=state, pruned=run.pruned + is_pruned)
 
     def _choose_many(self, run: Run, streams: Streams, start: Array, stop: Array) -> Run:
-        """Rounds of one batch as arrays, for a policy that ignores pending pulls."""
+        """Rounds of one batch, for a built-in policy. All that the rewards fix is done once."""
         choose, state = self.step.sampler(run.state, run.tally, self.available, streams, start)
-        slots = np.arange(at_once(self.setup.batch, len(self.available)))
 
-        def take(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            t, pending, pruned = carry
-            tally = run.tally._replace(pending=pending)
-            choices = jax.vmap(lambda t: choose(tally, t))(t + slots)
-            is_own = np.arange(len(pending))[:, None] == _once(choices.arm.astype(float), run)
-            # An arm's first pull changes the choices after it, so those are drawn again.
-            is_first = (is_own & (tally.pulls == 0)[:, None]).any(0)
-            count = jnp.minimum(jnp.where(is_first, slots + 1, len(slots)).min(), stop - t)
-            pending += (is_own & (slots < count)).sum(1)
-            return t + count, pending, pruned + count * jnp.asarray(choices.is_pruned)[0]
+        def one(carry: tuple[Array, Array], t: Array) -> tuple[Array, Array]:
+            tally = run.tally._replace(pending=carry[0])
+            choice = choose(tally, t)
+            arm = _once(jnp.asarray(choice.arm, float), run)
+            return tally.chosen(arm).waiting, carry[1] + choice.is_pruned
 
-        carry = start, run.tally.waiting, run.pruned
-        _, pending, pruned = while_loop(lambda carry: carry[0] < stop, take, carry)
+        carry = run.tally.waiting, run.pruned
+        try:
+            pending, pruned = unrolled_loop(one, carry, (start, stop), self.is_long)
+        except NotUnrolled:
+            pending, pruned = jax.lax.fori_loop(start, stop, lambda t, x: one(x, t), carry)
         return run._replace(tally=run.tally._replace(pending=pending), state=state, pruned=pruned)
 
     def _learn(
@@ -182,11 +184,14 @@ class Loop:
             is_ruled = bool(setup.stopping) or setup.cohort == 1 or (t + 1) % setup.cohort == 0
             return runs if is_batched else self._watch(runs, is_ruled)
 
-        def one_round(run: Run, source: Source, streams: Streams, t: Array) -> Run:
-            return pull(self._choose(run, streams, t), source, streams, t)
+        def unrolled(run: Run, source: Source, streams: Streams) -> Run:
+            def one(run: Run, t: Array) -> Run:
+                return pull(self._choose(run, streams, t), source, streams, t)
+
+            return unrolled_loop(one, run, (start, stop), setup.policy.is_built_in)
 
         is_free = setup.cohort == 1 and runs.allowed is None
-        if is_free and is_batched and setup.policy.ignores_pending:
+        if is_free and is_batched and setup.policy.is_built_in:
             return _each(
                 lambda run, _, streams: self._choose_many(run, streams, start, stop),
                 runs,
@@ -197,18 +202,14 @@ class Loop:
             runs.order is None if is_batched else not (setup.stopping or setup.kinds.records)
         )
         if is_free and is_simple:
-            # XLA aborts on a single kernel inside the loop over batches.
-            is_fused, turned = (
-                setup.policy.is_built_in and not is_batched,
-                _turned(runs._replace(stops=None), -1, 0),
-            )
-            done = unrolled_loop(one_round, turned, (source, streams), (start, stop), is_fused)
-            if done is not None:
-                return _turned(done, 0, -1)._replace(stops=runs.stops)
+            with contextlib.suppress(NotUnrolled):
+                done = _each(unrolled, runs._replace(stops=None), source, streams)
+                return done._replace(stops=runs.stops)
         played: Run = jax.lax.fori_loop(start, stop, play, runs)
         return played
 
-    def _plan(
+    @jit("fast", 1)
+    def plan(
         self,
         runs: Run,
         source: Source,
@@ -222,7 +223,8 @@ class Loop:
         streams = jax.vmap(lambda run: Streams.of(seed, run))(ids)
         return self._rounds(runs, source, pool, streams, start, stop)
 
-    def _advance(
+    @jit("fast", 1, donates=True)
+    def advance(
         self,
         runs: Run,
         source: Source,
@@ -233,6 +235,7 @@ class Loop:
         start: Array,
         stop: Array,
     ) -> Run:
+        """Rounds with their rewards. If batches are long, the rounds must lie within one."""
         batch, fixed = (
             self.setup.batch,
             (source, pool, jax.vmap(lambda run: Streams.of(seed, run))(ids)),
@@ -245,8 +248,16 @@ class Loop:
             runs = self._rounds(runs, *fixed, jnp.maximum(i * batch, start), jnp.minimum(end, stop))
             return _when(end <= stop, lambda runs: self._deliver(runs, *fixed, end), runs)
 
+        if self.is_long:
+            return play(start // batch, runs)
         played: Run = jax.lax.fori_loop(start // batch, (stop - 1) // batch + 1, play, runs)
         return played
+
+    @jit("soon", 1)
+    def finish(self, runs: Run) -> Array:
+        """The arm that each run recommends."""
+        recommend = self.setup.recommend
+        return jax.vmap(lambda run: recommend(run.state, run.tally, run.end), (_AXES,))(runs)
 
 
 def _each(
@@ -256,11 +267,6 @@ def _each(
     return jax.vmap(step, (_AXES, 0, 0, *[None] * len(shared)), _AXES)(
         runs, source, streams, *shared
     )
-
-
-def _turned(runs: Run, source: int, target: int) -> Run:
-    """With the tally's axis of runs moved."""
-    return runs._replace(tally=jax.tree.map(lambda x: jnp.moveaxis(x, source, target), runs.tally))
 
 
 def _once(value: Array, run: Run) -> Array:
@@ -276,20 +282,39 @@ def _when(is_due: Array | bool, step: Callable[[Run], Run], runs: Run) -> Run:
     return done
 
 
-shared_loop = lru_cache(maxsize=64)(Loop)
-"""Reuses compiled code across calls. Only for policies that cannot change."""
+@kept
+def shared_loop(setup: Setup) -> Loop:
+    """Reuses compiled code across calls. Only for policies that cannot change."""
+    return Loop(setup)
+
+
+class Pace:
+    """Cuts rounds into calls that each take a moment. Results do not depend on the cuts."""
+
+    def __init__(self) -> None:
+        self._rounds = 1
+
+    def stretches(self, start: int, stop: int, batch: int = 0) -> Iterator[tuple[int, int]]:
+        """The rounds of each call, timed until the next is asked for. None spans two batches."""
+        while start < stop:
+            end = min(stop, start + self._rounds, (start // batch + 1) * batch if batch else stop)
+            began = time.perf_counter()
+            yield start, end
+            fitting = _SECONDS_A_CALL * (end - start) / (time.perf_counter() - began + 1e-9)
+            self._rounds = int(max(min(fitting, max(self._rounds, 2 * (end - start))), 1))
+            start = end
 
 
 def run(job: Job, report: Report, loop: Loop) -> Outcome:
     """Play the job's runs to the horizon."""
     runs, done, pulls = jax.device_put(loop.start(len(job.runs))), 0, []
     fixed = jax.device_put((job.source, job.pool, job.runs, job.seed, int(job.checkpoints[-1])))
+    pace, batch = Pace(), job.setup.batch * loop.is_long
     for checkpoint in job.checkpoints.tolist():
-        while done < checkpoint:
-            stop = min(checkpoint, done + _ROUNDS_A_CALL)
-            runs = jax.block_until_ready(loop.advance(runs, *fixed, done, stop))
-            report((stop - done) * len(job.runs))
-            done = stop
+        for start, stop in pace.stretches(done, checkpoint, batch):
+            runs = jax.block_until_ready(loop.advance(runs, *fixed, start, stop))
+            report((stop - start) * len(job.runs))
+        done = checkpoint
         pulls.append(np.array(jax.device_get(runs.tally).pulls.T))
     job.setup.check_pulls(pulls[-1], np.minimum(np.asarray(runs.end), done))
     found = runs.pruned, loop.finish(runs), runs.stops and runs.stops.found

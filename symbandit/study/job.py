@@ -1,7 +1,7 @@
 """A unit of simulation: one policy on a block of runs."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,6 +34,11 @@ class Setup(NamedTuple):
     def step(self) -> Step:
         """What makes each choice."""
         return Step(engine_of(self.problem), self.policy, self.shares, self.cohort)
+
+    @property
+    def kept(self) -> dict[Hashable, Any]:
+        """Code that is compiled for the setup belongs to its engine."""
+        return engine_of(self.problem).kept
 
     @property
     def first_allowed(self) -> np.ndarray:

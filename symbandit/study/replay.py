@@ -18,6 +18,7 @@ from symbandit.engine.keys import MAX_SEED
 from symbandit.errors import InputError, whole_number
 from symbandit.policies.own import Policies
 from symbandit.problem.problem import Problem
+from symbandit.progress import working
 from symbandit.study.simulate import simulate
 from symbandit.study.truth import Resample
 from symbandit.timing.logs import counted
@@ -30,6 +31,7 @@ _ALARM = 1e-5
 
 
 @in_float64
+@working("Replaying")
 def replay(
     problem: Problem,
     data: Log,
@@ -123,11 +125,18 @@ def replay(
     bias = copies.mean("truth") - plain.isel(run=slice(_RUNS))
     variance = copies.mean("run").var("truth", ddof=1) * (1 + 1 / _BOOTSTRAPS)
     variance += sum(own.var("run", ddof=1) / own.sizes["run"] for own in (plain, bias))
-    shifts = xr.DataArray(_one_more(engine, arms, rewards, weights), dims="arm")
-    variance += ((shares.mean("run") * shifts) ** 2).sum("arm")
+    moves = xr.DataArray(_one_more(engine, arms, rewards, weights), dims=("end", "arm"))
+    moves = moves * shares.mean("run")
+    unseen = (moves**2).max("end")
+    variance += unseen.sum("arm")
     value, error = (plain.mean("run") - bias.mean("run")).to_series(), variance.to_series() ** 0.5
-    reach = stats.t.ppf(0.975, _BOOTSTRAPS - 1) * error
-    table = pd.DataFrame({"value": value, "se": error, "low": value - reach, "high": value + reach})
+    z = stats.t.ppf(0.975, _BOOTSTRAPS - 1)
+    # With skewed rewards a low estimate has too small an error, so one side reaches further, as in
+    # Wilson's interval.
+    skew = (unseen * moves.sum("end")).sum("arm") / (unseen.sum("arm") + 1e-300)
+    lean = z**2 / 2 * skew.to_series()
+    low, high = value - z * error + lean.clip(upper=0), value + z * error + lean.clip(lower=0)
+    table = pd.DataFrame({"value": value, "se": error, "low": low, "high": high})
     logged = np.asarray(engine.utility(np.bincount(arms, rewards) / np.bincount(arms)))[arms].mean()
     table.attrs.update(
         horizon=horizon,
@@ -140,14 +149,14 @@ def replay(
 def _one_more(
     engine: Engine, arms: np.ndarray, rewards: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """How far one more extreme reward would move each arm's utility.
+    """How far one more reward, at its lowest or its highest, would move each arm's utility.
 
     A bootstrap cannot see the conversions that happen to be missing from a log that has few.
     """
     own, means = pd.Series(rewards).groupby(arms), np.bincount(arms, weights * rewards)
     ends = (0, 1) if engine.problem.family == "bernoulli" else (own.min(), own.max())
     moved = [means + np.bincount(arms, weights**2) * (np.asarray(end) - means) for end in ends]
-    return np.asarray(np.abs([engine.utility(x) - engine.utility(means) for x in moved]).max(0))
+    return np.array([engine.utility(x) - engine.utility(means) for x in moved])
 
 
 def _check_support(records: Records, arms: np.ndarray, weights: np.ndarray) -> None:

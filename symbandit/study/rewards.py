@@ -76,7 +76,7 @@ def delivered(
     squares = kinds.family.squares(JAX, draws, counts, sums, source.dispersion)
     if squares is not None and not (kinds.uniform or kinds.records):
         return tally.merged(TallyArrays(counts, sums, squares))
-    ends, width = counts.cumsum(), at_once(batch, len(counts))
+    ends, width = counts.cumsum(), _at_once(batch, len(counts))
 
     def add(i: Array, tally: TallyArrays) -> TallyArrays:
         slots = i * width + np.arange(width)
@@ -93,6 +93,6 @@ def delivered(
     return done
 
 
-def at_once(batch: int, arms: int) -> int:
+def _at_once(batch: int, arms: int) -> int:
     """How many rounds of a batch to take as one array: about evenly, and within the cache."""
     return -(-batch // -(-batch // int(np.clip(2048 // arms, 16, 128))))

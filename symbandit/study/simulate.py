@@ -21,6 +21,7 @@ from symbandit.policies.own import Policies
 from symbandit.policies.policy import Policy
 from symbandit.policies.shares import read_shares
 from symbandit.problem.problem import Problem
+from symbandit.progress import working
 from symbandit.study.job import Job, Setup, Timing
 from symbandit.study.results import Gaps, dataset, with_stops
 from symbandit.study.truth import Truths
@@ -113,7 +114,10 @@ def simulate(
         raise InputError(
             f"The results pass the limit of {MAX_RESULT:,} numbers. Lower checkpoints or runs."
         )
-    truths = Truths(engine, truth, runs, seed, dispersion)
+    with working("Preparing", is_shown=progress):
+        truths = Truths(engine, truth, runs, seed, dispersion)
+        lanes = len(truths.labels) * runs
+        blocks = [_blocks(engine, policy, lanes, batch) for policy in labelled.values()]
     if (
         timing is not None
         and timing.levels.any()
@@ -126,9 +130,7 @@ def simulate(
     if truths.thetas is None and stopping is None:
         warn_of_unused_prior(problem, labelled.values())
 
-    lanes = len(truths.labels) * runs
     source = jax.tree.map(lambda x: x.reshape(lanes, *x.shape[2:]), truths.source)
-    blocks = [_blocks(engine, policy, lanes, batch) for policy in labelled.values()]
     jobs = [
         Job(
             Setup(

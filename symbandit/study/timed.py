@@ -7,11 +7,12 @@ import numpy as np
 
 from symbandit.data import dates
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, jit
+from symbandit.engine.backend import Array
 from symbandit.engine.keys import Streams
+from symbandit.engine.programs import jit
 from symbandit.evidence.verdict import Stops
 from symbandit.policies.revision import revised
-from symbandit.study.compiled import Loop
+from symbandit.study.compiled import Loop, Pace
 from symbandit.study.job import Job, Outcome, Report, Setup
 from symbandit.study.plain import Player
 from symbandit.study.rewards import Kinds, Pool, Source, delivered
@@ -23,11 +24,8 @@ class Compiled:
     """Makes the choices of a block of runs, for a traceable policy."""
 
     def __init__(self, job: Job, loop: Loop) -> None:
-        self._job, self._loop, self._runs = (
-            job,
-            loop,
-            loop.start(len(job.runs))._replace(stops=None),
-        )
+        self._job, self._loop, self._pace = job, loop, Pace()
+        self._runs = loop.start(len(job.runs))._replace(stops=None)
 
     @property
     def end(self) -> np.ndarray:
@@ -44,12 +42,13 @@ class Compiled:
         )
         self._runs = self._runs._replace(tally=tally, state=state, allowed=allowed)
 
-    def choose(self, start: int, stop: int) -> np.ndarray:
+    def choose(self, start: int, stop: int, report: Report) -> np.ndarray:
         """The pulls of those rounds, by run and arm."""
         job, before = self._job, self._runs.tally.waiting
-        self._runs = self._loop.plan(
-            self._runs, job.source, job.pool, job.runs, job.seed, start, stop
-        )
+        for rounds in self._pace.stretches(start, stop):
+            args = self._runs, job.source, job.pool, job.runs, job.seed
+            self._runs = jax.block_until_ready(self._loop.plan(*args, *rounds))
+            report((rounds[1] - rounds[0]) * len(job.runs))
         return np.asarray(self._runs.tally.waiting - before).T
 
     def finish(self) -> tuple[np.ndarray, np.ndarray]:
@@ -74,10 +73,11 @@ class Plain:
         player.state = revised(player.state, self._tally, is_adjusted[0])
         player.allowed = player.allowed if allowed is None else allowed[0]
 
-    def choose(self, start: int, stop: int) -> np.ndarray:
+    def choose(self, start: int, stop: int, report: Report) -> np.ndarray:
         before = self._tally.waiting
         for t in range(start, stop):
             self._tally = self._tally.chosen(self._player.pull(self._tally, t))
+        report(stop - start)
         return np.asarray(self._tally.waiting - before)[None]
 
     def finish(self) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +86,7 @@ class Plain:
         return np.array([player.pruned]), np.array([arm])
 
 
-@jit("soon", static_argnums=(0, 1))
+@jit("soon", 2)
 def _totals(
     kinds: Kinds,
     batch: int,
@@ -104,12 +104,12 @@ def _totals(
     return jax.vmap(one)(source, pulls, ids)
 
 
-@jit("soon", static_argnums=0)
+@jit("soon", 1)
 def _allowed(setup: Setup, results: TallyArrays) -> Array:
     return jax.vmap(setup.step.allowed, (0, None))(results, np.array(setup.available))
 
 
-@jit("soon", static_argnums=0)
+@jit("soon", 1)
 def _watch(setup: Setup, stops: Stops, tally: TallyArrays, allowed: Array | None) -> Stops:
     assert setup.stopping is not None
     watch = partial(setup.stopping.watch, setup.step.engine, setup.available)
@@ -137,9 +137,8 @@ def run(job: Job, report: Report, loop: Loop | None) -> Outcome:
     chooser.revise(TallyArrays(*np.zeros((5, lanes, len(setup.available)))), was_adjusted, allowed)
     for stop in job.checkpoints.tolist():
         i = done // batch
-        table[:, 0, i] += chooser.choose(done, stop)
+        table[:, 0, i] += chooser.choose(done, stop, report)
         pulls.append(table[:, 0].sum(1))
-        report((stop - done) * lanes)
         setup.check_pulls(pulls[-1], np.minimum(chooser.end, stop))
         done = stop
         if stop % batch and stop < job.checkpoints[-1]:

@@ -1,16 +1,15 @@
 """Spreads jobs over this machine's cores, or over an executor."""
 
-import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
+from functools import partial
 from typing import Protocol
 
-from rich.console import Console
-from rich.progress import Progress
-
 from symbandit.engine.backend import in_float64
+from symbandit.engine.threads import started
 from symbandit.errors import InputError
+from symbandit.progress import working
 from symbandit.study import compiled, plain, timed
 from symbandit.study.job import Job, Outcome, Report
 
@@ -40,20 +39,12 @@ def run_job(
     return (timed if job.timing else compiled).run(job, report, loop or make(job.setup))
 
 
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def run_all(jobs: Sequence[Job], executor: Executor | None, progress: bool | None) -> list[Outcome]:
     """The outcomes of the jobs, in their order."""
-    console = Console(stderr=True)
-    is_shown = console.is_terminal if progress is None else progress
     sizes = [len(job.runs) * int(job.checkpoints[-1]) for job in jobs]
-    with Progress(console=console, transient=True, disable=not is_shown) as bar:
-        task = bar.add_task("Simulating", total=sum(sizes))
+    with working("Simulating", sum(sizes), progress) as task:
         if executor is None:
-            return _in_threads(jobs, lambda rounds: bar.advance(task, rounds))
+            return _in_threads(jobs, task.advance)
         if not callable(getattr(executor, "submit", None)):
             raise InputError("executor must be a concurrent.futures executor or a Dask client.")
         if getattr(getattr(executor, "_mp_context", None), "_name", "") == "fork":
@@ -66,7 +57,7 @@ def run_all(jobs: Sequence[Job], executor: Executor | None, progress: bool | Non
         try:
             for future, size in zip(futures, sizes, strict=True):
                 outcomes.append(future.result())
-                bar.advance(task, size)
+                task.advance(size)
         finally:
             for future in futures[len(outcomes) :]:
                 future.cancel()
@@ -86,16 +77,16 @@ def _in_threads(jobs: Sequence[Job], advance: Report) -> list[Outcome]:
         job.setup for job in jobs if job.setup.policy.traceable and not job.setup.policy.is_built_in
     }
     loops = {setup: compiled.Loop(setup) for setup in own}
-    with ThreadPoolExecutor(cores()) as pool:
-        try:
-            futures = [
-                pool.submit(run_job, job, report, loops.get(job.setup))
-                if job.setup.policy.traceable
-                else None
-                for job in jobs
+    tasks = {
+        i: partial(run_job, job, report, loops.get(job.setup))
+        for i, job in enumerate(jobs)
+        if job.setup.policy.traceable
+    }
+    try:
+        with started(tasks.values()) as futures:
+            found = dict(zip(tasks, futures, strict=True))
+            return [
+                found[i].result() if i in found else run_job(x, report) for i, x in enumerate(jobs)
             ]
-            pairs = zip(jobs, futures, strict=True)
-            return [future.result() if future else run_job(job, report) for job, future in pairs]
-        finally:
-            is_over.set()
-            pool.shutdown(cancel_futures=True)
+    finally:
+        is_over.set()

@@ -24,6 +24,7 @@ from symbandit.live.serving.schema import EXPERIMENT, SHARES, TABLES, VERSION
 from symbandit.live.serving.shares import FLOOR
 from symbandit.problem.model_file import from_dict
 from symbandit.problem.problem import Problem, checked
+from symbandit.progress import working
 
 if TYPE_CHECKING:
     from symbandit.policies.own import PolicyLike
@@ -161,6 +162,7 @@ class Experiment:
         unit, reward = events.name_of("unit", unit), events.reward_of(self._family, reward)
         return self._events.record(unit, reward, name, events.moment(time))
 
+    @working("Updating")
     def update(
         self,
         policy: "PolicyLike | None" = None,
