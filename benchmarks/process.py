@@ -50,8 +50,8 @@ def memory(folder):
     code = """
 import symbandit as sb
 for i in range(1, 201):
-    arms = sb.each("expit(a - b*price)", price=[5, 8, 11 + i / 100])
-    agent = sb.Agent(sb.Problem(arms, {"a": (-5, 0), "b": (0, 0.4)}, family="bernoulli"))
+    arms = sb.each("price*(1 - theta*price)^2", price=[0.4, 0.6, 0.8 + i / 1000])
+    agent = sb.Agent(sb.Problem(arms, {"theta": (0.2, 1)}, sigma=0.1))
     agent.observe(agent.choose(), 0)
     if i in (1, 25, 50, 100, 150, 200):
         print(next(x for x in open("/proc/self/status") if x.startswith("VmRSS")).split()[1])

@@ -202,7 +202,6 @@ def interfaces(_):
     usual = rate()
     for name, owner, attribute, plain in [
         ("unrolling", unroll, "MAX_ENTRIES", 0),
-        ("the single kernel", unroll, "xla_metadata_call", lambda loop, **_: loop),
         ("SplitMix64 keys", keys, "_SPLITMIX", "threefry2x32"),
     ]:
         with mock.patch.object(owner, attribute, plain):

@@ -7,14 +7,12 @@ arrays. Entry by entry they vanish, and under vmap each entry is one long vector
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from itertools import islice
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend.core import Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
@@ -58,15 +56,9 @@ class NotUnrolled(Exception):
     """The step has a loop of its own, or is too large to gain."""
 
 
-def unrolled_loop(
-    step: Callable[[T, Any], T], carry: T, rounds: tuple[Any, Any], is_fused: bool
-) -> T:
-    """`carry = step(carry, t)` over the rounds, for one run. The gain comes under vmap.
-
-    If it `is_fused`, the loop is a single CPU kernel with no scheduling between its parts. That is
-    only for a step that holds nothing but plain arithmetic.
-    """
-    closed = jax.make_jaxpr(step)(carry, rounds[0])
+def unrolled_loop(start: Any, stop: Any, step: Callable[[Any, T], T], carry: T) -> T:
+    """`lax.fori_loop`, entry by entry. The gain comes under vmap."""
+    closed = jax.make_jaxpr(step)(start, carry)
     jaxpr, _ = dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
     if _size(jaxpr) > MAX_ENTRIES:
         raise NotUnrolled
@@ -75,23 +67,16 @@ def unrolled_loop(
     traced = {v: x for v, x in consts.items() if isinstance(x, jax.core.Tracer)}
     if any(x.size > _LARGEST_INPUT for x in traced.values()):
         raise NotUnrolled
-    known = {v: entries(np.asarray(x)) for v, x in consts.items() if v not in traced}
+    known = {v: entries(x if v in traced else np.asarray(x)) for v, x in consts.items()}
 
-    def flat(tree: Any) -> list[Any]:
-        return [entry for leaf in jax.tree.leaves(tree) for entry in entries(leaf).flat]
+    def one(t: Any, moving: list[Any]) -> list[Any]:
+        supply = iter([t, *moving])
+        given = {v: _filled(v.aval, supply) for v in jaxpr.invars}
+        return [x for result in _evaluate(jaxpr, known | given) for x in result.flat]
 
-    def loop(rounds: tuple[Any, Any], moving: list[Any], fixed: list[Any]) -> Any:
-        def one(t: Any, moving: list[Any]) -> list[Any]:
-            supply = iter([*moving, t, *fixed])
-            given = {v: _filled(v.aval, supply) for v in (*jaxpr.invars, *traced)}
-            return [x for result in _evaluate(jaxpr, known | given) for x in result.flat]
-
-        return lax.fori_loop(*rounds, one, moving)
-
-    if is_fused and jax.default_backend() == "cpu":
-        loop = xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
-    supply = iter(loop(rounds, flat(carry), flat([*traced.values()])))
-    done: T = jax.tree.map(lambda x: jnp.stack([*islice(supply, x.size)]).reshape(x.shape), carry)
+    flat = [entry for leaf in jax.tree.leaves(carry) for entry in entries(leaf).flat]
+    supply = iter(lax.fori_loop(start, stop, one, flat))
+    done: T = jax.tree.map(lambda x: joined(_filled(x, supply)), carry)
     return done
 
 

@@ -95,9 +95,9 @@ class Planner:
     def _renewed(self, is_everyone: bool, vector: Array, state: State, seed: Array) -> State:
         return self._choice(_Order.of(vector, is_everyone), state, seed, np.array(0))[1]
 
-    @jit("soon", 2)
+    @jit("soon", 3)
     def _choices(
-        self, is_everyone: bool, vector: Array, state: State, seed: Array
+        self, is_everyone: bool, is_single: bool, vector: Array, state: State, seed: Array
     ) -> tuple[Array, State]:
         """The choices up to one for which a cache is due; and the state of a user's own policy.
 
@@ -127,7 +127,11 @@ class Planner:
 
         empty = map(jnp.zeros, (_AT_ONCE, len(Choice._fields), len(Reason)))
         start = False, (0, *empty, order.tally.waiting), None if is_built_in else state
-        _, found, after = while_loop(lambda c: ~c[0] & (c[1][0] < order.size), choose, start)
+        _, found, after = (
+            choose(start)
+            if is_single
+            else while_loop(lambda c: ~c[0] & (c[1][0] < order.size), choose, start)
+        )
         return jnp.hstack(found), after
 
     def plan(
@@ -170,7 +174,7 @@ class Planner:
             order = np.concatenate([*tally[:5], available, numbers])
             if is_renewed:
                 state = self._renewed(is_everyone, order, state, seed)
-            found, own = self._choices(is_everyone, order, state, seed)
+            found, own = self._choices(is_everyone, count == 1, order, state, seed)
             found, state = np.array(found), state if own is None else own
             tally, made = tally._replace(pending=found[-len(available) :]), int(found[0])
             arms += found[1 : 1 + made].astype(int).tolist()

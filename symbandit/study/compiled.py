@@ -23,8 +23,6 @@ from symbandit.study.rewards import Pool, Source, delivered, reward
 
 _SECONDS_A_CALL = 0.1
 """Compiled code cannot be interrupted, so the rounds of a call are fitted to about this."""
-_LONG_BATCH = 128
-"""XLA aborts on a single kernel inside a loop over batches, so from here on each is a call."""
 
 
 class Run(NamedTuple):
@@ -55,7 +53,6 @@ class Loop:
         self.setup, self.step, self.available = setup, setup.step, np.array(setup.available)
         self.fingerprint = described(setup)
         self.kept: dict[Hashable, Any] = {}
-        self.is_long = setup.batch >= _LONG_BATCH
 
     def start(self, count: int) -> Run:
         """So many runs before their first round."""
@@ -91,7 +88,7 @@ class Loop:
         """Rounds of one batch, for a built-in policy. All that the rewards fix is done once."""
         choose, state = self.step.sampler(run.state, run.tally, self.available, streams, start)
 
-        def one(carry: tuple[Array, Array], t: Array) -> tuple[Array, Array]:
+        def one(t: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             tally = run.tally._replace(pending=carry[0])
             choice = choose(tally, t)
             arm = _once(jnp.asarray(choice.arm, float), run)
@@ -99,9 +96,9 @@ class Loop:
 
         carry = run.tally.waiting, run.pruned
         try:
-            pending, pruned = unrolled_loop(one, carry, (start, stop), self.is_long)
+            pending, pruned = unrolled_loop(start, stop, one, carry)
         except NotUnrolled:
-            pending, pruned = jax.lax.fori_loop(start, stop, lambda t, x: one(x, t), carry)
+            pending, pruned = jax.lax.fori_loop(start, stop, one, carry)
         return run._replace(tally=run.tally._replace(pending=pending), state=state, pruned=pruned)
 
     def _learn(
@@ -185,10 +182,10 @@ class Loop:
             return runs if is_batched else self._watch(runs, is_ruled)
 
         def unrolled(run: Run, source: Source, streams: Streams) -> Run:
-            def one(run: Run, t: Array) -> Run:
+            def one(t: Array, run: Run) -> Run:
                 return pull(self._choose(run, streams, t), source, streams, t)
 
-            return unrolled_loop(one, run, (start, stop), setup.policy.is_built_in)
+            return unrolled_loop(start, stop, one, run)
 
         is_free = setup.cohort == 1 and runs.allowed is None
         if is_free and is_batched and setup.policy.is_built_in:
@@ -235,7 +232,7 @@ class Loop:
         start: Array,
         stop: Array,
     ) -> Run:
-        """Rounds with their rewards. If batches are long, the rounds must lie within one."""
+        """Rounds with their rewards."""
         batch, fixed = (
             self.setup.batch,
             (source, pool, jax.vmap(lambda run: Streams.of(seed, run))(ids)),
@@ -248,8 +245,6 @@ class Loop:
             runs = self._rounds(runs, *fixed, jnp.maximum(i * batch, start), jnp.minimum(end, stop))
             return _when(end <= stop, lambda runs: self._deliver(runs, *fixed, end), runs)
 
-        if self.is_long:
-            return play(start // batch, runs)
         played: Run = jax.lax.fori_loop(start // batch, (stop - 1) // batch + 1, play, runs)
         return played
 
@@ -294,10 +289,10 @@ class Pace:
     def __init__(self) -> None:
         self._rounds = 1
 
-    def stretches(self, start: int, stop: int, batch: int = 0) -> Iterator[tuple[int, int]]:
-        """The rounds of each call, timed until the next is asked for. None spans two batches."""
+    def stretches(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        """The rounds of each call, timed until the next is asked for."""
         while start < stop:
-            end = min(stop, start + self._rounds, (start // batch + 1) * batch if batch else stop)
+            end = min(stop, start + self._rounds)
             began = time.perf_counter()
             yield start, end
             fitting = _SECONDS_A_CALL * (end - start) / (time.perf_counter() - began + 1e-9)
@@ -309,9 +304,9 @@ def run(job: Job, report: Report, loop: Loop) -> Outcome:
     """Play the job's runs to the horizon."""
     runs, done, pulls = jax.device_put(loop.start(len(job.runs))), 0, []
     fixed = jax.device_put((job.source, job.pool, job.runs, job.seed, int(job.checkpoints[-1])))
-    pace, batch = Pace(), job.setup.batch * loop.is_long
+    pace = Pace()
     for checkpoint in job.checkpoints.tolist():
-        for start, stop in pace.stretches(done, checkpoint, batch):
+        for start, stop in pace.stretches(done, checkpoint):
             runs = jax.block_until_ready(loop.advance(runs, *fixed, start, stop))
             report((stop - start) * len(job.runs))
         done = checkpoint
