@@ -17,7 +17,7 @@ from symbandit.bayes.prior import Prior, prior_of, rival_weights
 from symbandit.engine import keys
 from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.engine import Engine
-from symbandit.engine.programs import jit, kept
+from symbandit.engine.programs import jit
 from symbandit.problem.parts import Boxes, Rivals
 
 Shape = tuple[int, int]
@@ -141,19 +141,19 @@ def from_prior(engine: Engine, count: int, seed: Array) -> Array:
     return jax.vmap(one)(np.arange(count))
 
 
-@kept
-def _nuts(engine: Engine, beta: float, shape: Shape, robust: bool) -> Any:
-    model = numpyro_model(engine.problem, beta=beta, robust=robust)
+@jit("fast", 3)
+def _nuts(engine: Engine, beta: float, shape: Shape, data: Observed, rngs: Array) -> Any:
+    model = numpyro_model(engine.problem, beta=beta, robust=data.spread is not None)
     kernel = infer.NUTS(
         model, dense_mass=True, target_accept_prob=0.9, init_strategy=infer.init_to_sample
     )
 
-    def chain(data: Observed, rng: Array) -> Any:
+    def chain(rng: Array) -> Any:
         mcmc = infer.MCMC(kernel, num_warmup=1000, num_samples=shape[1], progress_bar=False)
         mcmc.run(rng, data, extra_fields=("diverging",))
         return mcmc.get_samples(), mcmc.get_extra_fields()["diverging"]
 
-    return jax.jit(lambda data, rngs: jax.lax.map(partial(chain, data), rngs))
+    return jax.lax.map(chain, rngs)
 
 
 def by_nuts(
@@ -161,7 +161,7 @@ def by_nuts(
 ) -> tuple[np.ndarray, np.ndarray]:
     """By NUTS from starts drawn from the prior. Also returns which transitions diverged."""
     names = sampled_names(engine.problem)
-    samples, diverging = _nuts(engine, beta, shape, data.spread is not None)(
-        data, jax.random.split(jax.random.key(seed), shape[0])
+    samples, diverging = _nuts(
+        engine, beta, shape, data, jax.random.split(jax.random.key(seed), shape[0])
     )
     return np.stack([samples[name] for name in names], axis=-1), np.asarray(diverging)

@@ -52,16 +52,25 @@ def _sequence(state: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     return _mix(state + steps * _GOLDEN)
 
 
+def _seed(seed: Array) -> jax.Array:
+    """Folding mixes its number once. Were a seed mixed only once too, the two could be swapped."""
+    return _pack(_mix(_mix(jnp.uint64(seed) + _GOLDEN) + _GOLDEN))
+
+
+def _split(key: Array, shape: tuple[int, ...]) -> jax.Array:
+    return _pack(_sequence(~_state(key), shape))
+
+
+def _bits(key: Array, bits: int, shape: tuple[int, ...]) -> jax.Array:
+    return (_sequence(_state(key), shape) >> _U(64 - bits)).astype(f"uint{bits}")
+
+
+def _fold_in(key: Array, data: Array) -> jax.Array:
+    return _pack(_mix(_state(key) ^ _mix(jnp.uint64(data) + _GOLDEN)))
+
+
 _SPLITMIX = define_prng_impl(
-    key_shape=(2,),
-    # Folding mixes its number once. Were a seed mixed only once too, the two could be swapped.
-    seed=lambda seed: _pack(_mix(_mix(jnp.uint64(seed) + _GOLDEN) + _GOLDEN)),
-    split=lambda key, shape: _pack(_sequence(~_state(key), shape)),
-    random_bits=lambda key, bits, shape: (_sequence(_state(key), shape) >> _U(64 - bits)).astype(
-        f"uint{bits}"
-    ),
-    fold_in=lambda key, data: _pack(_mix(_state(key) ^ _mix(jnp.uint64(data) + _GOLDEN))),
-    name="splitmix64",
+    key_shape=(2,), seed=_seed, split=_split, random_bits=_bits, fold_in=_fold_in, name="splitmix64"
 )
 
 

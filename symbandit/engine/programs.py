@@ -61,6 +61,8 @@ class Program:
 
     def __call__(self, *args: Any) -> Any:
         leaves, tree = jax.tree.flatten(args)
+        if any(issubclass(kind, jax.core.Tracer) for kind in {*map(type, leaves)}):
+            return jax.jit(self._bound(), inline=True)(*args)
         kinds = [(x.shape, x.dtype) if hasattr(x, "shape") else type(x) for x in leaves]
         shape = tree, jax.enable_x64.value, *kinds
         if shape not in self._by_shape:
@@ -72,16 +74,21 @@ class Program:
                     )
         return self._by_shape[shape](*args)
 
+    def _bound(self) -> Callable[..., Any]:
+        """Made anew each time. JAX keeps a function's trace while the function lives, and the
+        trace holds the engine, so one that the engine held would never be freed.
+        """
+        return functools.partial(self._function, *self._static)
+
     def _compile(self, args: tuple[Any, ...]) -> jax.stages.Compiled:
-        bound = functools.partial(self._function, *self._static)
-        traced = jax.jit(bound, donate_argnums=(0,) * self._donates)
+        traced = jax.jit(self._bound(), donate_argnums=(0,) * self._donates)
         return traced.lower(*args).compile(_options(self._aim))
 
 
 def jit(
-    aim: Literal["fast", "soon", "inside"], static: int = 0, donates: bool = False
+    aim: Literal["fast", "soon"], static: int = 0, donates: bool = False
 ) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """`jax.jit` for a function that must run fast, start soon, or be traced inside others.
+    """`jax.jit` for a function that must run fast, or start soon. Inside another it is inlined.
 
     Args:
         aim: Which of those.
@@ -91,9 +98,7 @@ def jit(
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
         @kept
-        def program(*fixed: Any) -> Any:
-            if aim == "inside":
-                return jax.jit(functools.partial(function, *fixed), inline=True)
+        def program(*fixed: Any) -> Program:
             return Program(function, aim, fixed, donates)
 
         @functools.wraps(function)

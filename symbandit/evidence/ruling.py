@@ -57,7 +57,7 @@ def _start(problem: Problem) -> int:
     return roster.arms.index(str(named)) if named else int(roster.active.argmax())
 
 
-@jit("inside", 1)
+@jit("soon", 1)
 def ruling(engine: Engine, results: TallyArrays) -> Ruling:
     """From every result that has come in. Each segment has a ladder, which omits retired arms."""
     problem, rules, roster = engine.problem, engine.problem.rules, engine.problem.roster
@@ -88,14 +88,11 @@ def ruling(engine: Engine, results: TallyArrays) -> Ruling:
     return Ruling(bars.ravel(), found.above, payoffs)
 
 
-_ruling = jit("soon", 1)(ruling)
-
-
 @in_float64
 def ruled(problem: Problem, results: TallyArrays) -> Ruling:
     """The same outside compiled code."""
     tally = TallyArrays(*(np.asarray(x, float) for x in (*results[:3], results.freedom)))
-    return Ruling(*map(np.asarray, _ruling(engine_of(problem), tally)))
+    return Ruling(*map(np.asarray, ruling(engine_of(problem), tally)))
 
 
 def barred(problem: Problem, found: Ruling, arms: np.ndarray) -> dict[str, str]:

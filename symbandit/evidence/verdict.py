@@ -94,7 +94,7 @@ class Stopping:
         fits = jnp.where(is_safe, jnp.minimum(profile.wins(), 1e300), jnp.inf)
         return first, jnp.where(is_safe.any() & (first < 0), fits.argmin(), -1)
 
-    @jit("inside", 3)
+    @jit("soon", 3)
     def watch(
         self,
         engine: Engine,

@@ -25,7 +25,7 @@ class CompetitiveState(NamedTuple):
     sets: State
 
 
-@jit("inside", 2)
+@jit("soon", 2)
 def _candidates(
     sets: Sets, engine: Engine, state: State, tally: TallyArrays, available: Array | None
 ) -> tuple[Array, Array, State]:

@@ -182,7 +182,7 @@ def overruled(
 
 def compiled(method: F) -> F:
     """Compile a built-in's method of (engine, ...), also for callers that run in a plain loop."""
-    traced = jit("inside", 2)(method)
+    traced = jit("soon", 2)(method)
 
     @functools.wraps(method)
     def call(self: Any, engine: Engine, *args: Any) -> Any:

@@ -85,7 +85,7 @@ class Step:
         return self.policy.update(self.engine, state, tally, arm, reward, rng)
 
 
-@jit("inside", 1)
+@jit("soon", 1)
 def _due(shares: tuple[float, ...], available: Array, stream: Array, t: Array | int) -> Array:
     """The available arm that the round is set aside for, or -1."""
     arm = reserved(np.array(shares), stream, t)
