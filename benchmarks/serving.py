@@ -94,7 +94,7 @@ def memory():
         row(name, f"{count:,}", f"{took:.0f}", peak[0] // 1024)
 
 
-def replay(runs=40):
+def replay(runs=200):
     prices, rates = shop.PRICES[:4], np.array([0.3, 0.27, 0.16, 0.1])
     problem, covered = shop.problem(prices, window="1h"), []
     for run in range(runs):

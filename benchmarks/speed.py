@@ -20,6 +20,7 @@ from problems import SHOP
 from report import row, seconds, table
 
 import symbandit as sb
+from symbandit.bayes import robust
 from symbandit.engine import keys, unroll
 from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import engine_of
@@ -126,6 +127,20 @@ def default_policy(peers):
         row(name, f"{runs} × {horizon:,}", f"{rate:,.0f}", f"{ratio:.0f}", f"{compiling:.1f}")
 
 
+def same_law(_):
+    """The default policy as it is, and with its posterior renewed after every reward."""
+    table("default policy", "regret", "with a renewal every round")
+    for name, case, horizon in (("three-arm", THREE_ARM, 500), ("the shop", SHOP, 1000)):
+        cells = []
+        for growth in (robust._GROWTH, 1):
+            engine_of(case[0]).kept.clear()
+            with mock.patch.object(robust, "_GROWTH", growth):
+                found = sb.simulate(*case, "ts-robust", horizon, 400)["regret"][0, :, -1]
+            cells.append(f"{found.mean():.1f} ± {found.std() / 20:.1f}")
+        engine_of(case[0]).kept.clear()
+        row(f"{name}, 400 runs of {horizon:,}", *cells)
+
+
 def batches(_):
     table("problem", "time with batches of 2,000 ÷ time without, by policy")
     for name, case, quick, slow in [
@@ -209,7 +224,7 @@ def interfaces(_):
     rate()
 
 
-IN_THIS_PROCESS = default_policy, simulation, batches, scaling, live, building, interfaces
+IN_THIS_PROCESS = default_policy, simulation, same_law, batches, scaling, live, building, interfaces
 IN_OTHERS = process.command, process.single_jobs, process.interrupt, process.memory
 
 if __name__ == "__main__":

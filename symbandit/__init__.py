@@ -4,6 +4,7 @@ A name's module is imported when the name is first used, so that `import symband
 """
 
 import importlib
+import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from symbandit.study.summary import summary
     from symbandit.study.truth import Means, Resample
 
+_IMPORTED = time.time()
 _MODULES = {
     "numpyro_model": "bayes.model",
     "posterior": "bayes.posterior",

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 _DELAY, _TICK, _WIDTH = 1.0, 0.2, 24
 
@@ -25,6 +26,21 @@ class Task:
         """Count so much more as done."""
         with _LINE.lock:
             self.done += amount
+
+
+class _Clearing:
+    """Stands in for a standard stream while the line is drawn, so that nothing lands on it."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> Any:
+        with _LINE.lock:
+            _LINE.clear()
+            return self.stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
 
 
 class _Line:
@@ -51,15 +67,21 @@ class _Line:
                 self._write("")
 
     def clear(self) -> None:
+        """It comes back only after a pause."""
         with self.lock:
             self._write("")
             self._due = time.monotonic() + _DELAY
 
     def _write(self, text: str) -> None:
-        if text != self._text:
-            sys.stderr.write(f"\r{' ' * len(self._text)}\r{text}")
-            sys.stderr.flush()
-            self._text = text
+        if text == self._text:
+            return
+        for name in ("stdout", "stderr"):
+            stream = getattr(sys, name)
+            stream = stream.stream if isinstance(stream, _Clearing) else stream
+            setattr(sys, name, _Clearing(stream) if text and stream else stream)
+        stream.write(f"\r{' ' * len(self._text)}\r{text}")
+        stream.flush()
+        self._text = text
 
     def _draw(self) -> None:
         while True:
@@ -82,11 +104,6 @@ class _Line:
 _LINE = _Line()
 if hasattr(os, "register_at_fork"):  # a child has neither the thread nor its tasks
     os.register_at_fork(after_in_child=lambda: _Line.__init__(_LINE))
-
-
-def clear() -> None:
-    """Wipe the line before other output. It comes back only after a pause."""
-    _LINE.clear()
 
 
 @contextmanager

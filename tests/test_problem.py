@@ -181,3 +181,22 @@ sb.plot.regret(sb.simulate(sb.load("three-arm"), 1, "ucb-c", 5, 2))
 assert settings() == before
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("mean", "options", "message"),
+    [
+        ("a*dose/(b + dose - 3)", {}, 'arm "1" is undefined'),
+        ("a + sqrt(b + 4 - dose)", {}, 'arm "6" is undefined'),
+        ("a*b*dose/10", {"family": "bernoulli"}, 'arm "6" has mean'),
+        ("a + b*dose", {"utility": "log(12 - mean)"}, 'the utility of arm "6" is undefined'),
+    ],
+)
+def test_one_bad_arm_on_a_curve_is_found(mean, options, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.Problem(sb.each(mean, dose=[0, 1, 4, 6]), {"a": (0, 1), "b": (1, 2)}, **options)
+
+
+def test_a_curve_need_have_cases_only_for_its_arms():
+    arms = sb.each("Piecewise((a*d, d < 2), (a + b*d, d < 10))", d=[1, 3])
+    assert sb.Problem(arms, {"a": (0, 1), "b": (0, 1)}, family="poisson").names == ("1", "3")

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import symbandit as sb
 
@@ -58,3 +59,13 @@ def test_the_interval_covers_the_replays_own_luck(three_arm):
     value, error = sb.replay(three_arm, log, "uniform").loc["uniform", ["value", "se"]]
     assert error == pytest.approx(np.std([2, 3.5, 3]) / (90 * 128) ** 0.5, rel=0.35)
     assert value == pytest.approx(8.5 / 3, abs=5 * error)
+
+
+@pytest.mark.parametrize("wins", [1, 4, 10])
+def test_the_interval_of_a_rare_conversion_reaches_as_far_as_wilsons(wins):
+    problem = sb.Problem({"a": "x", "b": "x/2"}, {"x": (0, 1)}, family="bernoulli")
+    log = pd.DataFrame({"arm": ["a", "b"] * 100, "reward": 0})
+    log.loc[np.random.default_rng(0).choice(100, wins, replace=False) * 2, "reward"] = 1
+    high = sb.replay(problem, log, "uniform", among="a")["high"].item()
+    wilson = stats.binomtest(wins, 100).proportion_ci(method="wilson").high
+    assert 0.85 * wilson < high < 1.4 * wilson

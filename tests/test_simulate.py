@@ -3,6 +3,7 @@ import json
 import jax
 import numpy as np
 import pytest
+import shop
 import xarray as xr
 from exp3 import EXP3
 from scipy import special, stats
@@ -126,7 +127,29 @@ def test_bernoulli_policies_find_the_best_price():
     assert (result["pulls"][:, :, -1].mean("run").idxmax("arm") == "8").all()
 
 
-@pytest.mark.parametrize("policy", ["ucb-c", "ts-c", "ts-theta", "guarded", sb.Competitive(EXP3())])
+@pytest.mark.parametrize("batch", [1, 250])
+def test_bernoulli_thompson_has_the_law_of_a_plain_numpy_loop(batch):
+    rng, runs, worth = np.random.default_rng(0), 1000, shop.PRICES * shop.CLEAR
+    seen, pulls = np.zeros((2, runs, 7)), np.zeros((runs, 7))
+    for t in range(1000):
+        if t % batch == 0:
+            wins, losses = 1 + seen
+        index = np.where(
+            pulls > 0, shop.PRICES * rng.beta(wins, losses), 99 + rng.random(wins.shape)
+        )
+        arms = np.eye(7)[index.argmax(1)]
+        is_won = rng.random((runs, 1)) < shop.CLEAR
+        seen, pulls = seen + np.array([arms * is_won, arms * ~is_won]), pulls + arms
+    problem = shop.problem()
+    result = sb.simulate(
+        problem, sb.Means(problem.by_name(shop.CLEAR)), "ts", 1000, runs, batch=batch
+    )
+    assert stats.ks_2samp(result["regret"][0, :, -1], pulls @ (worth.max() - worth)).pvalue > 1e-5
+
+
+@pytest.mark.parametrize(
+    "policy", ["ucb-c", "ts-c", "ts-robust", "identify", "guarded", sb.Competitive(EXP3())]
+)
 def test_the_simulator_and_the_agent_plan_a_batch_alike(three_arm, policy):
     options = {"among": ["arm1", "arm3"], "min_share": {"arm1": 0.25, "arm2": 0.1}}
     result = sb.simulate(

@@ -56,7 +56,7 @@ def analyze(
     if json:
         output.as_json(found)
     elif latex:
-        output.write("\n".join([analysis.problem.to_latex(), *(x.to_latex() for x in reports)]))
+        print(analysis.problem.to_latex(), *(own.to_latex() for own in reports), sep="\n", end="")
     else:
         output.say("\n\n".join(map(repr, reports)))
         for words, own in analysis.formulas().items() if formulas else ():

@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from symbandit.cli import options, output, serving
+from symbandit.cli import options, serving
 from symbandit.cli.analyze import analyze
 from symbandit.cli.fit import fit
 from symbandit.cli.models import models
@@ -42,11 +42,11 @@ app.command()(serving.revise)
 def main(arguments: list[str]) -> None:
     """Run a command. A user's mistake is one message and exit status 2."""
     with warnings.catch_warnings(), working("Working"):
-        warnings.showwarning = lambda text, *_, **__: output.write(f"note: {text}\n", sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: print(f"note: {message}", file=sys.stderr)
         try:
             app(options.hidden(arguments), prog_name="symbandit")
         except InputError as error:
-            output.write(f"{printable(error)}\n", sys.stderr)
+            print(printable(error), file=sys.stderr)
             sys.exit(2)
 
 

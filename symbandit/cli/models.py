@@ -24,4 +24,4 @@ def models(
     elif name is None:
         output.table(["model", "what it shows"], about.items())
     else:
-        output.write(texts[name])
+        print(texts[name], end="")

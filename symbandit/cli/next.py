@@ -1,7 +1,7 @@
 """symbandit next"""
 
 import csv
-import io
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -162,8 +162,6 @@ def _print_users(arms: Any, json: bool) -> None:
         output.as_json({"next": arms.to_dict()})
     else:
         rows = [(arms.index.name, "arm"), *arms.fillna("").items()]
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(
+        csv.writer(sys.stdout, lineterminator="\n").writerows(
             [as_text(printable(x)) for x in row] for row in rows
         )
-        output.write(text.getvalue())

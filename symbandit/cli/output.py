@@ -6,28 +6,21 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TextIO
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from symbandit import progress
 from symbandit.data.files import printable, replacing, strict_json
 from symbandit.errors import InputError
-
-
-def write(text: str, stream: TextIO | None = None) -> None:
-    """All output goes through here, so that none lands on the line of progress."""
-    progress.clear()
-    print(text, end="", file=stream, flush=True)
 
 
 def say(*lines: object) -> None:
     """Print lines as they are."""
     for line in lines:
-        write(f"{printable(line)}\n")
+        print(printable(line))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -45,7 +38,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     console.width = console.width if console.is_terminal else 200
     with console.capture() as capture:
         console.print(found)
-    write("".join(f"{line.rstrip()}\n" for line in capture.get().splitlines()))
+    print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n")
 
 
 def cells(rows: Mapping[str, Mapping[str, str]], without: Sequence[str] = ()) -> None:
@@ -64,7 +57,7 @@ def _cell(value: object) -> str:
 
 def as_json(report: Any) -> None:
     """Print strict JSON: NaN is null, and infinity the text "inf"."""
-    write(json.dumps(strict_json(report), indent=2) + "\n")
+    print(json.dumps(strict_json(report), indent=2))
 
 
 def check_targets(outputs: Iterable[Path | None], inputs: Iterable[object] = ()) -> None:

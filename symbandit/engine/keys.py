@@ -65,7 +65,7 @@ def _bits(key: Array, bits: int, shape: tuple[int, ...]) -> jax.Array:
     return (_sequence(_state(key), shape) >> _U(64 - bits)).astype(f"uint{bits}")
 
 
-def _fold_in(key: Array, data: Array) -> jax.Array:
+def _fold_in(key: Array, data: Array | int) -> jax.Array:
     return _pack(_mix(_state(key) ^ _mix(jnp.uint64(data) + _GOLDEN)))
 
 

@@ -24,13 +24,15 @@ import scipy
 import sympy
 from jax.experimental import serialize_executable
 
+import symbandit
+
 MAX_BYTES = 500_000_000
 
 
 def folder() -> Path | None:
     """Where the code is kept; None if it is not. A folder that others can write to is not used."""
     given = os.environ.get("SYMBANDIT_CACHE")
-    if given == "off" or jax.default_backend() != "cpu":
+    if given == "off" or jax.default_backend() != "cpu" or jax.default_device.value:
         return None
     found = Path(given or platformdirs.user_cache_dir("symbandit")) / "compiled"
     try:
@@ -61,10 +63,23 @@ def described(value: object) -> str | None:
 
 
 @functools.cache
+def _sources() -> list[Path]:
+    return sorted(Path(__file__).parents[1].rglob("*.py"))
+
+
+def _is_as_imported() -> bool:
+    """After an upgrade under a running process, its code is not that of the files."""
+    try:
+        return all(path.stat().st_ctime < symbandit._IMPORTED for path in _sources())
+    except OSError:
+        return False
+
+
+@functools.cache
 def _installation() -> str:
     """All else that compiled code depends on: our source, the libraries and the processor."""
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+    for path in _sources():
         digest.update(path.read_bytes())
     versions = [own.__version__ for own in (jax, jaxlib, np, numpyro, scipy, sympy)]
 
@@ -80,18 +95,24 @@ def _link_lapack() -> None:
 
 def fetched(key: object, make: Callable[[], jax.stages.Compiled]) -> jax.stages.Compiled:
     """The code that `key` stands for: from the folder, or else made now and kept there."""
-    if (text := described(key)) is None or (home := folder()) is None:
+    if (text := described(key)) is None or (home := folder()) is None or not _is_as_imported():
         return make()
     settings = sorted(jax.config.values.items()), os.environ.get("XLA_FLAGS")
     path = home / hashlib.sha256(f"{_installation()}{settings}{text}".encode()).hexdigest()
-    with contextlib.suppress(OSError, zlib.error):  # it is missing, or fails its checksum
+    # The file may be missing, fail its checksum, or be refused by XLA.
+    with contextlib.suppress(OSError, zlib.error, jax.errors.JaxRuntimeError):
         saved = pickle.loads(zlib.decompress(path.read_bytes()))
         path.touch()
         _link_lapack()
-        return serialize_executable.deserialize_and_load(*saved)
+        return serialize_executable.deserialize_and_load(
+            *saved, execution_devices=jax.devices()[:1]
+        )
     code = make()
-    with contextlib.suppress(OSError):  # a full disk must not stop the work
-        _write(path, zlib.compress(pickle.dumps(serialize_executable.serialize(code)), 1))
+    # Neither a full disk nor code that JAX cannot write out must stop the work.
+    with contextlib.suppress(OSError, ValueError, NotImplementedError):
+        data = zlib.compress(pickle.dumps(serialize_executable.serialize(code)), 1)
+        if _is_as_imported():
+            _write(path, data)
     return code
 
 

@@ -64,7 +64,11 @@ def unrolled_loop(start: Any, stop: Any, step: Callable[[Any, T], T], carry: T) 
         raise NotUnrolled
     read = {id(atom) for eqn in jaxpr.eqns for atom in eqn.invars} | {*map(id, jaxpr.outvars)}
     consts = {v: x for v, x in zip(jaxpr.constvars, closed.consts, strict=True) if id(v) in read}
-    traced = {v: x for v, x in consts.items() if isinstance(x, jax.core.Tracer)}
+    traced = {
+        v: x
+        for v, x in consts.items()
+        if isinstance(x, jax.core.Tracer) or jnp.issubdtype(v.aval.dtype, jax.dtypes.prng_key)
+    }
     if any(x.size > _LARGEST_INPUT for x in traced.values()):
         raise NotUnrolled
     known = {v: entries(x if v in traced else np.asarray(x)) for v, x in consts.items()}
@@ -76,7 +80,8 @@ def unrolled_loop(start: Any, stop: Any, step: Callable[[Any, T], T], carry: T) 
 
     flat = [entry for leaf in jax.tree.leaves(carry) for entry in entries(leaf).flat]
     supply = iter(lax.fori_loop(start, stop, one, flat))
-    done: T = jax.tree.map(lambda x: joined(_filled(x, supply)), carry)
+    leaves = [joined(_filled(like, supply)) for like in closed.out_avals]
+    done: T = jax.tree.unflatten(jax.tree.structure(carry), leaves)
     return done
 
 

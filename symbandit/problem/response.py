@@ -89,7 +89,9 @@ class Response:
         box = np.vstack([[(d.starts[0], d.ends[-1]) for d in domains], hulls])
         names, found = [*symbols, *(sp.Symbol(name, real=True) for name in self.settings)], []
         for i, (mean, utility) in enumerate(zip(self.means, self.utilities, strict=True)):
-            with suppress(InputError, TypeError):  # SymPy found a value that is not real
+            with suppress(
+                TypeError, ValueError
+            ):  # SymPy cannot state a test; so each arm is searched
                 tests = [test for test, _ in screening.faults(rebuilt(utility, {MEAN: mean}))]
                 tests += [
                     *(test for test, _ in screening.faults(mean)),
