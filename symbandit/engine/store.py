@@ -101,11 +101,11 @@ def fetched(key: object, make: Callable[[], jax.stages.Compiled]) -> jax.stages.
     path = home / hashlib.sha256(f"{_installation()}{settings}{text}".encode()).hexdigest()
     # The file may be missing, fail its checksum, or be refused by XLA.
     with contextlib.suppress(OSError, zlib.error, jax.errors.JaxRuntimeError):
-        saved = pickle.loads(zlib.decompress(path.read_bytes()))
+        saved, takes, gives = pickle.loads(zlib.decompress(path.read_bytes()))
         path.touch()
         _link_lapack()
         return serialize_executable.deserialize_and_load(
-            *saved, execution_devices=jax.devices()[:1]
+            saved, takes, gives, execution_devices=jax.devices()[:1]
         )
     code = make()
     # Neither a full disk nor code that JAX cannot write out must stop the work.

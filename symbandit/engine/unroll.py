@@ -67,7 +67,7 @@ def unrolled_loop(start: Any, stop: Any, step: Callable[[Any, T], T], carry: T) 
     traced = {
         v: x
         for v, x in consts.items()
-        if isinstance(x, jax.core.Tracer) or jnp.issubdtype(v.aval.dtype, jax.dtypes.prng_key)
+        if isinstance(x, jax.core.Tracer) or jnp.issubdtype(jnp.result_type(x), jax.dtypes.prng_key)
     }
     if any(x.size > _LARGEST_INPUT for x in traced.values()):
         raise NotUnrolled
