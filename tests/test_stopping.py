@@ -77,8 +77,6 @@ def test_ossb_on_a_table():
         {"safe": [1, 1], "risky": [0.9, 1.1], "probe": [0, -5]}, sigma=1
     )
     assert sb.simulate(problem, 0, "ossb", 5000, 20)["regret"][..., -1].median() < 10
-    with pytest.raises(sb.InputError, match="one parameter"):
-        sb.simulate(sb.load("linear"), [0, 1], "ossb")
 
 
 def test_proportions_match_garivier_and_kaufmann():

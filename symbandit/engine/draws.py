@@ -38,8 +38,9 @@ class Draws:
 
     def beta(self, a: Array, b: Array) -> Array:
         """For shapes of at least 1."""
-        gammas = _gamma(self._next(), jnp.stack([a, b]))
-        return gammas[0] / gammas.sum(0)
+        rng = self._next()
+        first, second = (_gamma(jax.random.fold_in(rng, i), x) for i, x in enumerate((a, b)))
+        return first / (first + second)
 
     def poisson(self, rate: Array) -> Array:
         """JAX's sampler works in 32 bits, so a large rate takes the Cornish–Fisher expansion."""

@@ -310,7 +310,8 @@ def run(job: Job, report: Report, loop: Loop) -> Outcome:
             runs = jax.block_until_ready(loop.advance(runs, *fixed, start, stop))
             report((stop - start) * len(job.runs))
         done = checkpoint
-        pulls.append(np.array(jax.device_get(runs.tally).pulls.T))
+        counts, pending = np.array(runs.tally.counts), runs.tally.pending
+        pulls.append((counts if pending is None else counts + np.asarray(pending)).T)
     job.setup.check_pulls(pulls[-1], np.minimum(np.asarray(runs.end), done))
     found = runs.pruned, loop.finish(runs), runs.stops and runs.stops.found
     return Outcome(np.stack(pulls, axis=1), *jax.device_get(found))
