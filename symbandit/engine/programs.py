@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS: dict[str, dict[str, Any]] = {
     "fast": {
         "xla_cpu_prefer_vector_width": 512,
-        "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # each core has its own runs
     },
     "soon": {
         "xla_cpu_use_fusion_emitters": False,
