@@ -248,7 +248,7 @@ def test_replay_recovers_what_even_shares_would_earn(tmp_path):
 
 
 def test_a_database_of_version_1_opens(tmp_path):
-    script = Path(__file__).parent / "formats/experiment-1.sql"
+    script = Path(__file__).parents[2] / "formats/experiment-1.sql"
     with closing(sqlite3.connect(tmp_path / "a.db")) as connection:
         connection.executescript(script.read_text())
     experiment = sb.Experiment(f"sqlite:///{tmp_path}/a.db")

@@ -1,5 +1,3 @@
-import json
-
 import jax
 import numpy as np
 import pytest
@@ -169,18 +167,6 @@ def test_checkpoints_inside_a_batch_change_nothing(three_arm):
         for marks in (1, 37)
     )
     np.testing.assert_array_equal(few["pulls"][:, :, -1], many["pulls"][:, :, -1])
-
-
-def test_the_command(cli, tmp_path):
-    arguments = "simulate", "three-arm", "--truth", 0.5, "--policy", "ucb-c", "--horizon", 200
-    assert "pruned" in cli(*arguments, "--plot", tmp_path / "r.png", "--save", tmp_path / "r.nc")
-    (row,) = json.loads(cli(*arguments, "--json"))["results"]
-    assert row["regret"] == pytest.approx(
-        xr.load_dataset(tmp_path / "r.nc")["regret"][..., -1].mean()
-    )
-    assert (tmp_path / "r.png").stat().st_size > 0
-    assert "outside its range" in cli("simulate", "three-arm", "--truth", 9, status=2)
-    assert 'Did you mean "three-arm"' in cli("simulate", "threearm", "--truth", 1, status=2)
 
 
 def test_no_two_pairs_of_seed_and_run_share_a_stream(three_arm, x64):

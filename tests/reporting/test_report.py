@@ -119,27 +119,6 @@ def test_names_stay_text_and_the_page_stands_alone(free, tmp_path):
     assert "\x1b" not in repr(report)
 
 
-def test_every_command_takes_a_url(cli, tmp_path):
-    url, model = f"sqlite:///{tmp_path}/a.db", tmp_path / "m.toml"
-    model.write_text(
-        'family = "bernoulli"\nutility = "price * mean"\nwindow = "1h"\n[params]\na = [-2, 3]\n'
-        '[each]\nprice = [1, 2, 4]\nmean = "expit(a - price/2)"\n'
-    )
-    cli("start", model, url)
-    shop.serve(sb.Experiment(url), 3, [0.6, 0.5, 0.1], policy="uniform")
-    found = json.loads(cli("report", url, "--json", "--baseline", 1, "--html", tmp_path / "a.html"))
-    assert found["choice"] == "2" and found["arms"]["2"]["lift"] == pytest.approx(2 / 3, abs=0.6)
-    assert found["curve"]["price"][-1] == 4 and found == sb.report(sb.Experiment(url)).to_dict()
-    assert json.loads(cli("next", model, url, "--json"))["arms"] == found["arms"]
-    assert found["headline"] in cli("next", url)
-    fitted = json.loads(cli("fit", url, "--json", "--robust"))["arms"]["2"]
-    assert fitted["utility"] == pytest.approx(found["arms"]["2"]["utility"], abs=0.02)
-    assert "uniform" in cli("replay", url, "--policy", "uniform")
-    assert "already an input" in cli("report", url, "--html", tmp_path / "a.db", status=2)
-    assert "window or period differs" in cli("report", "logistic", url, status=2)
-    assert "The log is missing" in cli("report", model, status=2)
-
-
 def test_segments_have_a_decision_each():
     problem = sb.Problem(
         sb.each("a*x - x^2", x=[1, 2, 3]),

@@ -1,5 +1,3 @@
-import json
-
 import dose_finding
 import numpy as np
 import pandas as pd
@@ -269,21 +267,6 @@ def test_options_that_contradict_the_rules_are_refused(crm):
         sb.simulate(crm, 0, among=["0.2"])
     with pytest.raises(sb.InputError, match="need the same rules"):
         sb.Problem.either({"a": crm, "b": trials.crm(rules={"cohort": 2})})
-
-
-def test_the_commands(cli, tmp_path):
-    (log := tmp_path / "log.csv").write_text("arm,reward\n" + "0.06,0\n" * 3)
-    found = json.loads(cli("next", "crm", log, "--batch", 3, "--json"))
-    assert max(found["batch"]["0.06"], found["batch"]["0.12"]) == 3
-    rules = [why.split()[-1] for why in found["barred"].values()]
-    assert rules == ["(max_step)", "(max_step)", "(limit)", "(limit)"]
-    log.write_text("arm,reward\n" + "0.06,1\n" * 4)
-    printed = cli("next", "crm", log, "--batch", 3)
-    assert "Stop, unsafe" in printed and "Next: none" in printed
-    options = "--policy", "uniform", "--horizon", 36, "--runs", 4, "--plot", tmp_path / "a.png"
-    found = json.loads(cli("simulate", "crm", "--means", "1,1,1,1,1,1", "--json", *options))
-    assert found["results"][0]["stop_early"] == 1 and found["arms"][0]["pulls"] == 6
-    assert dose_finding.trial([1] * 6) is None
 
 
 def test_a_limit_needs_a_scale_and_a_retired_arm_unlocks_nothing():

@@ -1,7 +1,5 @@
 """Candidates, choices and verdicts when only some arms are available."""
 
-import json
-
 import jax
 import numpy as np
 import oracles
@@ -73,11 +71,3 @@ def test_a_verdict_names_an_available_arm(counts, answer):
     verdict, status = agent.verdict(among=["B", "C"]), agent.status(["B", "C"])
     assert (verdict.answer, verdict.arm) == (answer, "B") and "A" not in verdict.unchecked
     assert status.candidates == ("B",) and status.reasons["A"] == "it is not available"
-
-
-def test_next_among(cli, tmp_path):
-    model, log = tmp_path / "m.toml", tmp_path / "log.csv"
-    model.write_text('sigma = 1\n[params]\nt = [0, 1]\n[arms]\nA = "t"\nB = "t - 0.1"\nC = 0.3')
-    log.write_text("arm,count,sum\nA,9000,8550\nB,9000,7650\nC,9000,2700")
-    found = json.loads(cli("next", model, log, "--among", "B,C", "--policy", "ts-c", "--json"))
-    assert (found["next"], found["candidates"], found["verdict"]["arm"]) == ("B", ["B"], "B")

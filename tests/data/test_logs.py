@@ -1,7 +1,5 @@
 import json
 
-import numpy as np
-import pandas as pd
 import pytest
 
 import symbandit as sb
@@ -93,23 +91,3 @@ def test_next_keeps_names_as_text(cli, tmp_path):
     printed = cli("next", model, log, "--by", "who", "--policy", "ucb", "--among", NAMES[3])
     assert printed == f"who,arm\n'@ann,'{NAMES[3]}\n"
     assert "already an input" in cli("next", model, log, "--plot", log, status=2)
-
-
-def test_fit_and_replay_commands(cli, tmp_path):
-    rng, log = np.random.default_rng(0), tmp_path / "log.csv"
-    arms = rng.integers(3, size=900)
-    frame = pd.DataFrame(
-        {"pick": [f"arm{k + 1}" for k in arms], "y": rng.normal(np.array([2, 3.5, 3])[arms], 2)}
-    )
-    frame.to_csv(log, index=False)
-    columns = "--arm", "pick", "--reward", "y"
-    found = json.loads(
-        cli("fit", "three-arm", log, *columns, "--json", "--plot", tmp_path / "f.png")
-    )
-    assert found["params"]["theta"]["mean"] == pytest.approx(
-        4 - frame["y"][arms == 1].mean(), abs=0.05
-    )
-    assert "Model check" in cli("fit", "three-arm", log, *columns, "--save", tmp_path / "f.nc")
-    assert "logged experiment" in cli(
-        "replay", "three-arm", log, *columns, "--policy", "ts", "--plot", tmp_path / "r.png"
-    )

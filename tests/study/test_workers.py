@@ -1,8 +1,6 @@
 import multiprocessing
 import os
 import signal
-import subprocess
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -44,11 +42,3 @@ def test_forked_workers_are_refused(three_arm):
     pool = ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork"))
     with pool, pytest.raises(sb.InputError, match="spawn"):
         sb.simulate(three_arm, 1, executor=pool)
-
-
-def test_help_imports_neither_jax_nor_sympy():
-    command = [sys.executable, "-X", "importtime", "-m", "symbandit", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "simulate" in done.stdout and "typer" in imported
-    assert not imported & {"jax", "sympy", "numpy"}

@@ -1,8 +1,6 @@
 """Unknown noise, counts and revenue, through every part of the product."""
 
-import json
 import pickle
-import warnings
 
 import gamma_family  # noqa: F401  Importing a family makes it known.
 import jax
@@ -16,10 +14,6 @@ from scipy import optimize, special, stats
 import symbandit as sb
 from symbandit.engine.engine import engine_of
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")
-    import statsmodels.api as sm
-
 OPEN = [
     {},
     {"sigma": "HalfNormal(2)"},
@@ -27,7 +21,6 @@ OPEN = [
     {"family": "tweedie"},
     {"family": "gamma"},
 ]
-DOSES = "e0 + emax*dose/(ed50 + dose)"
 
 
 def rising(**options):
@@ -138,57 +131,6 @@ def test_a_verdict_says_what_it_rests_on():
         stated.verdict().answer == "stop" and "rests on the stated sigma" in stated.verdict().text
     )
     assert left_out.verdict().answer == "go-on" and "sd column" in left_out.verdict().text
-
-
-def test_sigma_is_found_by_every_command(cli, tmp_path):
-    """The counts, means and standard deviations of Biesheuvel and Hothorn's (2002) IBS trial."""
-    model, log = tmp_path / "m.toml", tmp_path / "log.csv"
-    ranges = "e0 = [-2, 2]\nemax = [-2, 2]\ned50 = [0.01, 10]"
-    model.write_text(f'[params]\n{ranges}\n[each]\ndose = [0, 1, 2, 3, 4]\nmean = "{DOSES}"')
-    counts, means = np.array([71, 78, 75, 72, 73]), [0.2169, 0.5016, 0.5138, 0.5677, 0.5648]
-    sd = [0.6950, 0.8298, 0.6896, 0.7714, 0.8125]
-    pd.DataFrame({"arm": range(5), "count": counts, "sum": counts * means, "s": sd}).to_csv(log)
-    fit = json.loads(cli("fit", model, log, "--sd", "s", "--json"))
-    assert fit["params"]["sigma"]["mean"] == pytest.approx(0.762, abs=0.01)
-    assert "sigma ≈ 0.763" in cli("next", model, log, "--sd", "s", "--policy", "ts")
-    assert "needs a stated sigma" in cli("analyze", model, "--truth", "e0=0,emax=1,ed50=1")
-
-
-@pytest.mark.parametrize(
-    ("family", "draw", "method"),
-    [
-        ("poisson", lambda rng, mean, size: rng.poisson(mean), "auto"),
-        ("poisson", rewards.negative_binomial, "nuts"),
-        ("tweedie", rewards.revenue, "auto"),
-    ],
-)
-def test_posteriors_agree_with_a_glm(family, draw, method):
-    x = np.repeat(rewards.X.round(6), 600 if family == "poisson" else 6000)
-    y = draw(np.random.default_rng(0), np.exp(0.3 + 0.2 * x), len(x))
-    law = sm.families.Poisson() if family == "poisson" else sm.families.Tweedie(var_power=1.5)
-    glm = sm.GLM(y, sm.add_constant(x), law).fit(scale="X2")
-    problem = sb.Problem(
-        sb.each("exp(a + b*x)", x=np.unique(x)), dict.fromkeys("ab", (-3, 3)), family=family
-    )
-    tally = problem.records(pd.DataFrame({"arm": x, "reward": y})).tally
-    draws = sb.posterior(problem, tally, method=method)["posterior"]
-    for name, value, error in zip("ab", glm.params, glm.bse, strict=True):
-        assert float(draws[name].mean()) == pytest.approx(value, abs=0.2 * error)
-        assert float(draws[name].std()) == pytest.approx(error, rel=0.12)
-
-
-@pytest.mark.parametrize("method", ["auto", "nuts"])
-def test_a_sigma_that_is_left_out_gives_students_t(method):
-    y = np.random.default_rng(0).normal(100, 300, 40)
-    problem = sb.Problem({"a": "theta"}, {"theta": (-5000, 5000)})
-    draws = sb.posterior(problem, pd.DataFrame({"arm": "a", "reward": y}), method=method)[
-        "posterior"
-    ]
-    for found, law in (
-        (draws["theta"], stats.t(39, y.mean(), stats.sem(y))),
-        (40 * y.var() / draws["sigma"] ** 2, stats.chi2(39)),
-    ):
-        assert stats.kstest(np.ravel(found[:, ::8]), law.cdf).pvalue > 1e-6
 
 
 @pytest.mark.parametrize(

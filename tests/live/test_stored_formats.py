@@ -9,7 +9,7 @@ from exp3 import EXP3
 
 import symbandit as sb
 
-FILES = Path(__file__).parent / "formats"
+FILES = Path(__file__).parents[1] / "formats"
 
 
 def test_an_agent_of_format_1(three_arm):

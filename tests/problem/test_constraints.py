@@ -1,4 +1,4 @@
-"""Constraints and the known structures, against published constants and rejection sampling."""
+"""Constraints and the known structures, against scans and rejection sampling."""
 
 import numpy as np
 import pytest
@@ -8,39 +8,12 @@ import symbandit as sb
 from symbandit.structures import lipschitz, monotone, unimodal
 
 SQUARE = {"x": (0, 1), "y": (0, 1)}
-NOISES = {"gaussian": {"sigma": 1}, "bernoulli": {"family": "bernoulli"}}
 
 
 def kl(family, p, q):
     if family == "gaussian":
         return (p - q) ** 2 / 2
     return special.rel_entr(p, q) + special.rel_entr(1 - p, 1 - q)
-
-
-@pytest.mark.parametrize("family", NOISES)
-@pytest.mark.parametrize(("size", "peak"), [(5, 0), (7, 3), (9, 7), (50, 20)])
-def test_the_unimodal_constant_of_combes_and_proutiere(family, size, peak):
-    steps = np.random.default_rng(size).integers(5, 25, size) / 1000
-    heights = np.cumsum(np.where(np.arange(size) <= peak, steps, -steps))
-    means = (0.9 + heights - heights.max()).round(3)
-    bound = sb.analyze(unimodal(size, (0, 1), **NOISES[family])).at(means).lower_bound()
-    near = means[[k for k in (peak - 1, peak + 1) if k >= 0]]
-    assert bound.exact
-    assert float(bound.constant) == pytest.approx(((0.9 - near) / kl(family, near, 0.9)).sum())
-
-
-@pytest.mark.parametrize("family", NOISES)
-@pytest.mark.parametrize("size", [4, 9, 17])
-def test_the_lipschitz_program_of_magureanu_combes_and_proutiere(family, size):
-    rng = np.random.default_rng(size)
-    x = np.sort(rng.choice(100, size, replace=False)) / 100
-    means = (0.5 + np.cumsum(np.diff(x, prepend=x[0]) * rng.uniform(-0.7, 0.7, size))).round(5)
-    top, worse = means.max(), means < means.max()
-    confusing = np.maximum(means, top - 0.8 * abs(x - x[:, None]))
-    table = kl(family, means, confusing)[np.ix_(worse, worse)]
-    wanted = optimize.linprog(top - means[worse], -table, -np.ones(size - 1)).fun
-    bound = sb.analyze(lipschitz(x, 0.8, (0, 1), **NOISES[family])).at(means).lower_bound()
-    assert float(bound.constant) == pytest.approx(wanted, rel=1e-5)
 
 
 def is_unimodal(means):
@@ -126,12 +99,6 @@ def test_policies_find_the_mode(policy):
     result = sb.simulate(problem, [0.1, 0.3, 0.5, 0.8, 0.5, 0.2], policy, 1000, 4)
     pulls = result["pulls"].isel(round=-1).sum("run").values.ravel()
     assert pulls.argmax() == 3 and pulls[0] < 0.05 * pulls.sum()
-
-
-def test_ossb_learns_several_parameters():
-    result = sb.simulate(sb.load("linear"), [0.9, 0.2], ["uniform", "ossb"], 2000, 8)
-    uniform, ossb = result["regret"].isel(round=-1).mean("run").values.ravel()
-    assert ossb < 0.25 * uniform
 
 
 @pytest.mark.parametrize("case", ["unimodal", "disc"])

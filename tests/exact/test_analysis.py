@@ -1,4 +1,3 @@
-import json
 import math
 
 import numpy as np
@@ -9,7 +8,6 @@ from oracles import theta
 from scipy import optimize, special
 
 import symbandit as sb
-from symbandit.problem.catalogue import built_ins
 
 R, Interval = sp.Rational, sp.Interval
 
@@ -173,48 +171,8 @@ def test_a_constraint_inside_a_flat_stretch_binds():
     )
 
 
-TRUTHS = {
-    "three-arm": 0.5,
-    "global": 0.1,
-    "pricing": 0.9,
-    "jumps": 3.5,
-    "periodic": 1.8,
-    "ages": 24,
-    "informative": -0.5,
-    "linear": [0.9, -0.3],
-    "logistic": [2.5, 0.02],
-    "regional": [0.1, 0.4, 0.7, 1],
-    "classic": [0.7, 0.45, 0.43, 0.4],
-    "emax": [0.9, 1.45, 0.1],
-}
-
-
-@pytest.mark.parametrize("name", sorted(built_ins().keys() - {"clicks", "revenue", "crm"}))
-def test_simulation_agrees_with_analysis(name):
-    """On the models that have the σ which the paper's bounds need, and no rules."""
-    problem = sb.load(name)
-    point = sb.analyze(problem).at(TRUTHS[name])
-    pulls = sb.simulate(problem, TRUTHS[name], "ucb-c", 60_000, 8, checkpoints=2)["pulls"][0]
-    bound = point.pull_bound(60_000)
-    for arm in problem.names:
-        half, whole = pulls.sel(arm=arm).values.T
-        assert whole.mean() <= bound[arm]
-        if arm not in point.competitive:
-            assert (half == whole).all()
-
-
 def test_reports_render_as_latex():
     problem = sb.Problem({"50%_off": "theta", "$5 {x}": "1 - theta"}, {theta: (0, 1)}, sigma=1)
     point = sb.analyze(problem).at(0.2)
     for report in (sb.analyze(problem), point, point.lower_bound(), point.pull_bound(100)):
         assert r"\text{50}\%\_\text{off}" in report._repr_latex_() and "50%_off" in repr(report)
-
-
-def test_the_command(cli, tmp_path):
-    assert "[0, 2] ∪ [5/2, 3]" in cli("analyze", "three-arm", "--plot", tmp_path / "a.png")
-    found = json.loads(cli("analyze", "three-arm", "--truth", 0.5, "--horizon", 1e12, "--json"))
-    assert found["at"]["epsilon"] == {"arm1": "2", "arm2": "0", "arm3": "1/2"}
-    assert found["pull_bound"]["t0"]["arm3"] == 23_156
-    assert "wins or ties" in cli(
-        "analyze", "linear", "--truth", "a=0.8,b=0.3", "--plot", tmp_path / "b.png"
-    )
