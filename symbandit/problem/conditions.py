@@ -6,6 +6,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import sympy as sp
 from sympy.logic.boolalg import BooleanFunction
 
@@ -61,7 +62,31 @@ def joined(kind: Any, conditions: Sequence[sp.Basic]) -> sp.Basic:
     return found
 
 
-class ParameterSet(sp.ConditionSet):
+def _as_point(given: Any) -> Any:
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    return tuple(given) if isinstance(given, list) else given
+
+
+class _OfPoints(sp.Set):
+    """A set whose points may be given as lists or arrays, which SymPy refuses."""
+
+    def contains(self, other: Any) -> sp.Basic:
+        return super().contains(_as_point(other))
+
+    def __contains__(self, other: Any) -> bool:
+        return bool(super().__contains__(_as_point(other)))
+
+
+class ProductSet(_OfPoints, sp.ProductSet):
+    """The ranges of several parameters. It equals SymPy's own, whose hash needs the same name."""
+
+    __hash__ = sp.ProductSet.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, sp.ProductSet) and self.args == other.args
+
+
+class ParameterSet(_OfPoints, sp.ConditionSet):
     """The θ of a base set at which a condition holds. A typed number is the decimal typed."""
 
     def __new__(cls, symbols: Sequence[sp.Symbol], condition: sp.Basic, base: sp.Set) -> Any:

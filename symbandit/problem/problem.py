@@ -19,7 +19,7 @@ from symbandit.families.catalogue import family_named
 from symbandit.problem import constraints as narrowing
 from symbandit.problem import latex, parts
 from symbandit.problem.arms import named, per_arm
-from symbandit.problem.conditions import ParameterSet, holds, joined
+from symbandit.problem.conditions import ParameterSet, ProductSet, holds, joined
 from symbandit.problem.derived import quantities
 from symbandit.problem.domain import Domain, Values, check_assumptions, describe, domain
 from symbandit.problem.formula import MEAN, about, written
@@ -288,7 +288,7 @@ class Problem:
     def domain(self) -> sp.Set:
         """Θ, whose points list the parameters in their order."""
         first, *others = self.params.values()
-        ranges = sp.ProductSet(first, *others) if others else first
+        ranges = ProductSet(first, *others) if others else first
         return ParameterSet(self.symbols, joined(sp.And, [*self._ties]), ranges)
 
     @property
