@@ -12,7 +12,7 @@ from flint import arb
 from symbandit.calculus.cells import Stretch
 from symbandit.calculus.real import Real
 from symbandit.exact.region import INFINITY, MINUS_INFINITY, Place, Region
-from symbandit.problem.conditions import ParameterSet, joined
+from symbandit.problem.conditions import ParameterSet, ProductSet, joined
 from symbandit.problem.parts import Boxes
 
 
@@ -45,13 +45,18 @@ class Constrained(Region):
         return replace(self, best=arm)
 
     def with_top(self, values: Stretch) -> Self:
-        low, high = max(self.top.low, values.low), min(self.top.high, values.high)
-        return replace(self, top=Stretch(low, high, True, True))
+        both = self.top, values
+        low, high = max(own.low for own in both), min(own.high for own in both)
+        has_low = all(own.has_low or own.low < low for own in both)
+        has_high = all(own.has_high or high < own.high for own in both)
+        return replace(self, top=Stretch(low, high, has_low, has_high))
 
     def _tops(self, low: Real, high: Real) -> Stretch:
-        """From the least and the most top of the region's closure."""
+        """From the least and the most top of the region's closure. A rounded end is kept."""
         lowest = self.with_top(Stretch(MINUS_INFINITY, low, False, True))
-        return Stretch(low, high, bool(self.bands) or not lowest.is_empty(), True)
+        highest = self.with_top(Stretch(high, INFINITY, True, False))
+        has_low = not (low.exact and lowest.is_empty())
+        return Stretch(low, high, has_low, not (high.exact and highest.is_empty()))
 
     def limits(self) -> np.ndarray:
         """The lower ends of all arms' bands, and the upper."""
@@ -69,7 +74,7 @@ class Constrained(Region):
         if self.best is not None:
             tests += [sp.Ge(payoffs[self.best] - x, 0) for x in compress(payoffs, self.available)]
         own = self.part.constraint
-        whole = sp.ProductSet(*(domain.set for domain in self.part.domains))
+        whole = ProductSet(*(domain.set for domain in self.part.domains))
         if len(self.part.symbols) == 1:
             return sp.ConditionSet(
                 self.part.symbols[0], sp.And(*tests, own.condition if own else True), whole.args[0]

@@ -20,6 +20,7 @@ from symbandit.problem.linear import Form, linear_row
 from symbandit.problem.parts import Linear
 
 TOLERANCE = 1e-9
+_ROUNDING = 1e-14
 _INFEASIBLE, _UNBOUNDED = 2, 3
 
 
@@ -74,11 +75,12 @@ class LinearRegion(Constrained):
             rows += compress(walls, own.pieces[self.piece])
         ceiling, (slopes, offsets) = self._index(self.top.high, 1), self.part.ranking[:2]
         rivals = list(zip(slopes[self.available], offsets[self.available], strict=True))
-        rows += [(a, ceiling - b, False) for a, b in rivals]
+        rows += [(a, ceiling - b, not self.top.has_high) for a, b in rivals]
         if self.best is not None:
             k = self.best
             rows += [(a - slopes[k], offsets[k] - b, False) for a, b in rivals]
-            rows.append((-slopes[k], offsets[k] - self._index(self.top.low, -1), False))
+            floor = self._index(self.top.low, -1)
+            rows.append((-slopes[k], offsets[k] - floor, not self.top.has_low))
         a, b, strict = map(np.array, zip(*(row for row in rows if row[1] < np.inf), strict=True))
         return a, b, strict
 
@@ -101,6 +103,8 @@ class LinearRegion(Constrained):
         form, unit = self.part.form, self._unit
         # HiGHS has absolute tolerances, so the unknowns and then the rows are brought to size 1.
         steps = unit / form.scales
+        if slack:  # room that is only rounding does not count
+            limits = limits - _ROUNDING * strict * (abs(limits) + abs(rows * steps).max(axis=1))
         matrix = np.block(
             [
                 [rows * steps / unit, -1.0 * (strict & slack)[:, None]],
@@ -135,21 +139,22 @@ class LinearRegion(Constrained):
     def tops(self) -> Stretch:
         ranking, (slopes, offsets) = self.part.ranking, self.part.ranking[:2]
         arms = np.flatnonzero(self.available).tolist() if self.best is None else [self.best]
-        if not self.bands:
+        walls = self.part.constraint
+        # Under bands the slow exact ends are sought only where Θ may leave them out.
+        if not self.bands or self._open_ends or (walls and walls.is_strict.any()):
             wins = {k: own for k in arms if not (own := self.where_best(k)).is_empty()}
             ends = [own._ends(ranking, self.part.payoffs, k) for k, own in wins.items()]
             if ends:
                 return self._tops(min(x.low for x in ends), max(x.high for x in ends))
         high = max(-self._least(-slopes[[k]], -offsets[[k]])[0] for k in arms)
         low = self._least(slopes[self.available], offsets[self.available])[0]
-        return self._tops(self._mean(low - 1e-14 * abs(low)), self._mean(high + 1e-14 * abs(high)))
+        low, high = low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
+        return self._tops(self._mean(low), self._mean(high))
 
     @cached_property
-    def _exact_rows(self) -> tuple[list[list[sp.Expr]], np.ndarray] | None:
-        """The closure's inequalities, as the slopes and the value at 0 of what is at most 0."""
+    def _exact_rows(self) -> tuple[list[list[sp.Expr]], np.ndarray]:
+        """The closure's inequalities but the bands: slopes and value at 0 of what is at most 0."""
         part, indices, link = self.part, self.part.ranking.indices, self.part.form.link
-        if self.bands:
-            return None
         excesses = [
             side * (symbol - end.expr)
             for symbol, domain in zip(part.symbols, part.domains, strict=True)
@@ -174,8 +179,9 @@ class LinearRegion(Constrained):
     def _extreme(self, form: Form, arm: int, side: int) -> Real:
         """The form's least value, or for `side` -1 its most; exact if a dual solution proves it."""
         least, point = self._least(side * form.slopes[[arm]], side * form.offsets[[arm]])
-        if point is not None and (rows := self._exact_rows):
-            exact = _proved(linear_row(side * form.indices[arm], self.part.symbols), *rows, point)
+        if point is not None:
+            goal = linear_row(side * form.indices[arm], self.part.symbols)
+            exact = _proved(goal, *self._exact_rows, point)
             if exact is not None and abs(float(exact) - least) <= 1e-7 * (abs(least) + self._unit):
                 index = min(max(Real.of(side * exact), form.link.cell.low), form.link.cell.high)
                 return form.link.at(index)
@@ -195,7 +201,8 @@ class LinearRegion(Constrained):
         away, point = self._least(np.array([slope, -slope]), offsets)
         if point is None or self._interior is None:
             return NOWHERE
-        if any(point[i] == end for i, _, end in self._open_ends):
+        is_top_open = self.top.low.is_finite and not self.top.has_low
+        if is_top_open or any(point[i] == end for i, _, end in self._open_ends):
             point += 1e-12 * (self._interior - point)
         reached = self._mean(slope @ point + offset)
         distance = rounded(
@@ -220,6 +227,8 @@ def _proved(
     if not len(binding):
         return None
     weights = nnls(table[binding, :-1].T, -np.array(goal[:-1], float))[0]
+    if not weights.any():
+        return None
     used = sp.Matrix([rows[i] for i in binding[weights > 1e-10 * weights.max()]])
     try:
         prices, free = used[:, :-1].T.gauss_jordan_solve(-sp.Matrix(goal[:-1]))

@@ -19,18 +19,27 @@ class OrderedRegion(Constrained):
 
     part: Ordered
 
+    def _inner(self, values: Stretch) -> tuple[float, float]:
+        """The ends of a stretch, each moved inward if it is left out."""
+        hair = self.part.differences.hair
+        return (
+            float(values.low) + hair * (not values.has_low),
+            float(values.high) - hair * (not values.has_high),
+        )
+
     @cached_property
     def _pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For the pieces that are not empty: the reach, and each mean's least and most."""
         form = self.part.differences
         reach, low, high = form.reach, form.low.copy(), form.high.copy()
         for k, band in self.bands.items():
-            low[k] = max(low[k], float(band.low) + form.hair * (not band.has_low))
-            high[k] = min(high[k], float(band.high) - form.hair * (not band.has_high))
-        high[self.available] = np.minimum(high[self.available], float(self.top.high))
+            floor, ceiling = self._inner(band)
+            low[k], high[k] = max(low[k], floor), min(high[k], ceiling)
+        floor, ceiling = self._inner(self.top)
+        high[self.available] = np.minimum(high[self.available], ceiling)
         if self.best is not None:
             k = self.best
-            low[k] = max(low[k], float(self.top.low))
+            low[k] = max(low[k], floor)
             onward = np.minimum(reach[:, k], reach[:, self.available].min(1))
             is_kept = onward[:, k] > -form.hair / 100
             reach = np.minimum(reach, reach[:, :, k, None] + onward[:, None])[is_kept]
@@ -40,10 +49,15 @@ class OrderedRegion(Constrained):
 
     def _number(self, x: float, side: int = 0) -> Real:
         """Exact if that can be told; else rounded toward the `side`."""
-        for end in (end for end in self.top[:2] if float(end) == x):
-            return end
-        exact = None if self.bands else self.part.differences.exact(x)
-        return rounded(x + side * 1e-14 * abs(x)) if exact is None else Real.of(exact)
+        for end, inner in zip(self.top[:2], self._inner(self.top), strict=True):
+            if x == inner:
+                return end
+        form = self.part.differences
+        exact = form.exact(x)
+        # The edge of a band may lie near a fraction by chance.
+        if exact is None or (self.bands and abs(float(exact) - x) > 2 * form.hair):
+            return rounded(x + side * 1e-14 * abs(x))
+        return Real.of(exact)
 
     def _place(self, piece: int, wish: float, arm: int = 0) -> Place:
         """A point whose means are about as near to the `wish` as they can be, the arm's nearest."""

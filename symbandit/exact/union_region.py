@@ -25,9 +25,10 @@ class Union(Region):
 
     def tops(self) -> Stretch:
         tops = [region.tops() for region in self.members if not region.is_empty()]
-        low = min(top.low for top in tops)
+        low, high = min(top.low for top in tops), max(top.high for top in tops)
         has_low = any(top.has_low and top.low.same(low) for top in tops)
-        return Stretch(low, max(top.high for top in tops), has_low, True)
+        has_high = any(top.has_high and top.high.same(high) for top in tops)
+        return Stretch(low, high, has_low, has_high)
 
     def values(self, arm: int) -> list[Stretch]:
         found = (own for region in self.members for own in region.values(arm))
