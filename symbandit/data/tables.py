@@ -210,6 +210,7 @@ def estimate_table(
         )
     table = (sums + shrink * sums.sum() / counts.sum()) / (counts + shrink)
     table = table.rename_axis(index=type, columns=None)
-    spread = (log["reward"] - cells.transform("mean")).std()
+    squares, dof = ((log["reward"] - cells.transform("mean")) ** 2).sum(), len(log) - cells.ngroups
+    spread = np.sqrt(squares / dof) if dof else np.nan
     table.attrs["standard_error"] = float(spread / np.sqrt(np.median(counts + shrink)))
     return table
