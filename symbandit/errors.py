@@ -1,10 +1,10 @@
-"""The error for a user's mistake."""
+"""The errors for a user's mistake, and the checks and phrases that their messages share."""
 
 import difflib
 import math
 import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 
@@ -60,6 +60,16 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     """Names for a message, cut short when they are many."""
     shown = [str(name) for name in names]
     return ", ".join(shown[:most]) + (f", … ({len(shown)} in all)" if len(shown) > most else "")
+
+
+def known_keys(owner: str, given: Mapping[Any, Any], allowed: Collection[str]) -> dict[str, Any]:
+    """`given` with its keys in lower case, after checking that each is allowed."""
+    found = {str(key).strip().lower(): value for key, value in given.items()}
+    if len(found) < len(given):
+        raise InputError(f"{owner} has one key twice, in different letter case. Remove one.")
+    for key in found.keys() - set(allowed):
+        raise InputError(f'{owner} has the unknown key "{key}". {suggest(key, allowed)}')
+    return found
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:

@@ -13,7 +13,17 @@ import flint
 import sympy as sp
 from flint import arb, arb_series, fmpq
 
-from symbandit.calculus.core import Arithmetic, Undecided, Undefined, X
+from symbandit.calculus.core import (
+    ASIN_OUTSIDE,
+    DIVIDES_BY_ZERO,
+    LOG_OF_NEGATIVE,
+    NO_BRANCH,
+    ROOT_OF_NEGATIVE,
+    Arithmetic,
+    Undecided,
+    Undefined,
+    X,
+)
 from symbandit.calculus.work import spend
 
 BITS = 256
@@ -138,10 +148,10 @@ def _pow(base: arb, exponent: arb) -> arb:
         return arb.nan()
     if base < 0:
         if not exponent.contains_integer():
-            raise Undefined("it takes a root of a negative number")
+            raise Undefined(ROOT_OF_NEGATIVE)
         return base ** _floor(exponent)
     if exponent < 0:
-        raise Undefined("it divides by zero")
+        raise Undefined(DIVIDES_BY_ZERO)
     if not exponent > 0:
         return arb(1)
     return base if base.is_zero() else arb(0).union(base.abs_upper() ** exponent)
@@ -149,13 +159,13 @@ def _pow(base: arb, exponent: arb) -> arb:
 
 def _log(u: arb) -> arb:
     if sign(u) in (Sign.NEGATIVE, Sign.ZERO):
-        raise Undefined("it takes the logarithm of a number that is not positive")
+        raise Undefined(LOG_OF_NEGATIVE)
     return u.log()
 
 
 def _asin(u: arb) -> arb:
     if abs(u) > 1:
-        raise Undefined("it takes asin or acos of a number outside [-1, 1]")
+        raise Undefined(ASIN_OUTSIDE)
     return sign(u).unit * arb.pi() / 2 if sign(abs(u) - 1) is Sign.ZERO else u.asin()
 
 
@@ -176,7 +186,7 @@ def _piecewise(pairs: Sequence[tuple[Callable[[], arb], Callable[[], bool]]]) ->
                 return branch()
     except Undecided:
         return arb.nan()
-    raise Undefined("no condition of its Piecewise holds")
+    raise Undefined(NO_BRANCH)
 
 
 def _lambert(u: arb, branch: arb | None = None) -> arb:

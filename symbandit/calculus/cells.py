@@ -67,7 +67,7 @@ class Cell(NamedTuple):
         return Cell(low, high) if low < high else None
 
     def cut(self, points: Iterable[Real]) -> list["Cell"]:
-        """The cell cut at those of the points that lie inside it."""
+        """The cell cut at those of the points that lie inside it. A point stays as it is."""
         cells, low = [], self.low
         for x in sorted(points):
             if low < x < self.high:
@@ -98,6 +98,19 @@ def overlay(
         j += b.high < a.high or (tie and (a.is_point or not b.is_point))
 
 
+def join(pieces: Iterable[tuple[Cell, A]]) -> list[tuple[Cell, A]]:
+    """Merge neighbours that carry the same label."""
+    found: list[tuple[Cell, A]] = []
+    for cell, label in pieces:
+        if len(found) > 1 and not cell.is_point and found[-1][1] == label == found[-2][1]:
+            (before, _), (middle, _) = found[-2:]
+            if middle.is_point and not before.is_point and before.high.same(cell.low):
+                found[-2:] = [(Cell(before.low, cell.high), label)]
+                continue
+        found.append((cell, label))
+    return found
+
+
 def intersect(first: Sequence[Cell], second: Sequence[Cell]) -> list[Cell]:
     """The intersection of two sets."""
     both = overlay([(cell, None) for cell in first], [(cell, None) for cell in second])
@@ -111,6 +124,14 @@ class Stretch(NamedTuple):
     high: Real
     has_low: bool
     has_high: bool
+
+    def closure(self) -> "Stretch":
+        """The stretch with both its ends."""
+        return self._replace(has_low=True, has_high=True)
+
+    def touches(self, x: Real) -> bool:
+        """Whether `x` lies in the stretch or is one of its ends."""
+        return not (x < self.low or self.high < x)
 
     def cells(self) -> list[Cell]:
         """The stretch as cells."""
@@ -138,6 +159,11 @@ def stretches(cells: Iterable[Cell]) -> list[Stretch]:
         elif closed and last.high.same(cell.high):
             found[-1] = last._replace(has_high=True)
     return found
+
+
+def merged(parts: Iterable[Stretch]) -> list[Stretch]:
+    """The connected components of a union of stretches."""
+    return stretches(cell for part in parts for cell in part.cells())
 
 
 def to_set(cells: Iterable[Cell]) -> sp.Set:

@@ -46,6 +46,13 @@ RELATIONS: dict[type, tuple[int, ...]] = {
 }
 """The signs of left minus right at which each relation holds."""
 
+# The causes for which a formula is Undefined.
+LOG_OF_NEGATIVE = "it takes the logarithm of a number that is not positive"
+ASIN_OUTSIDE = "it takes asin or acos of a number outside [-1, 1]"
+ROOT_OF_NEGATIVE = "it takes a root of a negative number"
+DIVIDES_BY_ZERO = "it divides by zero"
+NO_BRANCH = "no condition of its Piecewise holds"
+
 
 class erfc(sp.Function):
     """1 - erf(u) as one operation, which SymPy leaves as it is and which does not cancel."""

@@ -7,8 +7,20 @@ import sympy as sp
 from flint import arb
 
 from symbandit.calculus.balls import Sign
-from symbandit.calculus.cells import Cell, point
-from symbandit.calculus.core import RELATIONS, ROUGH, TooComplex, Undefined, X, to_core
+from symbandit.calculus.cells import Cell, join, point
+from symbandit.calculus.core import (
+    ASIN_OUTSIDE,
+    DIVIDES_BY_ZERO,
+    LOG_OF_NEGATIVE,
+    NO_BRANCH,
+    RELATIONS,
+    ROOT_OF_NEGATIVE,
+    ROUGH,
+    TooComplex,
+    Undefined,
+    X,
+    to_core,
+)
 from symbandit.calculus.factors import denominator
 from symbandit.calculus.limits import limit
 from symbandit.calculus.real import TOO_LARGE, Real
@@ -44,22 +56,9 @@ def smooth(expr: sp.Basic, cell: Cell) -> list[Piece]:
     return join(found)
 
 
-def join(pieces: Sequence[Piece]) -> list[Piece]:
-    """Merge neighbours that carry the same formula."""
-    found: list[Piece] = []
-    for cell, expr in pieces:
-        if len(found) > 1 and not cell.is_point and found[-1][1] == expr == found[-2][1]:
-            (before, _), (middle, _) = found[-2:]
-            if middle.is_point and not before.is_point and before.high.same(cell.low):
-                found[-2:] = [(Cell(before.low, cell.high), expr)]
-                continue
-        found.append((cell, expr))
-    return found
-
-
 def _branches(pairs: Sequence[sp.Basic], cell: Cell) -> Iterator[Piece]:
     if not pairs:
-        yield cell, Gap("no condition of its Piecewise holds")
+        yield cell, Gap(NO_BRANCH)
         return
     branch, test = pairs[0]
     for part, holds in smooth(test, cell):
@@ -113,18 +112,18 @@ def _apply(node: sp.Basic, args: Sequence[sp.Expr], cell: Cell) -> list[Piece]:
     if plain is not node and plain.has(*ROUGH):  # SymPy writes sqrt(x²) as |x|
         return smooth(plain, cell)
     if isinstance(node, sp.log):
-        gap = Gap("it takes the logarithm of a number that is not positive")
+        gap = Gap(LOG_OF_NEGATIVE)
         return _by_sign(u, cell, gap, gap, plain)
     if isinstance(node, sp.asin):
-        gap = Gap("it takes asin or acos of a number outside [-1, 1]")
+        gap = Gap(ASIN_OUTSIDE)
         pieces = _by_sign((1 - u) * (1 + u), cell, gap, None, plain)
         return with_zero(pieces, u, -sp.pi / 2, UNKNOWN, sp.pi / 2)
     if is_singular:
-        negative = plain if args[1].is_Integer else Gap("it takes a root of a negative number")
+        negative = plain if args[1].is_Integer else Gap(ROOT_OF_NEGATIVE)
         # With every varying exponent under exp, the rules for exponentials hold for all of them.
         positive = sp.exp(args[1] * sp.log(u)) if args[1].has(X) else plain
         pieces = _by_sign(u, cell, negative, None, positive)
-        return with_zero(pieces, args[1], Gap("it divides by zero"), sp.S.One, sp.S.Zero)
+        return with_zero(pieces, args[1], Gap(DIVIDES_BY_ZERO), sp.S.One, sp.S.Zero)
     return [(cell, plain)]
 
 
@@ -140,7 +139,7 @@ def _steps(u: sp.Expr, cell: Cell) -> Iterator[Piece]:
                 raise TooComplex(TOO_MANY)
             levels = map(Real.of, range(_whole(low.ball.mid()), _whole(high.ball.mid()) + 2))
             cuts = [solve_monotone(u, part, n, slope.unit) for n in levels if low < n < high]
-        for step in part.cut(cuts) if cuts else [part]:
+        for step in part.cut(cuts):
             if slope is Sign.UNDECIDED:
                 yield step, UNKNOWN
                 continue

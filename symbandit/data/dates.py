@@ -12,7 +12,7 @@ from symbandit.errors import InputError
 
 DAY = 86_400.0
 WEEK = 7 * DAY
-_UNITS = {"week": 7 * DAY, "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
+_UNITS = {"week": WEEK, "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
 _MOST_DAYS, _SPREADSHEET, _UNIX = 3650, (30_000, 80_000), (1e9, 1e10)
 _DELIMITED = r"^(?:[^\W\d]+,? +)?(\d\d?)([-./]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d),?"
 _WHOLE_DATE = r"\d{4}[-./]\d\d?[-./]\d|\d{8}|\d[^:]*\b\d{4}\b|\d[- ][^\W\d]{3,}[- ]\d\d\b"

@@ -13,6 +13,7 @@ from unicodedata import category
 from symbandit.errors import InputError
 
 MAX_BYTES = 2**31
+NOT_UTF8 = 'is not UTF-8 text. Save it again as UTF-8 ("CSV UTF-8" in a spreadsheet).'
 _LOCK_SECONDS = 60
 
 
@@ -25,9 +26,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
             )
         return Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(
-            f'{path} is not UTF-8 text. Save it again as UTF-8 ("CSV UTF-8" in a spreadsheet).'
-        ) from None
+        raise InputError(f"{path} {NOT_UTF8}") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 

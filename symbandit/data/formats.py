@@ -28,7 +28,6 @@ _DAMAGE: tuple[type[Exception], ...] = (
     lzma.LZMAError,
     zipfile.BadZipFile,
 )
-_NOT_UTF8 = 'is not UTF-8 text. Save it again as UTF-8 ("CSV UTF-8" in a spreadsheet).'
 
 
 def content(path: str | os.PathLike[str]) -> str | pd.DataFrame:
@@ -42,7 +41,7 @@ def content(path: str | os.PathLike[str]) -> str | pd.DataFrame:
         return _workbook(path)
     text = _unpacked(path, suffix) if suffix in _UNPACKERS else files.read_text(path)
     if "\0" in text.partition("\n")[0]:
-        raise InputError(f"{path} {_NOT_UTF8}")
+        raise InputError(f"{path} {files.NOT_UTF8}")
     # pandas would end a cell at a NUL and drop the rest.
     return text.replace("\0", " ")
 
@@ -54,7 +53,7 @@ def _reading(path: str | os.PathLike[str], *errors: type[Exception]) -> Iterator
     except InputError:
         raise
     except UnicodeDecodeError:
-        raise InputError(f"{path} {_NOT_UTF8}") from None
+        raise InputError(f"{path} {files.NOT_UTF8}") from None
     except _DAMAGE + errors as error:
         if cause := getattr(error, "strerror", None):
             raise InputError(f"{path} cannot be read: {cause}. Check the path.") from None

@@ -22,6 +22,11 @@ TOTALS = ("total", "totals", "sum")
 SUMMARIES = (*TOTALS, "mean")
 
 
+def several(given: Among) -> Iterable[Arm | None]:
+    """One arm or several, as several."""
+    return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def loose(name: object) -> str:
     """A name without what saving and typing change: case, spaces, and a number's spelling."""
     text = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split()).lstrip("'")
@@ -156,8 +161,7 @@ class Names:
         """Marks one arm, or each of several; all for None."""
         if names is None:
             return np.ones(len(self.names), bool)
-        several = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-        found = np.isin(np.arange(len(self.names)), [*map(self.index, several)])
+        found = np.isin(np.arange(len(self.names)), [*map(self.index, several(names))])
         if not found.any():
             raise InputError("No arm is available. Name at least one in among.")
         return found

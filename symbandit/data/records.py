@@ -99,9 +99,13 @@ class Records:
         kept = Records(self.names, *(column[is_kept] for column in columns))
         return kept if self.log is None else replace(kept, log=self.log[is_kept])
 
+    @property
+    def _is_finished(self) -> np.ndarray:
+        return np.asarray((self.counts > 0) & ~np.isnan(self.sums))
+
     def finished(self) -> "Records":
         """The rows that hold rewards, without the log."""
-        return replace(self, log=None).where((self.counts > 0) & ~np.isnan(self.sums))
+        return replace(self, log=None).where(self._is_finished)
 
     def by_group(self, groups: np.ndarray | int, size: int) -> TallyArrays:
         """The tally of each of so many groups of rows, as arrays of groups by arms."""
@@ -110,7 +114,7 @@ class Records:
         def add(values: np.ndarray) -> np.ndarray:
             return np.bincount(cell, values, size * len(self.names)).astype(float)
 
-        is_in = (self.counts > 0) & ~np.isnan(self.sums)
+        is_in = self._is_finished
         counts, sums = np.where(is_in, self.counts, 0), np.where(is_in, self.sums, 0)
         count, total = add(counts), add(sums)
         offset = sums / np.maximum(counts, 1) - (total / np.maximum(count, 1))[cell]

@@ -1,13 +1,12 @@
 """The arms and segments of an experiment, and which arms can be given."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from symbandit.data.names import Among, Arm, Names
+from symbandit.data.names import Among, Arm, Names, several
 from symbandit.errors import InputError, listing
 
 
@@ -43,9 +42,8 @@ class Roster:
 
     def retiring(self, arms: Among) -> "Roster":
         """With these arms retired, and no others."""
-        several = arms if isinstance(arms, Iterable) and not isinstance(arms, str) else [arms]
         try:
-            found = sorted({self.finder.index(arm) for arm in several if arm is not None})
+            found = sorted({self.finder.index(arm) for arm in several(arms) if arm is not None})
         except InputError as error:
             raise InputError(f"retired: {error} A retired arm keeps its formula.") from None
         if len(found) == len(self.arms):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from symbandit.calculus.balls import Sign, precise
-from symbandit.calculus.cells import Cell, overlay, stretches
+from symbandit.calculus.cells import Cell, join, overlay, stretches
 from symbandit.calculus.core import TooComplex, X
 from symbandit.calculus.curve import Arc, Blur
 from symbandit.calculus.real import is_proved_zero
@@ -84,7 +84,7 @@ class Atlas:
         cuts = [arc.cell.low for c in set(curves) for arc in c.arcs if arc.cell.is_point]
         found, count = [], len(self.part.arms)
         for region, leaders in self.regions:
-            for cell in [region] if region.is_point else region.cut(cuts):
+            for cell in region.cut(cuts):
                 x = cell.sample()
                 arcs = tuple(curve.arc_at(x) for curve in curves)
                 found.append(Chart(cell, leaders.arms, arcs[:count], arcs[count:]))
@@ -95,15 +95,7 @@ class Atlas:
             pieces = self.part.payoff_curves[arms[0]].pieces
             return [(cell, Leaders(((frozenset(arms), payoff),))) for cell, payoff in pieces]
         halves = self._envelope(arms[: len(arms) // 2]), self._envelope(arms[len(arms) // 2 :])
-        found: list[tuple[Cell, Leaders]] = []
-        for cell, leaders in (won for match in overlay(*halves) for won in self._contest(*match)):
-            is_joined = (
-                len(found) > 1 and found[-1][0].is_point and found[-2][0].high.same(cell.low)
-            )
-            if is_joined and not cell.is_point and found[-2][1] == found[-1][1] == leaders:
-                found[-2:] = [(Cell(found[-2][0].low, cell.high), leaders)]
-            else:
-                found.append((cell, leaders))
+        found = join(won for match in overlay(*halves) for won in self._contest(*match))
         if len(found) > MAX_ATLAS:
             with about("The problem"):
                 raise TooComplex(f"it has more than the limit of {MAX_ATLAS:,} cells")

@@ -32,11 +32,7 @@ class Competition:
         optimal = [whole.where_best(k) for k in arms]
         rivals = _on_line(optimal)
         cuts = [end for own in rivals for part in stretches(own) for end in part[:2]]
-        self.cells = [
-            cell
-            for region, _ in whole.atlas.regions
-            for cell in ([region] if region.is_point else region.cut(cuts))
-        ]
+        self.cells = [cell for region, _ in whole.atlas.regions for cell in region.cut(cuts)]
         self.best = np.array([self._mask(region.cells) for region in optimal]).T
         self.competitive = np.array([self._mask(own) for own in rivals]).T
 
@@ -72,6 +68,5 @@ def _on_line(optimal: Sequence[LineRegion]) -> list[list[Cell]]:
         arcs = [arc.on(cell) for cell, arc in pairs]
         for k, rival in enumerate(optimal):
             for values in rival.values(j) if arcs and k != j else ():
-                closure = values._replace(has_low=True, has_high=True)
-                found[k] += [cell for arc in arcs for cell in arc.preimage(closure)]
+                found[k] += [cell for arc in arcs for cell in arc.preimage(values.closure())]
     return found

@@ -4,21 +4,15 @@ Arm k is competitive on ∪_j [Opt_j ∩ {μ_j ∈ closure of μ_j(Opt_k)}]. Eac
 of numbers, so the best arm and the level of its mean settle which arms are competitive.
 """
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import sympy as sp
 
-from symbandit.calculus.cells import Cell, Stretch, stretches
-from symbandit.calculus.real import Real
+from symbandit.calculus.cells import Cell, Stretch, merged, stretches
 from symbandit.exact.box_region import BoxRegion
 from symbandit.exact.product import Product
 from symbandit.problem.conditions import ParameterSet, exactly, joined
-
-
-def _closure(found: Sequence[Stretch]) -> list[Stretch]:
-    return stretches(c for own in found for c in own._replace(has_low=True, has_high=True).cells())
 
 
 class Counts(dict[int, sp.Set]):
@@ -57,7 +51,7 @@ class Levels:
             }
             for j in self.winners:
                 home, own = self._whole.homes[j]
-                found[j, k] = _closure(regions[home].values(own))
+                found[j, k] = merged(map(Stretch.closure, regions[home].values(own)))
                 if isinstance(region := regions[home], BoxRegion):
                     self._excess = max(self._excess, region.images[own].excess)
         return found
@@ -130,11 +124,13 @@ class Levels:
         """The levels of a winner's mean where it is best, with the competitive arms there."""
         cuts = [end for k in self.winners for own in self.images[j, k] for end in own[:2]]
         cells = [cell for own in self.images[j, j] for cell in own.cells()]
-        cells = [x for cell in cells for x in ([cell] if cell.is_point else cell.cut(cuts))]
+        cells = [x for cell in cells for x in cell.cut(cuts)]
         by_arms: dict[tuple[int, ...], list[Cell]] = {}
         for cell in cells:
             x = cell.sample()
-            arms = tuple(k for k in self.winners if _holds(self.images[j, k], x))
+            arms = tuple(
+                k for k in self.winners if any(own.touches(x) for own in self.images[j, k])
+            )
             by_arms.setdefault(arms, []).append(cell)
         found = [(own, arms) for arms, where in by_arms.items() for own in stretches(where)]
         return sorted(found, key=lambda step: (float(step[0].low), not step[0].has_low))
@@ -150,7 +146,3 @@ class Levels:
                 perhaps[k] |= (a <= high) & (low <= b)
         surely[j] = perhaps[j] = True
         return surely, perhaps
-
-
-def _holds(image: Sequence[Stretch], x: Real) -> bool:
-    return any(not (x < own.low or own.high < x) for own in image)

@@ -16,7 +16,7 @@ from symbandit.exact.constrained import Constrained, place_at, rounded
 from symbandit.exact.region import NOWHERE, Distance, Place
 from symbandit.exact.union_region import Union
 from symbandit.problem.domain import Ranges
-from symbandit.problem.linear import Form, linear_row
+from symbandit.problem.linear import Form, float_rows, linear_row
 from symbandit.problem.parts import Linear
 
 TOLERANCE = 1e-9
@@ -174,7 +174,7 @@ class LinearRegion(Constrained):
             floor = [link.solve(low).expr] if np.isfinite(self._index(low, -1)) else []
             excesses += [own - each[self.best] for own in (*rivals, *floor)]
         rows = [linear_row(own, part.symbols) for own in excesses]
-        return rows, np.array([[float(x) if x else 0.0 for x in row] for row in rows])
+        return rows, float_rows(rows)
 
     def _extreme(self, form: Form, arm: int, side: int) -> Real:
         """The form's least value, or for `side` -1 its most; exact if a dual solution proves it."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from symbandit.calculus.cells import Stretch, stretches
+from symbandit.calculus.cells import Stretch, merged
 from symbandit.calculus.real import Real
 from symbandit.exact.constrained import Constrained, place_at, rounded
 from symbandit.exact.region import NOWHERE, Distance, Place
@@ -78,7 +78,7 @@ class OrderedRegion(Constrained):
     def values(self, arm: int) -> list[Stretch]:
         ends = np.unique([own[:, arm] for own in self._pieces[1:]], axis=1).T.tolist()
         found = (Stretch(self._number(a, -1), self._number(b, 1), True, True) for a, b in ends)
-        return stretches(cell for own in found for cell in own.cells())
+        return merged(found)
 
     def nearest(self, arm: int, level: Real) -> Distance:
         if self.is_empty():

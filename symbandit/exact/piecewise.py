@@ -70,7 +70,7 @@ def epsilon(whole: LineRegion, arm: int) -> Pieces:
             continue
         each = [[*_distances(arc, images[j])] for j, arc in zip(best, arcs, strict=True)]
         cuts = [own.low for pieces in each for own, _ in pieces if own.is_point]
-        for own in [cell] if cell.is_point else cell.cut(cuts):
+        for own in cell.cut(cuts):
             x = own.sample()
             formulas = [next(f for where, f in pieces if where.holds(x)) for pieces in each]
             found.append((own, sp.Min(*formulas)))
@@ -82,7 +82,7 @@ def _distances(arc: Arc, image: Sequence[Stretch]) -> Iterator[tuple[Cell, sp.Ex
     middles = [Real.of((a.high.expr + b.low.expr) / 2) for a, b in pairwise(image)]
     for cell in cut_at_levels(arc, ends + middles):
         level = arc.at(cell.sample())
-        if any(not (level < own.low or own.high < level) for own in image):
+        if any(own.touches(level) for own in image):
             yield cell, sp.S.Zero
             continue
         end = min(ends, key=level.distance)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from symbandit.calculus.cells import Stretch, stretches
+from symbandit.calculus.cells import Stretch, merged
 from symbandit.calculus.real import Real
 from symbandit.exact.region import Distance, Place, Region
 
@@ -31,8 +31,7 @@ class Union(Region):
         return Stretch(low, high, has_low, has_high)
 
     def values(self, arm: int) -> list[Stretch]:
-        found = (own for region in self.members for own in region.values(arm))
-        return stretches(cell for own in found for cell in own.cells())
+        return merged(own for region in self.members for own in region.values(arm))
 
     def nearest(self, arm: int, level: Real) -> Distance:
         found = [region.nearest(arm, level) for region in self.members]

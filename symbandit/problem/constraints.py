@@ -21,7 +21,7 @@ from symbandit.problem import screening
 from symbandit.problem.conditions import joined
 from symbandit.problem.domain import Domain, Ranges, Values
 from symbandit.problem.formula import about, condition, written
-from symbandit.problem.linear import is_linear, linear_row
+from symbandit.problem.linear import float_rows, is_linear, linear_row
 from symbandit.problem.parse import unimodal
 
 MAX_CONSTRAINTS, MAX_PIECES = 5_000, 1_024
@@ -160,7 +160,7 @@ class Constraint:
         """The same as a @ θ <= b."""
         if self.exact_rows is None:
             return None
-        rows = np.array([[float(x) if x else 0.0 for x in row] for row in self.exact_rows])
+        rows = float_rows(self.exact_rows)
         return rows[:, :-1], -rows[:, -1]
 
     @cached_property

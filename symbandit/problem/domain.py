@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symbandit.calculus.cells import Stretch, stretches, to_set
+from symbandit.calculus.cells import Stretch, merged, to_set
 from symbandit.calculus.real import Real
 from symbandit.errors import InputError, suggest
 from symbandit.problem.finite import MANY, LongSet, Numbers, as_float, listed, runs
@@ -23,7 +23,7 @@ class Ranges:
     """A union of intervals and points."""
 
     def __init__(self, parts: Sequence[Stretch]) -> None:
-        self.parts = stretches(cell for part in parts for cell in part.cells())
+        self.parts = merged(parts)
         self.cells = [cell for part in self.parts for cell in part.cells()]
         self.starts = np.array([float(part.low) for part in self.parts])
         self.ends = np.array([float(part.high) for part in self.parts])

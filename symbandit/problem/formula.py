@@ -13,15 +13,17 @@ import sympy as sp
 from sympy.printing.str import StrPrinter
 
 from symbandit.calculus.core import CORE, RELATIONS, REWRITES, TooComplex, Undefined
-from symbandit.errors import InputError, suggest
+from symbandit.errors import InputError
 from symbandit.problem.parse import (
     BY_FLOOR,
     MAX_DIGITS,
     MAX_EXPONENT,
     MAX_LENGTH,
     PRINTED,
+    TOO_MANY_DIGITS,
     decimal,
     parse,
+    refuse_name,
     unimodal,
 )
 from symbandit.problem.spelling import spelled
@@ -95,8 +97,7 @@ def _expression(given: Any, names: Mapping[str, sp.Expr]) -> sp.Basic:
         known = {spelled(name): value for name, value in names.items()}
         for symbol in given.free_symbols:
             if spelled(str(symbol)) not in known:
-                hint = suggest(symbol, names) if names else "Write a number."
-                raise InputError(f'uses "{symbol}", which is not a parameter. {hint}')
+                refuse_name(symbol, names)
         typed = {x: decimal(repr(float(x))) for x in given.atoms(sp.Float)}
         return rebuilt(given, typed | {s: known[spelled(str(s))] for s in given.free_symbols})
     if isinstance(given, bool) or not isinstance(given, numbers.Real | Decimal):
@@ -146,7 +147,7 @@ def checked(expr: sp.Expr, *also: type) -> sp.Expr:
         if node.is_Pow and node.exp.is_Rational and abs(node.exp) > MAX_EXPONENT:
             raise InputError(f"has an exponent above the limit of {MAX_EXPONENT:,}.")
         if node.is_Rational and max(abs(node.p), node.q) > 10 ** (2 * MAX_DIGITS):
-            raise InputError(f"has a number past the limit of {MAX_DIGITS} digits. Rescale it.")
+            raise InputError(TOO_MANY_DIGITS)
         if node.is_Rational:
             length += (node.p.bit_length() + node.q.bit_length()) // 3
     if length > MAX_LENGTH and len(written(expr)) > MAX_LENGTH:
@@ -166,7 +167,7 @@ def exact_number(given: Any, *, infinite: bool = False) -> sp.Expr:
     if not (number.is_Rational or formula(number, {}).is_real):
         raise InputError(f"must be a real number, not {given!r}.")
     if number.is_Rational and abs(number.p) >= number.q * 10 ** (MAX_DIGITS + 1):
-        raise InputError(f"has a number past the limit of {MAX_DIGITS} digits. Rescale it.")
+        raise InputError(TOO_MANY_DIGITS)
     return number
 
 

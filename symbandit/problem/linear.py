@@ -129,3 +129,8 @@ def linear_row(expr: sp.Expr, symbols: Sequence[sp.Symbol]) -> list[sp.Expr]:
         *(slopes.get(s, sp.S.Zero) for s in symbols),
         expr.xreplace(dict.fromkeys(slopes, sp.S.Zero)),
     ]
+
+
+def float_rows(rows: Sequence[Sequence[sp.Expr]]) -> np.ndarray:
+    """Such rows as an array. Most entries are 0, and are spared SymPy's slow conversion."""
+    return np.array([[float(x) if x else 0.0 for x in row] for row in rows])

@@ -9,7 +9,7 @@ from typing import Any
 
 from symbandit.data.files import read_text
 from symbandit.data.roster import Roster
-from symbandit.errors import InputError, suggest, whole_number
+from symbandit.errors import InputError, known_keys, suggest, whole_number
 from symbandit.problem.arms import each, named
 from symbandit.problem.catalogue import built_ins
 from symbandit.problem.derived import quantities
@@ -71,14 +71,7 @@ def _syntax_message(message: str, text: str) -> str:
 def _section(owner: str, given: Any, allowed: Collection[str] | None = None) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise InputError(f"{owner} must be a table of keys and values, not {given!r}.")
-    if allowed is None:
-        return dict(given)
-    found = {key.strip().lower(): value for key, value in given.items()}
-    if len(found) < len(given):
-        raise InputError(f"{owner} has one key twice, in different letter case. Remove one.")
-    for key in found.keys() - set(allowed):
-        raise InputError(f'{owner} has the unknown key "{key}". {suggest(key, allowed)}')
-    return found
+    return dict(given) if allowed is None else known_keys(owner, given, allowed)
 
 
 def from_dict(model: Mapping[str, Any], own_priors: Mapping[str, Any] | None = None) -> Problem:
@@ -117,11 +110,7 @@ def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Pa
     options = {key: model[key] for key in (*_OPTIONS, *_ALSO_NAMES) if key in model}
     own_priors = dict(own_priors or {})
     if options.get("sigma") == OWN_OBJECT:
-        if SIGMA not in own_priors:
-            raise InputError(
-                'the prior of "sigma" is an object of your own. Pass it again as prior=.'
-            )
-        options["sigma"] = own_priors.pop(SIGMA)
+        options |= _given({"sigma": own_priors.pop(SIGMA, OWN_OBJECT)})
     if "table" in model:
         if model.keys() & {"params", "arms", "each", "models"}:
             raise InputError("a model with a table takes its arms from it. Remove the other ones.")

@@ -4,11 +4,11 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any
+from typing import Any, NoReturn
 
 import sympy as sp
 from sympy.logic.boolalg import BooleanFunction
@@ -28,6 +28,7 @@ from symbandit.problem.spelling import (
 MAX_LENGTH = 10_000
 MAX_DIGITS = 300
 MAX_EXPONENT = 1_000
+TOO_MANY_DIGITS = f"has a number past the limit of {MAX_DIGITS} digits. Rescale it."
 
 
 class unimodal(BooleanFunction):
@@ -59,7 +60,7 @@ def _exp(u: sp.Expr) -> sp.Expr:
         if isinstance(rest, sp.log):  # SymPy turns exp(n*log(x)) into x**n
             _power(rest.args[0], scale)
     if u.is_number and u.is_finite and u > MAX_DIGITS * math.log(10):
-        raise InputError(f"has a number past the limit of {MAX_DIGITS} digits. Rescale it.")
+        raise InputError(TOO_MANY_DIGITS)
     return sp.exp(u)
 
 
@@ -125,8 +126,14 @@ def decimal(text: str) -> sp.Rational:
     # A number within the limit is saved as a ratio, whose two parts can be twice as long.
     most = 2 * MAX_DIGITS + 1 if text.isdigit() else MAX_DIGITS
     if len(text) > most or (number and abs(number.adjusted()) > most):
-        raise InputError(f"has a number past the limit of {MAX_DIGITS} digits. Rescale it.")
+        raise InputError(TOO_MANY_DIGITS)
     return sp.Rational(*Fraction(number).as_integer_ratio())
+
+
+def refuse_name(word: object, names: Collection[str]) -> NoReturn:
+    """For a name that a formula uses, and that is none of those known."""
+    hint = suggest(word, names) if names else "Write a number."
+    raise InputError(f'uses "{word}", which is not a parameter. {hint}')
 
 
 def parse(text: str, names: Mapping[str, sp.Expr]) -> sp.Basic:
@@ -148,8 +155,7 @@ def parse(text: str, names: Mapping[str, sp.Expr]) -> sp.Basic:
         if NUMBER.fullmatch(word):
             return decimal(word)
         if spelled(word) not in known:
-            hint = suggest(word, names) if names else "Write a number."
-            raise InputError(f'uses "{word}", which is not a parameter. {hint}')
+            refuse_name(word, names)
         return known[spelled(word)]
 
     def call(word: str, arguments: list[ast.expr]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from symbandit.data.names import Arm
 from symbandit.data.roster import Roster
-from symbandit.errors import InputError, number, quoted, suggest, whole_number
+from symbandit.errors import InputError, known_keys, number, quoted, whole_number
 from symbandit.families.family import Family
 from symbandit.problem.formula import about
 
@@ -77,12 +77,7 @@ def rules_for(given: Any, roster: Roster, family: Family) -> Rules | None:
     if given is None:
         return None
     if isinstance(given, Mapping):
-        keys, known = {str(k).strip().lower(): x for k, x in given.items()}, [*vars(Rules())]
-        for key in keys.keys() - set(known):
-            raise InputError(f'[rules] has the unknown key "{key}". {suggest(key, known)}')
-        if len(keys) < len(given):
-            raise InputError("[rules] has one key twice, in different letter case. Remove one.")
-        given = Rules(**keys)
+        given = Rules(**known_keys("[rules]", given, vars(Rules())))
     if not isinstance(given, Rules):
         raise InputError(f"rules must be Rules(cohort=3, ...), not {quoted(given)}.")
     with about("rules:"):

@@ -8,7 +8,15 @@ import sympy as sp
 
 from symbandit.calculus.arrays import NUMPY
 from symbandit.calculus.boxes import Axes
-from symbandit.calculus.core import Undefined, to_core
+from symbandit.calculus.core import (
+    ASIN_OUTSIDE,
+    DIVIDES_BY_ZERO,
+    LOG_OF_NEGATIVE,
+    NO_BRANCH,
+    ROOT_OF_NEGATIVE,
+    Undefined,
+    to_core,
+)
 from symbandit.calculus.stack import Stack
 from symbandit.problem.domain import Domain, Ranges
 
@@ -25,18 +33,18 @@ def _faults(expr: sp.Basic, path: sp.Basic) -> Iterator[tuple[sp.Basic, str]]:
             yield from _faults(test, path)
             yield from _faults(branch, path & test)
             path &= ~test
-        yield path, "no condition of its Piecewise holds"
+        yield path, NO_BRANCH
         return
     for arg in expr.args:
         yield from _faults(arg, path)
     if isinstance(expr, sp.log):
-        yield path & (expr.args[0] <= 0), "it takes the logarithm of a number that is not positive"
+        yield path & (expr.args[0] <= 0), LOG_OF_NEGATIVE
     if isinstance(expr, sp.asin):
-        yield path & (abs(expr.args[0]) > 1), "it takes asin or acos of a number outside [-1, 1]"
+        yield path & (abs(expr.args[0]) > 1), ASIN_OUTSIDE
     if expr.is_Pow and not expr.exp.is_Integer:
-        yield path & (expr.base < 0), "it takes a root of a negative number"
+        yield path & (expr.base < 0), ROOT_OF_NEGATIVE
     if expr.is_Pow:
-        yield path & sp.Eq(expr.base, 0) & (expr.exp < 0), "it divides by zero"
+        yield path & sp.Eq(expr.base, 0) & (expr.exp < 0), DIVIDES_BY_ZERO
 
 
 def faults(expr: sp.Expr) -> list[tuple[sp.Basic, str]]:

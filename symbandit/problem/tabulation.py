@@ -10,7 +10,7 @@ import sympy as sp
 from flint import arb
 
 from symbandit.calculus import balls
-from symbandit.calculus.core import Arithmetic, Undefined, to_core
+from symbandit.calculus.core import NO_BRANCH, Arithmetic, Undefined, to_core
 
 Columns = Mapping[sp.Basic, np.ndarray]
 """The balls of each symbol, one for each row."""
@@ -60,7 +60,7 @@ def _cases(expr: sp.Piecewise, at: Columns, size: int) -> np.ndarray:
             found[rows] = column(branch, {s: x[rows] for s, x in at.items()})
         if not len(left):
             return found
-    raise Undefined("no condition of its Piecewise holds")
+    raise Undefined(NO_BRANCH)
 
 
 def floats(values: np.ndarray) -> np.ndarray:
