@@ -1,21 +1,20 @@
 """Posterior draws, checked and handed to ArviZ."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from numpyro import diagnostics
-from scipy import stats
 
 from symbandit.bayes import samplers
 from symbandit.bayes.inference_data import Sample, Samples, inference_data
+from symbandit.bayes.mixing import Mixing
 from symbandit.bayes.model import sampled_names
 from symbandit.bayes.observed import Observed
 from symbandit.bayes.prior import completed
 from symbandit.data.records import Data
 from symbandit.engine.backend import in_float64
-from symbandit.engine.engine import engine_of
+from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.keys import MAX_SEED
 from symbandit.errors import InputError, number, suggest, whole_number
 from symbandit.problem.domain import Values
@@ -27,6 +26,16 @@ from symbandit.timing.logs import counted
 
 METHODS = ("auto", "smc", "nuts")
 MANY_PARAMETERS = 15
+_EFFORTS, _MOST_WORK = (1, 4, 16, 64), 2_500
+"""SMC is run again with more steps, while their factor times the parameters squared allows."""
+
+
+class _Drawn(NamedTuple):
+    """One sampler's draws, the transitions of NUTS that diverged, and the rivals' chances."""
+
+    points: np.ndarray
+    diverging: np.ndarray | None = None
+    chances: np.ndarray | None = None
 
 
 @in_float64
@@ -45,26 +54,30 @@ def posterior(
 ) -> Any:
     """Draw θ from its posterior, in the form that the installed ArviZ takes.
 
+    A sampler's draws are checked by R-hat, effective size and divergences. If they fail, SMC is
+    run again with up to 64 times the steps, and it also takes over from NUTS unless that was
+    forced. Draws that still fail are refused; a forced `method` returns them with a warning.
+
     Args:
         problem: The problem, with its prior.
         data: A Tally, a data frame, or the path of a log file.
         seed: Fixes the draws.
-        draws: The draws in each chain.
-        chains: The independent chains.
+        draws: The number of draws in each chain.
+        chains: The number of independent chains.
         method: "auto" integrates over one parameter or a finite Θ, uses tempered SMC for up to
             15 parameters that hang together, and NUTS for more. "smc" and "nuts" force those.
-        beta: Above 1 it widens the likelihood.
+        beta: The factor on the variance of the rewards. Above 1 it widens the likelihood.
         sigma: A value or a prior in place of the problem's σ.
         robust: Lets each true `mean` miss its `formula` by about `misfit`, as `RobustThompson`
             does.
 
     Returns:
-        The groups `posterior` and `prior` (the parameters, the derived quantities, and `mean` and
-        any `utility` by arm), the predictive
-        groups, `log_likelihood` and `observed_data` (`reward` by row), and `constant_data`,
-        whose `p_best` is each arm's probability of being best in its segment. For rival formulas
-        it also has `p_model`, and a rival's parameters are NaN in the draws of the others. The
-        posterior's `attrs["notes"]` tell of rows that were held back, and of drift.
+        ArviZ's groups. `posterior` and `prior` hold the parameters, the derived quantities, and
+        `mean` and any `utility` by arm. The predictive groups, `log_likelihood` and
+        `observed_data` hold `reward` by row. In `constant_data`, `p_best` is each arm's
+        probability of being best in its segment. For rival formulas it also has `p_model`, and a
+        rival's parameters are NaN in the draws of the others. The posterior's `attrs` give the
+        `method` and the figures of its check, and `notes` on rows held back and on drift.
 
     Example:
         >>> problem = sb.load("three-arm")
@@ -76,23 +89,13 @@ def posterior(
     problem = completed(problem) if robust else problem
     engine, seed = engine_of(problem), whole_number("seed", seed, 0, MAX_SEED)
     shape = whole_number("chains", chains, 1, 64), whole_number("draws", draws, 4, 10**6)
-    method, beta = _method(problem, str(method).lower()), number("beta", beta)
+    attempts, beta = _attempts(problem, method := str(method).lower()), number("beta", beta)
     sampled_names(problem, robust)
-    (_, records, notes), diverging, chances = counted(problem, data), None, None
+    _, records, notes = counted(problem, data)
     observed = Observed.of(problem, records, robust)
-    if method == "nuts":
-        points, diverging = samplers.by_nuts(engine, beta, shape, observed, seed)
-        if problem.noise.samples_sigma:
-            points[..., -1] /= observed.sigma(np.ones(1))
-    elif isinstance(problem, Either):
-        points, chances = map(np.array, samplers.by_rivals(engine, beta, shape, observed, seed))
-    else:
-        points = np.array(samplers.by_parts(engine, beta, shape, method == "smc", observed, seed))
-    is_integrated = not problem.noise.samples_sigma and not any(
-        isinstance(p, Boxes) for p in problem.parts
+    (points, diverging, chances), report = _checked(
+        engine, beta, shape, observed, seed, attempts, is_forced=method != "auto"
     )
-    method = method if method != "auto" else "integration" if is_integrated else "smc"
-    report = {"method": method} | ({} if method == "integration" else _checked(points, diverging))
     report |= {"notes": "\n".join(notes)} if notes else {}
 
     def sample(points: np.ndarray, data: Observed) -> Sample:
@@ -107,7 +110,8 @@ def posterior(
     return inference_data(problem, records, observed, found, seed)
 
 
-def _method(problem: Problem, method: str) -> str:
+def _attempts(problem: Problem, method: str) -> list[tuple[str, int]]:
+    """The samplers to try in turn, each with its effort."""
     if method not in METHODS:
         raise InputError(f'"{method}" is not a method. {suggest(method, METHODS)}')
     is_continuous = not any(isinstance(domain, Values) for domain in problem.domains)
@@ -123,37 +127,53 @@ def _method(problem: Problem, method: str) -> str:
         raise InputError('NUTS diverges at the edges of constraints. Use method="auto".')
     most = max(len(part.params) for part in problem.parts)
     most = len(problem.symbols) if problem.noise.samples_sigma else most
-    return (
-        "nuts"
-        if method == "auto" and most > MANY_PARAMETERS and is_continuous and not is_walled
-        else method
-    )
+    if method == "nuts":
+        return [(method, 1)]
+    efforts = [effort for effort in _EFFORTS if effort * most**2 <= _MOST_WORK]
+    if method == "auto" and most > MANY_PARAMETERS and is_continuous and not is_walled:
+        return [("nuts", 1), *((method, effort) for effort in efforts)]
+    return [(method, effort) for effort in efforts or [1]]
 
 
-def _checked(points: np.ndarray, diverging: np.ndarray | None) -> dict[str, Any]:
-    """R-hat, effective size and divergences, with a warning if they cast doubt on the draws."""
-    moving = points[..., np.ptp(points, axis=(0, 1)) > 0]
-    pooled = np.concatenate(moving)
-    # Distances from the median show chains that agree on the centre but not on the width.
-    ranks, folded = (
-        stats.rankdata(x, axis=0).reshape(moving.shape)
-        for x in (pooled, abs(pooled - np.median(pooled, 0)))
+def _checked(
+    engine: Engine,
+    beta: float,
+    shape: samplers.Shape,
+    observed: Observed,
+    seed: int,
+    attempts: list[tuple[str, int]],
+    is_forced: bool,
+) -> tuple[_Drawn, dict[str, Any]]:
+    """The first draws that pass, and how they went. Only a forced method's may fail."""
+    problem = engine.problem
+    is_integrated = not problem.noise.samples_sigma and not any(
+        isinstance(part, Boxes) for part in problem.parts
     )
-    with np.errstate(all="ignore"):
-        r_hat = float(
-            np.nanmax(diagnostics.split_gelman_rubin(np.dstack([ranks, folded])), initial=1)
-        )
-        size = float(np.min(diagnostics.effective_sample_size(ranks), initial=points[..., 0].size))
-    divergences = 0 if diverging is None else int(diverging.sum())
-    draws = points.shape[1]
-    is_mixed = r_hat < 1.01 + 10 / draws and size > min(100, draws / 4) * len(points)
-    if divergences or not is_mixed or (np.ptp(points) == 0 and diverging is not None):
-        remedy = (
-            'Use method="smc", which weighs modes.' if diverging is not None else "Raise draws."
-        )
-        warnings.warn(
-            f"The draws may not be from the posterior: R-hat {r_hat:.3f}, effective size "
-            f"{size:.0f}, {divergences} divergences. {remedy}",
-            stacklevel=4,
-        )
-    return {"r_hat": r_hat, "ess": size, "divergences": divergences}
+    for i, (method, effort) in enumerate(attempts):
+        args = observed, seed ^ i
+        if method == "nuts":
+            found = _Drawn(*samplers.by_nuts(engine, beta, shape, *args))
+            if problem.noise.samples_sigma:
+                found.points[..., -1] /= observed.sigma(np.ones(1))
+        elif isinstance(problem, Either):
+            points, chances = map(np.array, samplers.by_rivals(engine, beta, shape, *args, effort))
+            found = _Drawn(points, chances=chances)
+        else:
+            drawn = samplers.by_parts(engine, beta, shape, method == "smc", *args, effort)
+            found = _Drawn(np.array(drawn))
+        if method == "auto" and is_integrated:
+            return found, {"method": "integration"}
+        if (mixing := Mixing.of(found.points, found.diverging)).ok:
+            break
+    else:
+        if not is_forced:
+            raise InputError(
+                f"The chains do not agree on the posterior ({mixing}). The data may leave some "
+                "parameters free along a thin ridge. Give those narrower priors, gather data on "
+                f'more arms, or raise draws. The method "{attempts[0][0].replace("auto", "smc")}" '
+                "returns such draws with a warning."
+            )
+        remedy = 'Use method="smc", which weighs modes.' if method == "nuts" else "Raise draws."
+        warnings.warn(f"The draws may not be from the posterior: {mixing}. {remedy}", stacklevel=5)
+    figures = {"r_hat": mixing.r_hat, "ess": mixing.ess, "divergences": mixing.divergences}
+    return found, {"method": "smc" if method == "auto" else method} | figures

@@ -21,17 +21,19 @@ from symbandit.engine.programs import jit
 from symbandit.problem.parts import Boxes, Rivals
 
 Shape = tuple[int, int]
+Effort = Array | int
+"""A factor on the Metropolis steps of each stage of SMC."""
 
 
 def _tempered(
-    rng: Array, prior: Prior, fit: smc.LogLikelihood, shape: Shape
+    rng: Array, prior: Prior, fit: smc.LogLikelihood, shape: Shape, effort: Effort
 ) -> tuple[Array, Array]:
     """The draws and each chain's log evidence. R-hat can compare chains: each is an SMC run."""
-    size = sum(len(rows) for _, rows in prior.factors)
+    moves = effort * (20 + 10 * sum(len(rows) for _, rows in prior.factors))
 
     def chain(rng: Array) -> tuple[Array, Array]:
         first, second = jax.random.split(rng)
-        (z, _), evidence = smc.temper(first, prior, fit, max(2 * shape[1], 2000), 20 + 10 * size)
+        (z, _), evidence = smc.temper(first, prior, fit, max(2 * shape[1], 2000), moves)
         return prior.theta(jax.random.permutation(second, z, 1)[:, : shape[1]]), evidence
 
     points, evidence = jax.lax.map(chain, jax.random.split(rng, shape[0]))
@@ -39,7 +41,13 @@ def _tempered(
 
 
 def _joint(
-    engine: Engine, beta: float, shape: Shape, data: Observed, rng: Array, rival: int | None = None
+    engine: Engine,
+    beta: float,
+    shape: Shape,
+    data: Observed,
+    rng: Array,
+    effort: Effort,
+    rival: int | None = None,
 ) -> tuple[Array, Array]:
     """By SMC on all parameters and σ together; or on those of one rival."""
     problem, part = engine.problem, engine.problem.parts[0]
@@ -56,18 +64,18 @@ def _joint(
         one = partial(log_likelihood, engine, data=data, share=share / beta)
         return jax.vmap(one, 1)(whole(prior.theta(z)))
 
-    points, evidence = _tempered(rng, prior, fit, shape)
+    points, evidence = _tempered(rng, prior, fit, shape, effort)
     return whole(points), evidence
 
 
 @jit("soon", 3)
 def by_rivals(
-    engine: Engine, beta: float, shape: Shape, data: Observed, seed: Array
+    engine: Engine, beta: float, shape: Shape, data: Observed, seed: Array, effort: Effort = 1
 ) -> tuple[Array, Array]:
     """Each draw is from one rival, as its chain's evidence says. Also each rival's chance."""
     weights, rng = rival_weights(engine.problem), keys.key(seed)
     found = [
-        _joint(engine, beta, shape, data, jax.random.fold_in(rng, i), i)
+        _joint(engine, beta, shape, data, jax.random.fold_in(rng, i), effort, i)
         for i in range(len(weights))
     ]
     points, evidence = map(jnp.stack, zip(*found, strict=True))
@@ -79,12 +87,18 @@ def by_rivals(
 
 @jit("soon", 4)
 def by_parts(
-    engine: Engine, beta: float, shape: Shape, only_smc: bool, data: Observed, seed: Array
+    engine: Engine,
+    beta: float,
+    shape: Shape,
+    only_smc: bool,
+    data: Observed,
+    seed: Array,
+    effort: Effort = 1,
 ) -> Array:
     """By integration for a line or a table, by sums along a chain, and by SMC for the rest."""
     rng = keys.key(seed)
     if only_smc or engine.problem.noise.samples_sigma:
-        return jnp.moveaxis(_joint(engine, beta, shape, data, rng)[0], 0, -1)
+        return jnp.moveaxis(_joint(engine, beta, shape, data, rng, effort)[0], 0, -1)
     draws = []
     for g, part in enumerate(approximations(engine)):
         own = jax.random.fold_in(rng, g)
@@ -94,7 +108,7 @@ def by_parts(
                 part.sample(deviance, own, shape[0] * shape[1], True)[0].reshape(-1, *shape)
             )
         elif isinstance(engine.problem.parts[g], Boxes):
-            draws.append(_tempered(own, part.prior, part.fit_of(deviance), shape)[0])
+            draws.append(_tempered(own, part.prior, part.fit_of(deviance), shape, effort)[0])
         else:
             one = partial(
                 part.draw, part.build(deviance, own, fine=True).weighed(deviance), deviance

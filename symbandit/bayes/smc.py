@@ -77,7 +77,7 @@ def _stage(old: Particles, fit: LogLikelihood, level: Array, guess: Array) -> tu
 
 
 def temper(
-    rng: Array, prior: "Prior", log_likelihood: LogLikelihood, count: int, moves: int
+    rng: Array, prior: "Prior", log_likelihood: LogLikelihood, count: int, moves: Array | int
 ) -> tuple[Particles, Array]:
     """Equally weighted draws from the posterior, and the log of the evidence."""
 
