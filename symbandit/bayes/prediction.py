@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import sympy as sp
 import xarray as xr
 
 from symbandit.bayes.fitted import DRAWS, fitted, is_by_arm
-from symbandit.calculus.arrays import NUMPY
+from symbandit.bayes.peaks import peaks
+from symbandit.calculus.arrays import NUMPY, for_arrays
 from symbandit.calculus.stack import Stack
 from symbandit.data.names import Arm
 from symbandit.data.roster import Roster
@@ -22,6 +24,10 @@ from symbandit.progress import working
 MAX_PREDICTIONS = 100_000_000
 _STEPS, _HALVINGS = 256, 40
 _AT_ONCE = 4096
+_SLACK = 1e-4
+"""The share of a curve's height by which a spike must pass a level to be found for sure."""
+
+Rows = slice | np.ndarray
 
 Settings = Mapping[str, np.ndarray]
 """Arrays that broadcast against draws by points."""
@@ -33,7 +39,8 @@ class Curve:
     Attributes:
         axes: The settings that the mean depends on.
         settings: Each setting's value by arm; NaN for an arm that is not on the curve.
-        pairs, arms: Those arms' numbers in the problem, and the draws of their means.
+        pairs: Those arms' numbers in the problem.
+        arms: The draws of their means.
     """
 
     def __init__(self, draws: xr.Dataset, segment: Arm | None) -> None:
@@ -66,7 +73,7 @@ class Curve:
         )
         return found.assign_coords({dim: np.arange(found.sizes[dim]) for dim in DRAWS})
 
-    def _evaluated(self, kind: str, known: Mapping[str, np.ndarray], rows: slice) -> np.ndarray:
+    def _evaluated(self, kind: str, known: Mapping[str, np.ndarray], rows: Rows) -> np.ndarray:
         found: Any = np.zeros(())
         for i, response in enumerate(self._responses):
             formula = getattr(response, kind)[self._segment]
@@ -80,7 +87,7 @@ class Curve:
         shape = np.broadcast_shapes(self.arms[rows, :1].shape, *map(np.shape, known.values()))
         return np.array(np.broadcast_to(found, shape))
 
-    def means(self, at: Settings, rows: slice = slice(None)) -> np.ndarray:
+    def means(self, at: Settings, rows: Rows = slice(None)) -> np.ndarray:
         """At an arm's own settings, that arm's mean; so a placebo keeps its limit."""
         found, is_arm = self._evaluated("means", at, rows), np.zeros((), bool)
         if self._formulas is not None and len(self.axes) == 1:
@@ -98,7 +105,7 @@ class Curve:
             )
         return found
 
-    def _departures(self, x: np.ndarray, rows: slice) -> np.ndarray:
+    def _departures(self, x: np.ndarray, rows: Rows) -> np.ndarray:
         """The true mean less the formula's, on straight lines from arm to arm."""
         assert self._formulas is not None
         nodes, arms = np.unique(self.settings[self.axes[0]], return_index=True)
@@ -109,6 +116,49 @@ class Curve:
             for end in (np.floor, np.ceil)
         )
         return np.asarray(below + place % 1 * (above - below))
+
+    def _bounds(self, rows: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """On one cell between two arms for each row: lower and upper, of the mean and its slope."""
+        found, axis = np.zeros((2, 2, len(rows))), self.axes[0]
+        for i, response in enumerate(self._responses):
+            own = self._draws["model"][rows, 0] == i if len(self._responses) > 1 else rows >= 0
+            stack = _with_slope(response.means[self._segment], axis)
+            box = (
+                [
+                    x[own] if s.name == axis else self._draws[s.name][rows[own], 0]
+                    for s in stack.symbols
+                ]
+                for x in (low, high)
+            )
+            ends = np.array(stack.bounds(NUMPY, *(np.array(x, float) for x in box)))
+            may_jump = (ends[0, 2:] != ends[1, 2:]).any(0)
+            ends[:, 1, may_jump] = [[-np.inf], [np.inf]]
+            found[..., own] = ends[:, :2]
+        if self._formulas is not None:
+            misses = self._departures(np.c_[low, high], rows).T
+            found[:, 0] = np.clip(found[:, 0] + np.sort(misses, 0), *self._range)
+            found[:, 1] += (misses[1] - misses[0]) / (high - low)
+        return found
+
+    def peak(
+        self,
+        rows: np.ndarray,
+        side: np.ndarray,
+        stop: np.ndarray,
+        level: np.ndarray,
+        slack: np.ndarray,
+    ) -> np.ndarray:
+        """By row, the setting before `stop` that is furthest past the level; NaN if none is."""
+
+        def look(i: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            value = side[i] * self.means({self.axes[0]: (low + high)[:, None] / 2}, rows[i])[:, 0]
+            ends, (down, up) = self._bounds(rows[i], low, high).swapaxes(0, 1)
+            by_slope = value + np.maximum(-down, up) * (high - low) / 2
+            bound = np.fmin((side[i] * ends).max(0), by_slope)
+            return value, np.where((down >= 0) | (up <= 0), -np.inf, bound)
+
+        with np.errstate(all="ignore"):
+            return peaks(look, self.steps(2), stop, side * level, slack)
 
     def utilities(self, at: Settings, means: np.ndarray) -> np.ndarray | None:
         """The utility of those means; None unless the arms share one, in these settings alone."""
@@ -138,6 +188,16 @@ class Curve:
         return np.unique(np.r_[nodes, between, np.linspace(nodes[0], nodes[-1], count)])
 
 
+@lru_cache(maxsize=64)
+def _with_slope(formula: sp.Expr, axis: str) -> Stack:
+    """The formula, its slope between any jumps, and then terms that change at those jumps."""
+    core, x = for_arrays(formula), sp.Symbol(axis, real=True)
+    steps = {own: sp.Dummy(real=True) for own in core.atoms(sp.floor)}
+    slope = core.xreplace(steps).diff(x).xreplace({name: own for own, name in steps.items()})
+    tests = [sp.Piecewise((1, own), (0, True)) for own in core.atoms(sp.Rel)]
+    return Stack([core, slope, *steps, *tests], [x, *formula.free_symbols - {x}])
+
+
 def smooth_curve(draws: xr.Dataset, segment: Arm | None) -> Curve | None:
     """The curve, if it is over one setting, has all the arms on it, and has a value between."""
     try:
@@ -163,7 +223,7 @@ def predict(
         idata: What `posterior` returned.
         problem: Needed only for what `az.from_numpyro` returns.
         segment: The segment, if the problem has segments.
-        settings: A value or a list for each setting of the mean. Lists are read side by side.
+        **settings: A value or a list for each setting of the mean. Lists are read side by side.
 
     Returns:
         An array by chain, draw and setting; with several settings, by `point`.
@@ -217,10 +277,10 @@ def target(
     problem: Problem | None = None,
     segment: Arm | None = None,
 ) -> xr.DataArray:
-    """Draws of the least setting at which the curve reaches a level. Give one of the three.
+    """Draws of the least setting at which the curve reaches a level.
 
-    The range is that of the arms' settings. It is scanned at some 500 points, and the first step
-    that reaches the level is then halved down; so a spike narrower than a step can be missed.
+    Give one of `effect`, `share` and `mean`. The range is that of the arms' settings. Interval
+    bounds find a spike however narrow, if it passes the level by 0.01% of the curve's height.
 
     Args:
         idata: What `posterior` returned.
@@ -252,23 +312,58 @@ def target(
     curve = Curve(fitted(idata, problem).draws, segment)
     steps, axis = curve.steps(), curve.axes[0]
 
-    def least(rows: slice) -> np.ndarray:
-        means, base = curve.means({axis: steps}, rows), curve.arms[rows, :1]
+    def least(rows: np.ndarray) -> np.ndarray:
+        means, base = curve.means({axis: steps}, rows), curve.arms[rows, 0]
         _refuse_gaps(means, {axis: steps})
         if mean is not None:
-            level, side = np.full_like(base, mean), np.where(means[:, :1] > mean, -1, 1)
+            level, side = np.full_like(base, mean), np.where(means[:, 0] > mean, -1, 1)
         else:
-            largest = np.take_along_axis(means - base, abs(means - base).argmax(1)[:, None], 1)
-            change = np.full_like(base, effect) if share is None else share * largest
+            change = (
+                np.full_like(base, effect)
+                if share is None
+                else share * _largest(curve, rows, means)
+            )
             level, side = base + change, np.where(change == 0, np.nan, np.sign(change))
-        is_reached = side * (means - level) >= 0
-        first = is_reached.argmax(1)[:, None]
-        low, high = steps[np.maximum(first - 1, 0)], steps[first]
-        for _ in range(_HALVINGS):
-            middle = (low + high) / 2
-            is_past = side * (curve.means({axis: middle}, rows) - level) >= 0
-            low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
-        return np.where(is_reached.any(1), high[:, 0], np.nan)
+        return _first_reached(curve, rows, means, level, side)
 
-    blocks = (slice(i, i + _AT_ONCE) for i in range(0, len(curve.arms), _AT_ONCE))
+    blocks = np.split(np.arange(len(curve.arms)), range(_AT_ONCE, len(curve.arms), _AT_ONCE))
     return curve.as_draws(np.concatenate([*map(least, blocks)])).rename(axis)
+
+
+def _slack(scanned: np.ndarray, level: np.ndarray) -> np.ndarray:
+    return np.asarray(_SLACK * np.ptp(np.c_[scanned, level], axis=1) + 1e-12 * abs(level))
+
+
+def _largest(curve: Curve, rows: np.ndarray, scanned: np.ndarray) -> np.ndarray:
+    """By row, the largest change from the first arm's mean, with its sign."""
+    base, end = curve.arms[rows, 0], np.full(len(rows), curve.steps()[-1])
+    found = (scanned - base[:, None])[np.arange(len(rows)), abs(scanned.T - base).argmax(0)]
+    for side in (np.ones(len(rows)), -np.ones(len(rows))):
+        level = base + side * abs(found)
+        place = curve.peak(rows, side, end, level, _slack(scanned, level))
+        own = ~np.isnan(place)
+        found[own] = curve.means({curve.axes[0]: place[own, None]}, rows[own])[:, 0] - base[own]
+    return np.asarray(found)
+
+
+def _first_reached(
+    curve: Curve, rows: np.ndarray, scanned: np.ndarray, level: np.ndarray, side: np.ndarray
+) -> np.ndarray:
+    """By row, the least setting at which the curve is at the level or to that side of it."""
+    steps, slack = curve.steps(), _slack(scanned, level)
+    is_reached = (side * (scanned.T - level) >= 0).T
+    found = np.where(is_reached.any(1), steps[is_reached.argmax(1)], np.nan)
+    own = np.flatnonzero(~np.isnan(side))
+    while len(own):
+        high = found[own]
+        low = steps[np.maximum(np.searchsorted(steps, high) - 1, 0)]
+        for _ in range(_HALVINGS):
+            middle = np.fmax((low + high) / 2, low)
+            means = curve.means({curve.axes[0]: middle[:, None]}, rows[own])[:, 0]
+            is_past = side[own] * (means - level[own]) >= 0
+            low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+        found[own] = high
+        earlier = curve.peak(rows[own], side[own], low, level[own], slack[own])
+        own, earlier = own[~np.isnan(earlier)], earlier[~np.isnan(earlier)]
+        found[own] = earlier
+    return found
