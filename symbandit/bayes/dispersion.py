@@ -3,7 +3,6 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from scipy import optimize, special
 
@@ -11,12 +10,15 @@ from symbandit.bayes.prior import sigma_law
 from symbandit.calculus.arrays import Backend, Scalar
 from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import JAX, Array
-from symbandit.engine.deviance import Deviance
+from symbandit.engine.deviance import Deviance, mean_square
 from symbandit.engine.draws import Draws
 from symbandit.problem.noise import Noise
 
 UNKNOWN = 1e150
 """Stands for φ while all rewards are alike, and so give no scale at all."""
+
+LEVEL_95 = 1.96**2 / 2
+"""The n·KL/φ at the ends of a 95% interval."""
 
 _DOF_OF_THE_LEAST = 4.0
 _SURE = 1e12
@@ -37,12 +39,10 @@ class Dispersion(NamedTuple):
         return self.value * backend[0].expm1(x) / x
 
     def draw(self, draws: Draws) -> Array:
-        """From the posterior, φ̂·ν/χ². The χ² is Wilson and Hilferty's cube of a normal."""
+        """From the posterior, φ̂·ν/χ²."""
         if self.dof is None:
             return self.value
-        spread = 2 / (9 * self.dof)
-        root = 1 - spread + jnp.sqrt(spread) * draws.standard_normal(())
-        return self.value / jnp.maximum(root, 0.05) ** 3
+        return self.value / mean_square(self.dof, draws.standard_normal(()))
 
 
 def _expected_squares(noise: Noise, tally: TallyArrays, backend: Backend) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from symbandit.bayes.dispersion import UNKNOWN, estimate
+from symbandit.bayes.dispersion import LEVEL_95, UNKNOWN, estimate
 from symbandit.calculus.arrays import NUMPY
 from symbandit.calculus.stack import Stack
 from symbandit.data.arrays import TallyArrays
@@ -21,7 +21,6 @@ from symbandit.problem.problem import Problem, checked
 from symbandit.timing.logs import counted
 
 DRAWS = ("chain", "draw")
-_LEVEL_95 = 1.96**2 / 2
 
 
 class Fitted(NamedTuple):
@@ -66,9 +65,9 @@ def described(problem: Problem, draws: xr.Dataset, points: np.ndarray) -> xr.Dat
 
 def landmarks(problem: Problem, tally: TallyArrays) -> xr.Dataset:
     """By arm the count, and the observed mean with its own 95% interval; any target and limit."""
-    dispersion = estimate(problem.noise, tally, NUMPY).upper(_LEVEL_95, NUMPY)
+    dispersion = estimate(problem.noise, tally, NUMPY).upper(LEVEL_95, NUMPY)
     with np.errstate(all="ignore"):
-        budget = _LEVEL_95 * dispersion / np.maximum(tally.counts, 1)
+        budget = LEVEL_95 * dispersion / np.maximum(tally.counts, 1)
         ends = np.array(problem.noise.family.interval(NUMPY, tally.means, budget))
     low, high = np.where((tally.counts > 0) & (dispersion < UNKNOWN), ends, np.nan)
     by_arm = {"count": tally.counts, "observed": np.where(tally.counts > 0, tally.means, np.nan)}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.bayes.dispersion import UNKNOWN, Dispersion, estimate, scatter
+from symbandit.bayes.dispersion import LEVEL_95, UNKNOWN, Dispersion, estimate, scatter
 from symbandit.bayes.misfit import RobustDeviance, spread
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
@@ -16,8 +16,6 @@ from symbandit.engine.draws import Draws
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.errors import InputError
 from symbandit.problem.problem import Problem
-
-_Z_95 = 1.96
 
 
 class Observed(NamedTuple):
@@ -56,7 +54,7 @@ class Observed(NamedTuple):
         if noise.samples_sigma:
             value = value if noise.sigma_prior is None and value < UNKNOWN else np.ones(())
         elif noise.known is None and shown > 0:
-            value = Dispersion(shown, np.maximum(dof, 2)).upper(_Z_95**2 / 2, NUMPY)
+            value = Dispersion(shown, np.maximum(dof, 2)).upper(LEVEL_95, NUMPY)
             value = np.maximum(value, noise.family.least_dispersion)
         return cls(tally, value * np.ones(len(problem.names)), size)
 

@@ -32,8 +32,9 @@ class Cache(NamedTuple):
 
     @property
     def tally(self) -> TallyArrays:
-        """The rewards seen when the value was built."""
-        return TallyArrays(*self.origin[3:].reshape(4, -1))
+        """The rewards seen when the value was built. Runs may be on the first axis."""
+        fields = self.origin[..., 3:].reshape(*self.origin.shape[:-1], 4, -1)
+        return TallyArrays(*fields.swapaxes(0, -2))
 
     @property
     def key(self) -> Array:
@@ -50,6 +51,10 @@ class Cache(NamedTuple):
         if saved is None:
             return self
         return self._replace(origin=np.array([_SAVED, *saved], float).reshape(self.origin.shape))
+
+    def dropped(self, is_dropped: np.ndarray) -> "Cache":
+        """Blank again, in the marked runs."""
+        return self._replace(origin=np.where(is_dropped[..., None], _BLANK, self.origin))
 
     def replaced(self, value: Any, is_changed: Array) -> "Cache":
         """With a value that holds other inputs. If these changed, it is built again as of old."""

@@ -18,6 +18,12 @@ HUGE = 1e30
 _QUANTILES = special.ndtri((np.arange(6) + 0.5) / 6)
 
 
+def mean_square(dof: Array, z: Array) -> Array:
+    """χ²/ν at a normal score, by Wilson and Hilferty's cube."""
+    spread = 2 / (9 * dof)
+    return jnp.maximum(1 - spread + jnp.sqrt(spread) * z, 0.05) ** 3
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Deviance:
@@ -85,8 +91,7 @@ class Deviance:
         if self.dof is None:
             return jnp.zeros(1), -terms[None] / 2
         shape = self.dof + (self.weights > 0).sum()
-        root = 1 - 2 / (9 * shape) + jnp.sqrt(2 / (9 * shape)) * _QUANTILES
-        scales = shape / self.dof * jnp.maximum(root, 0.05) ** 3
+        scales = shape / self.dof * mean_square(shape, _QUANTILES)
         return jnp.full(len(scales), -np.log(len(scales))), -scales[:, None, None] * terms / 2
 
     def information(self, means: Array) -> Array:

@@ -15,14 +15,14 @@ def revised(state: State, tally: TallyArrays, is_revised: np.ndarray | bool) -> 
     if not np.any(is_revised):
         return state
     if isinstance(state, Cache):
-        origin = np.asarray(state.origin)
-        counts, sums, _, _ = np.split(origin[..., 3:], 4, axis=-1)
+        cache = state._replace(origin=np.asarray(state.origin))
+        counts, sums = cache.tally.counts, cache.tally.sums
         before, after = np.maximum(counts, 1), np.maximum(tally.counts, 1)
         variance = tally.squares / np.maximum(tally.freedom, 1)
         room = variance * (16 * np.maximum(1 / before - 1 / after, 0) + 0.5 / before)
         has_moved = (counts > 0) & ((tally.means - sums / before) ** 2 > room)
         is_outdated = (has_moved | (tally.counts < 0.75 * counts)).any(-1) & is_revised
-        return state._replace(origin=np.where(is_outdated[..., None], 0, origin))
+        return cache.dropped(np.asarray(is_outdated))
     if not isinstance(state, tuple):
         return state
     parts = [revised(part, tally, is_revised) for part in state]

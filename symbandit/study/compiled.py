@@ -1,8 +1,7 @@
 """Runs a traceable policy: one compiled loop over the rounds, with the runs as an array axis."""
 
 import contextlib
-import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,10 +18,8 @@ from symbandit.engine.unroll import NotUnrolled, unrolled_loop
 from symbandit.evidence.verdict import Stops
 from symbandit.policies.policy import State
 from symbandit.study.job import Job, Outcome, Report, Setup
+from symbandit.study.pace import Pace
 from symbandit.study.rewards import Pool, Source, delivered, reward
-
-_SECONDS_A_CALL = 0.1
-"""Compiled code cannot be interrupted, so the rounds of a call are fitted to about this."""
 
 
 class Run(NamedTuple):
@@ -281,23 +278,6 @@ def _when(is_due: Array | bool, step: Callable[[Run], Run], runs: Run) -> Run:
 def shared_loop(setup: Setup) -> Loop:
     """Reuses compiled code across calls. Only for policies that cannot change."""
     return Loop(setup)
-
-
-class Pace:
-    """Cuts rounds into calls that each take a moment. Results do not depend on the cuts."""
-
-    def __init__(self) -> None:
-        self._rounds = 1
-
-    def stretches(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
-        """The rounds of each call, timed until the next is asked for."""
-        while start < stop:
-            end = min(stop, start + self._rounds)
-            began = time.perf_counter()
-            yield start, end
-            fitting = _SECONDS_A_CALL * (end - start) / (time.perf_counter() - began + 1e-9)
-            self._rounds = int(max(min(fitting, max(self._rounds, 2 * (end - start))), 1))
-            start = end
 
 
 def run(job: Job, report: Report, loop: Loop) -> Outcome:

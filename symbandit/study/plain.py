@@ -1,23 +1,23 @@
 """Runs a policy that is not traceable: an ordinary loop, on the compiled loop's reward noise."""
 
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import jax
 import numpy as np
 
-from symbandit.data.arrays import TallyArrays
 from symbandit.engine import keys
 from symbandit.engine.backend import Array
 from symbandit.engine.keys import Streams
+from symbandit.engine.programs import jit
 from symbandit.evidence.ruling import ruled
 from symbandit.study.job import Job, Outcome, Report
 from symbandit.study.rewards import Kinds, Pool, Source, delivered, reward
 
 _AHEAD = 1024
-_delivered = jax.jit(delivered, static_argnums=(0, 1))
+_delivered = jit("fast", 2)(delivered)
 
 
-@partial(jax.jit, static_argnums=0)
+@jit("fast", 1)
 def _rewards(kinds: Kinds, source: Source, pool: Pool, stream: Array, start: Array) -> Array:
     """What every arm would earn in each of the next rounds."""
 
@@ -34,19 +34,26 @@ class Player:
     def __init__(self, job: Job, run: int) -> None:
         self.setup, self.step, self.allowed = job.setup, job.setup.step, job.setup.first_allowed
         self.streams, self.rng = Streams.of(job.seed, run), keys.generator(job.seed, run)
-        self.state = job.setup.policy.init(self.step.engine)
+        self.state, self.tally = job.setup.policy.init(self.step.engine), job.setup.no_data
         self.arm, self.pruned, self.end = 0, 0, np.inf
 
-    def pull(self, tally: TallyArrays, t: int) -> int:
-        """The arm of round t; -1 once the trial has ended."""
+    def pull(self, t: int) -> int:
+        """The arm of round t, which is pending if there are batches; -1 once the trial ended."""
         if t % self.setup.cohort == 0 and self.arm >= 0:
             if not self.allowed.any():
                 self.arm, self.end = -1, t
                 return -1
-            args = self.state, tally, self.allowed, self.streams, t, self.rng
+            args = self.state, self.tally, self.allowed, self.streams, t, self.rng
             choice, self.state = self.step.choose(*args)
             self.arm, self.pruned = int(choice.arm), self.pruned + bool(choice.is_pruned)
+        if self.setup.batch > 1:
+            self.tally = self.tally.chosen(self.arm)
         return self.arm
+
+    def finish(self) -> tuple[np.ndarray, np.ndarray]:
+        """How often an arm was pruned, and the recommended arm."""
+        arm = self.setup.recommend(self.state, self.tally, self.end)
+        return np.array(self.pruned), np.asarray(arm)
 
 
 def _play(job: Job, lane: int, report: Report) -> Outcome:
@@ -58,13 +65,13 @@ def _play(job: Job, lane: int, report: Report) -> Outcome:
     def rewards(block: int) -> np.ndarray:
         return np.asarray(_rewards(setup.kinds, source, job.pool, stream, block * _AHEAD))
 
-    tally, stops = setup.no_data, setup.stopping.init(engine) if setup.stopping else None
+    stops = setup.stopping.init(engine) if setup.stopping else None
     order, pulls, checkpoints = [], [], set(job.checkpoints.tolist())
     for t in range(horizon):
-        if (arm := player.pull(tally, t)) >= 0:
+        if (arm := player.pull(t)) >= 0:
             order.append((t, arm))
-            tally = tally.chosen(arm) if setup.batch > 1 else tally
         if order and ((t + 1) % setup.batch == 0 or t + 1 == horizon):
+            tally = player.tally
             if setup.batch > 1 and not policy.learns:
                 args = setup.kinds, setup.batch, source, job.pool, tally, stream
                 tally, order = jax.device_get(_delivered(*args)), []
@@ -74,7 +81,7 @@ def _play(job: Job, lane: int, report: Report) -> Outcome:
                 player.state = policy.update(
                     engine, player.state, tally, pulled, earned, player.rng
                 )
-            order.clear()
+            player.tally, order = tally, []
             if setup.problem.rules:
                 player.allowed = np.logical_and(
                     ruled(setup.problem, tally).allowed, setup.available
@@ -82,15 +89,10 @@ def _play(job: Job, lane: int, report: Report) -> Outcome:
             if setup.stopping and stops:
                 stops = setup.stopping.watch(engine, setup.available, stops, tally, player.allowed)
         if t + 1 in checkpoints:
-            pulls.append(tally.pulls)
+            pulls.append(player.tally.pulls)
         if (t + 1) % _AHEAD == 0 or t + 1 == horizon:
             report(t % _AHEAD + 1)
-    return Outcome(
-        np.array(pulls),
-        np.array(player.pruned),
-        np.asarray(setup.recommend(player.state, tally, player.end)),
-        np.asarray(stops.found) if stops else None,
-    )
+    return Outcome(np.array(pulls), *player.finish(), np.asarray(stops.found) if stops else None)
 
 
 def run(job: Job, report: Report) -> Outcome:

@@ -12,8 +12,9 @@ from symbandit.engine.keys import Streams
 from symbandit.engine.programs import jit
 from symbandit.evidence.verdict import Stops
 from symbandit.policies.revision import revised
-from symbandit.study.compiled import Loop, Pace
+from symbandit.study.compiled import Loop
 from symbandit.study.job import Job, Outcome, Report, Setup
+from symbandit.study.pace import Pace
 from symbandit.study.plain import Player
 from symbandit.study.rewards import Kinds, Pool, Source, delivered
 from symbandit.timing.periods import sliced, summed
@@ -69,21 +70,19 @@ class Plain:
     def revise(
         self, tally: TallyArrays, is_adjusted: np.ndarray, allowed: np.ndarray | None
     ) -> None:
-        self._tally, player = TallyArrays(*np.array(tally[:5])[:, 0]), self._player
-        player.state = revised(player.state, self._tally, is_adjusted[0])
+        player = self._player
+        player.tally = TallyArrays(*np.array(tally[:5])[:, 0])
+        player.state = revised(player.state, player.tally, is_adjusted[0])
         player.allowed = player.allowed if allowed is None else allowed[0]
 
     def choose(self, start: int, stop: int, report: Report) -> np.ndarray:
-        before = self._tally.waiting
-        for t in range(start, stop):
-            self._tally = self._tally.chosen(self._player.pull(self._tally, t))
+        arms = np.array([*map(self._player.pull, range(start, stop))])
         report(stop - start)
-        return np.asarray(self._tally.waiting - before)[None]
+        return np.bincount(arms[arms >= 0], minlength=len(self._player.allowed))[None]
 
     def finish(self) -> tuple[np.ndarray, np.ndarray]:
-        player = self._player
-        arm = player.setup.recommend(player.state, self._tally, player.end)
-        return np.array([player.pruned]), np.array([arm])
+        pruned, arm = self._player.finish()
+        return pruned[None], arm[None]
 
 
 @jit("soon", 2)
