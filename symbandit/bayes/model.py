@@ -85,7 +85,7 @@ def numpyro_model(
     Args:
         problem: The problem, with its prior.
         data: A Tally, a data frame, or the path of a log file.
-        beta: Above 1 it widens the likelihood.
+        beta: The factor on the variance of the rewards. Above 1 it widens the likelihood.
         robust: Lets each true `mean` miss its `formula` by about `misfit`, as `RobustThompson`
             does. These are integrated out of the density, and drawn given the parameters.
 

@@ -75,8 +75,9 @@ class Program:
         return self._by_shape[shape](*args)
 
     def _bound(self) -> Callable[..., Any]:
-        """Made anew each time. JAX keeps a function's trace while the function lives, and the
-        trace holds the engine, so one that the engine held would never be freed.
+        """Made anew each time, or the engine would never be freed.
+
+        JAX keeps a function's trace while the function lives, and the trace holds the engine.
         """
         return functools.partial(self._function, *self._static)
 

@@ -81,19 +81,22 @@ def examine(engine: Engine, tally: TallyArrays) -> tuple[Fit, Tests]:
 
 @dataclass(frozen=True, repr=False)
 class Check:
-    """The result of `check`.
+    """The result of `check`. It prints as a sentence, followed by its notes.
 
     Attributes:
         ok: Whether the data give no reason to doubt the model.
-        p_value: For both tests together: the smaller p, doubled if both could be made.
+        p_value: The p-value of the tests of the means and of σ together. It is the smaller of the
+            two, doubled if both tests could be made.
         arms: If not ok, the arms that do not fit.
-        deviance, dof: Of the best-fitting θ against a free mean for each arm.
-        sigma_ratio: The rewards' standard deviation over a stated σ; else 1.
-        theta, means: The best fit.
+        deviance: The deviance of the best-fitting θ, against a free mean for each arm.
+        dof: The degrees of freedom of that deviance.
+        sigma_ratio: The rewards' standard deviation over the stated σ; 1 if none is stated.
+        theta: The parameters that fit best, by name.
+        means: Each arm's mean at those parameters.
         faults: Which of "means" and "sigma" fail.
-        p_values: Of those two tests.
+        p_values: The p-value of each test, under "means" and "sigma".
         dispersion: φ as the data show it, pooled over the arms; None if they do not.
-        sigma: Its root, for Gaussian rewards.
+        sigma: The root of that dispersion for Gaussian rewards, and otherwise None.
         untested: Why the formulas could not be tested, or "".
         assumes: For data that do not show their scatter, what the test rests on instead.
         notes: A sentence each on rows that were held back, and on drift.

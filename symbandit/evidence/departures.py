@@ -20,7 +20,7 @@ _SENTENCES = {
 
 @dataclass(frozen=True, repr=False)
 class Departures:
-    """It prints as a sentence.
+    """How well the formulas hold, and which arms depart from them. It prints as a sentence.
 
     Attributes:
         holds: "well", "roughly", "poorly", or "unknown" while the data do not say.

@@ -39,7 +39,7 @@ class Likelihood(Sets):
     Without a `delta`, δ is 1/t, which suits regret.
 
     Args:
-        delta: The chance that the set ever loses θ*.
+        delta: The chance that the set ever loses θ*; by default 1/t.
 
     Example:
         >>> problem = sb.load("three-arm")

@@ -23,6 +23,8 @@ class ConfidenceSet:
     """The values of θ that a tally allows.
 
     Attributes:
+        problem: The problem.
+        tally: The data that count.
         candidates: The available arms that are best among them somewhere in the set; all the
             available arms, if it is empty.
         is_empty: Whether no θ is left.

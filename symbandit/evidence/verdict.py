@@ -194,7 +194,7 @@ class Verdict:
         answer: "stop", "stop-if-model-holds" or "go-on"; under rules, also "stop-unsafe".
         arm: The best arm, for the first two answers.
         unchecked: For "stop-if-model-holds", the arms with too little data to check their formula.
-        text: The same in a sentence.
+        text: The verdict in a sentence.
         assumes: For a stop on data that do not show their scatter, what it rests on instead.
         notes: A sentence each on rows that were held back, and on drift.
     """

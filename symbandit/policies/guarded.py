@@ -89,12 +89,14 @@ class _Guard:
 class Guarded(Wrapper):
     """Forces a little exploration of every arm, and drops the formulas while the check fails.
 
-    It then chooses by Thompson sampling on each arm alone, with σ raised to what the data show.
+    While it fails, the guard chooses by Thompson sampling on each arm alone, with σ raised to
+    what the data show.
 
     Args:
         policy: The policy to follow while the formulas fit.
-        trickle: The rate of forced exploration: each arm gets at least `trickle` × √t pulls, and
-            less in proportion past 10 arms.
+        trickle: The rate of forced exploration. An arm gets `trickle` × √t pulls, and less in
+            proportion past 10 arms. One that looks better than the most pulled arm gets six times
+            as many, and one that is clearly worse a third.
         level: The false-alarm rate of each check.
 
     Example:

@@ -24,10 +24,9 @@ Posterior = list[tuple[Grid, Deviance]]
 class ThetaThompson(Policy):
     """Draws θ from its posterior and takes the allowed arm that is best there.
 
-    A `beta` above 1 widens the likelihood, as in `Thompson`.
-
     Args:
-        beta: The factor on the variance of the rewards.
+        beta: The factor on the variance of the rewards. Above 1 it widens the likelihood, and so
+            explores more.
 
     Example:
         >>> sb.Agent(sb.load("three-arm"), sb.ThetaThompson(beta=2)).policy.name

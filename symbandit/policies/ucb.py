@@ -17,7 +17,7 @@ class UCB(IndexPolicy):
     For Bernoulli rewards σ is 1/2. Counts and amounts have no such σ, and take their `Bands`.
 
     Args:
-        alpha: Larger explores more.
+        alpha: The α of the index; larger explores more.
 
     Example:
         >>> sb.Agent(sb.load("three-arm"), sb.UCB(alpha=2)).policy.name

@@ -16,7 +16,8 @@ class UCBS(IndexPolicy):
     """Takes the highest utility that any θ in the bands allows; acts as UCB if none is left.
 
     Args:
-        alpha, slack: As for `Bands`.
+        alpha: The α of the bands; larger explores more.
+        slack: How far a formula or a table may be from the true mean. It widens each band.
 
     Example:
         >>> sb.Agent(sb.load("three-arm"), sb.UCBS(slack=0.1)).policy.name

@@ -52,18 +52,20 @@ def replay(
 
     Args:
         problem: The problem.
-        data: A data frame or the path of a log, with a row for each reward, with a time or in
-            the order of the pulls.
-        policies: As for `simulate`.
+        data: A data frame or the path of a log, with a row for each reward. The rows have a time,
+            or else are in the order of the pulls.
+        policies: Policies or their short forms; a mapping gives them labels.
         horizon: The rounds to play; by default as many as were logged, up to 20,000.
         seed: Fixes all randomness.
-        among, min_share, batch: As for `simulate`.
+        among: The arms that are available, if not all are.
         segment: The one whose rows to replay, if the problem has segments.
+        min_share: The least share of the rounds for some arms, such as `{"control": 0.1}`.
+        batch: Rewards arrive only after every so many rounds.
 
     Returns:
-        By policy: the `value`, its standard error `se`, and a 95% interval from `low` to `high`.
-        `attrs` has the `horizon`, the `logged` policy's own mean utility, and `notes` on rows that
-        were held back.
+        A data frame with a row for each policy. It has the `value`, its standard error `se`, and a
+        95% interval from `low` to `high`. Its `attrs` have the `horizon`, the `logged` policy's
+        own mean utility, and `notes` on rows that were held back.
 
     Example:
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})

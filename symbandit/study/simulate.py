@@ -62,7 +62,8 @@ def simulate(
         truth: A value of θ, "prior" for a fresh draw each run, `Means` or `Resample`; or a
             list of these, which adds the dimension `truth`.
         policies: Policies or their short forms; a mapping gives them labels. By default
-            "ucb", "ucb-c", "ts" and "ts-c"; under rules, "ts-robust".
+            "ucb", "ucb-c", "ts" and "ts-c". Under rules the default is "ts-robust", and for a
+            utility that names a parameter it is "ts-theta", "ts-theta-c" and "ucb-s".
         horizon: The rounds in a run.
         runs: The runs of each policy at each truth. All policies face the same noise.
         seed: With the run's number and the round, it fixes all randomness.
@@ -74,7 +75,7 @@ def simulate(
         delay: A batch's rewards come so many batches late.
         among: The arms that are available. Regret is then against the best of them.
         segment: The one to play, if the problem has segments.
-        min_share: As for `Agent`.
+        min_share: The least share of the rounds for some arms, such as `{"control": 0.1}`.
         dispersion: The true φ where the problem leaves it open: σ² for Gaussian rewards. For
             counts it is 1 by default.
         delta: If given, also record when `Agent.verdict` would first have stopped, at this δ.
@@ -83,10 +84,11 @@ def simulate(
         progress: Whether to show a bar; by default, on a terminal.
 
     Returns:
-        `regret` and `pulls` at the checkpoints, the `recommended` arm at the end, the share of
-        choices in which an arm was `pruned`, and each arm's `gap`. With `delta`, also
-        `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`. Under rules,
-        also the pulls `above_limit`; a trial that stops as unsafe recommends "".
+        A dataset by policy and run. It has `regret` and `pulls` at the checkpoints, the
+        `recommended` arm at the end, the share of choices in which an arm was `pruned`, and each
+        arm's true `mean` and `gap`. Draws from the prior add their `theta`. A `delta` adds
+        `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`. Rules with a
+        limit add the pulls `above_limit`, and a trial that stops as unsafe recommends "".
 
     Example:
         >>> result = sb.simulate(sb.load("three-arm"), 0.5, ["uniform", "ts-c"], 1000, 20)
@@ -101,7 +103,7 @@ def simulate(
     seed, cohort = whole_number("seed", seed, 0, MAX_SEED), _cohort(problem, cohort)
     batch = min(whole_number("batch", batch, 1, MAX_BATCH), horizon)
     stopping = None if delta is None else Stopping(delta, margin)
-    rounds, labelled = _rounds(checkpoints, horizon), label_policies(problem, policies)
+    rounds, labelled = _rounds(checkpoints, horizon), _labelled(problem, policies)
     available = problem.roster.available(among, segment)
     shares = read_shares(min_share, problem.roster.finder)
     if problem.rules:
@@ -180,7 +182,7 @@ def _cohort(problem: Problem, given: int | None) -> int:
     return found
 
 
-def label_policies(problem: Problem, policies: Policies | None) -> dict[str, Policy]:
+def _labelled(problem: Problem, policies: Policies | None) -> dict[str, Policy]:
     """One policy, a list or a mapping of them, by label; or those that suit the problem."""
     if policies is None:
         of_theta = ["ts-theta", "ts-theta-c", "ucb-s"] * problem.utility_needs_theta

@@ -8,21 +8,22 @@ from symbandit.errors import InputError
 
 
 def summary(result: xr.Dataset, by: str = "policy") -> pd.DataFrame:
-    """A row for each truth and policy at the horizon; or for each arm of those.
+    """Sum up a simulation at its horizon, in one table.
 
     The columns are the mean `regret` with its standard error `se`, its `median`, the share of
     choices in which an arm was `pruned`, and the share of runs that `recommend_best`.
-    A study with `delta` adds, for `stop` and for `model_stop`, the `_median` round, and the
-    `_share` of runs that stopped and that stopped `_wrong`. A trial with a limit adds the mean
-    number of `patients`, those treated `above_limit`, and the shares of trials that `stop_early`
-    and that `recommend_none`.
+    A study with `delta` adds the median round of the first stop (`stop_median`), and the shares
+    of runs that stopped (`stop_share`) and that named a wrong arm (`stop_wrong`). The columns that
+    begin with `model_stop` give the same for a stop that trusts the formulas. A trial with a limit
+    adds the mean number of `patients`, those treated `above_limit`, and the shares of trials that
+    `stop_early` and that `recommend_none`.
 
     By arm, the columns are its true `mean`, the share of runs in which it is `recommended`, and
     its mean number of `pulls` with their `share`: a trial's operating characteristics.
 
     Args:
         result: What `simulate` returned.
-        by: "policy" or "arm".
+        by: "policy" gives a row for each truth and policy, and "arm" one for each arm of those.
 
     Returns:
         A data frame.

@@ -24,8 +24,9 @@ class Means:
     """True means that need not fit the model.
 
     Args:
-        means: A number for every arm.
-        sigma: The true standard deviation of Gaussian rewards, if it is not the problem's.
+        means: A number for every arm, by name or as a list in the arms' order.
+        sigma: The true standard deviation of Gaussian rewards, if it is not the problem's. Give
+            one number, or one for each arm.
         noise: The shape of their noise, "gaussian" or "uniform". Other families have their own.
 
     Example:
