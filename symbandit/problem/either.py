@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symbandit.errors import InputError, listing
+from symbandit.problem import reading
 from symbandit.problem.domain import Domain, Values
 from symbandit.problem.formula import about
 from symbandit.problem.parts import Part, Rivals, solved
@@ -51,7 +52,7 @@ class Either(Problem):
         is_one_axis = all(x and x == settings[0] for x in settings)
         pairs = zip(own, renamed, strict=True) if is_one_axis else ()
         self.responses = tuple(rival.responses[0].renamed(names) for rival, names in pairs)
-        self._read_priors(prior)
+        self.priors = reading.priors(prior, self.symbols, self.domains)
         self._add_priors(weights)
         parts = [solved(_whole(*pair), None) for pair in zip(own, self._rows, strict=True)]
         whole = _whole(self, tuple(range(len(self.symbols))))

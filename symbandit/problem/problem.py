@@ -14,22 +14,21 @@ from symbandit.data import dates
 from symbandit.data.records import Data, Records, records
 from symbandit.data.roster import Roster
 from symbandit.data.tables import read_means
-from symbandit.errors import InputError, listing, quoted, suggest
+from symbandit.errors import InputError, quoted
 from symbandit.families.catalogue import family_named
 from symbandit.problem import constraints as narrowing
-from symbandit.problem import latex, parts
+from symbandit.problem import latex, parts, reading
 from symbandit.problem.arms import named, per_arm
 from symbandit.problem.conditions import ParameterSet, ProductSet, holds, joined
 from symbandit.problem.derived import quantities
-from symbandit.problem.domain import Domain, Values, check_assumptions, describe, domain
+from symbandit.problem.domain import Values, describe
 from symbandit.problem.formula import MEAN, about, written
 from symbandit.problem.noise import Noise
-from symbandit.problem.prior import OWN_OBJECT, SIGMA, distribution, prior_on, stated_prior
+from symbandit.problem.prior import OWN_OBJECT, SIGMA, stated_prior
 from symbandit.problem.response import Response
 from symbandit.problem.rules import Rules, rules_for
 from symbandit.problem.segments import Statement, aliases_by_segment, paired
 from symbandit.problem.settings import LISTED, formulas
-from symbandit.problem.spelling import KEYWORDS, spelled
 from symbandit.progress import working
 
 T = TypeVar("T")
@@ -97,14 +96,14 @@ class Problem:
             dates.duration("window", window),
             dates.duration("period", period),
         )
-        self._read_params(stated.params)
+        self.given_symbols, self.symbols, self.domains = reading.parameters(stated.params)
         self._read_constraints(constraints, stated.arms.values())
         self.noise = Noise(family_named(family, power=power), stated.sigma, self.names)
         self.family: str = self.noise.family.name
         self.rules = rules_for(rules, self.roster, self.noise.family)
         self._read_formulas([*arms.values()], [*stated.arms.values()], stated.utility)
         self.derived = quantities(derived, self.symbols)
-        self._read_priors(stated.prior)
+        self.priors = reading.priors(stated.prior, self.symbols, self.domains)
         self.parts = self._split()
 
     @classmethod
@@ -156,26 +155,6 @@ class Problem:
 
         return Either(rivals, weights)
 
-    def _read_params(self, params: Mapping[Any, Any]) -> None:
-        self.given_symbols = [
-            key if isinstance(key, sp.Symbol) else sp.Symbol(str(key)) for key in params
-        ]
-        self.symbols = tuple(
-            sp.Symbol(key.name if key.name.isidentifier() else spelled(key.name), real=True)
-            for key in self.given_symbols
-        )
-        spellings = [spelled(symbol.name) for symbol in self.symbols]
-        domains = []
-        for key, name, given in zip(self.given_symbols, spellings, params.values(), strict=True):
-            with about(f'parameter "{key}"'):
-                if not name.isidentifier() or name in (*KEYWORDS, "mean"):
-                    raise InputError('needs another name: one word, and not "mean".')
-                if spellings.count(name) > 1:
-                    raise InputError("is given twice. Remove one.")
-                domains.append(domain(given))
-                check_assumptions(key, domains[-1])
-        self.domains: tuple[Domain, ...] = tuple(domains)
-
     def _read_constraints(self, given: Any, arms: Collection[Any]) -> None:
         """One that names a single continuous parameter becomes part of its range."""
         known = {symbol.name: symbol for symbol in self.symbols}
@@ -199,7 +178,7 @@ class Problem:
     def _read_formulas(self, unpaired: Sequence[Any], arms: Sequence[Any], utility: Any) -> None:
         self.table: np.ndarray | None = None
         if any(isinstance(arm, list | np.ndarray) for arm in arms):
-            self.table = self._read_columns(arms)
+            self.table = reading.table(self.by_name(arms), self.domains)
             arms = [LISTED] * len(arms)
         elif any(isinstance(d, Values) and d.labels for d in self.domains):
             raise InputError("Formulas cannot use text labels. List each arm's means, one a label.")
@@ -208,38 +187,6 @@ class Problem:
         self.means, self.utilities = formulas(stated, utilities, self.symbols, self.domains)
         response = Response.of(unpaired, arms, utilities, self.symbols)
         self.responses: tuple[Response, ...] = (response,) if response else ()
-
-    def _read_columns(self, arms: Sequence[Any]) -> np.ndarray:
-        rows = self.domains[0]
-        if len(self.domains) > 1 or not isinstance(rows, Values):
-            raise InputError("Lists of means need one parameter with a finite set of values.")
-        for name, arm in zip(self.names, arms, strict=True):
-            column = np.asarray(arm)
-            is_numeric = column.dtype.kind in "iuf" and np.isfinite(column).all()
-            if not is_numeric or column.shape != rows.floats.shape:
-                raise InputError(f'arm "{name}" must list {len(rows.floats)} numbers, one a value.')
-        return np.array(arms, dtype=float).T
-
-    def _read_priors(self, prior: Any) -> None:
-        self.priors: dict[tuple[int, ...], Any] = {}
-        if prior is not None and not isinstance(prior, Mapping):
-            prior = {self.symbols: prior}
-        for key, given in (prior or {}).items():
-            keys = key if isinstance(key, tuple) else str(key).split(",")
-            indices = tuple(self._param_index("The prior", k) for k in keys)
-            with about(f'the prior of "{listing(self.symbols[i] for i in indices)}"'):
-                if any(i in other for other in self.priors for i in indices):
-                    raise InputError("is given twice. Remove one.")
-                one = self.domains[indices[0]] if len(indices) == 1 else None
-                self.priors[indices] = distribution(given) if one is None else prior_on(given, one)
-
-    def _param_index(self, owner: str, key: object) -> int:
-        spellings = [spelled(symbol.name) for symbol in self.symbols]
-        name = spelled(str(key).strip())
-        if name not in spellings:
-            hint = suggest(key, self.symbols)
-            raise InputError(f'{owner} names "{key}", which is not a parameter. {hint}')
-        return spellings.index(name)
 
     @working("Checking the formulas")
     def _split(self) -> tuple[parts.Part, ...]:
@@ -373,7 +320,7 @@ class Problem:
     def point(self, theta: Any) -> tuple[sp.Expr, ...]:
         """A value of θ as exact numbers, after checking that it lies in Θ."""
         if isinstance(theta, Mapping):
-            given = {self._param_index("θ", key): value for key, value in theta.items()}
+            given = {reading.position("θ", key, self.symbols): x for key, x in theta.items()}
         else:
             given = dict(enumerate(theta if np.ndim(theta) == 1 else [theta]))
         if sorted(given) != list(range(len(self.symbols))):
