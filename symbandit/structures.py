@@ -40,9 +40,10 @@ def unimodal(arms: int | Iterable[Any], means: Any, sigma: Any = None, **options
     """Means that rise along the arms up to the best, and then fall. Ties are allowed.
 
     Args:
-        arms: Their number, or their names. The parameters are `mu1`, `mu2` and so on.
+        arms: The number of arms, or their names. Their means are `mu1`, `mu2` and so on.
         means: The range of every mean, such as `(0, 1)`.
-        sigma: As for `Problem`, which takes the other `options` too.
+        sigma: The standard deviation of Gaussian rewards, as for `Problem`.
+        **options: Other arguments of `Problem`, such as `family` or `utility`.
 
     Returns:
         The problem.
@@ -67,10 +68,11 @@ def monotone(
     """Means that never fall along the arms. With a utility, the last arm need not be the best.
 
     Args:
-        arms: Their number, or their names. The parameters are `mu1`, `mu2` and so on.
+        arms: The number of arms, or their names. Their means are `mu1`, `mu2` and so on.
         means: The range of every mean, such as `(0, 1)`.
-        sigma: As for `Problem`, which takes the other `options` too.
-        decreasing: Means that never rise, as demand along prices.
+        sigma: The standard deviation of Gaussian rewards, as for `Problem`.
+        decreasing: Whether the means never rise instead, as demand does along prices.
+        **options: Other arguments of `Problem`, such as `family` or `utility`.
 
     Returns:
         The problem.
@@ -91,7 +93,8 @@ def lipschitz(x: Iterable[Any], L: Any, means: Any, sigma: Any = None, **options
         x: Each arm's place, which names it: a number, or a point with Euclidean distances.
         L: The Lipschitz constant.
         means: The range of every mean, such as `(0, 1)`.
-        sigma: As for `Problem`, which takes the other `options` too.
+        sigma: The standard deviation of Gaussian rewards, as for `Problem`.
+        **options: Other arguments of `Problem`, such as `family` or `utility`.
 
     Returns:
         The problem, with the parameters `mu1`, `mu2` and so on in the order of `x`.

@@ -68,6 +68,8 @@ class Cell(NamedTuple):
 
     def cut(self, points: Iterable[Real]) -> list["Cell"]:
         """The cell cut at those of the points that lie inside it. A point stays as it is."""
+        if self.is_point:
+            return [self]
         cells, low = [], self.low
         for x in sorted(points):
             if low < x < self.high:

@@ -99,7 +99,7 @@ class Arithmetic:
     """One meaning of the core functions: on balls, series, intervals or arrays.
 
     `operations` is keyed by the name of the SymPy class. "Root" takes a value and a
-    rational exponent, "Relation" a difference and the signs that make it true, and
+    rational exponent, "Relation" two sides and the signs that make it true, and
     "Piecewise" pairs of thunks, so that a branch not taken need not be defined.
     """
 

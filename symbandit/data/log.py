@@ -48,7 +48,7 @@ def read_log(
         count: For totals, the column of their counts; "count" if none is named.
         sum: For totals, the column of their sums; "sum" if none is named.
         sd: For totals, the standard deviation of a row's rewards; "sd" if there is one.
-        user: A column of users.
+        user: The column of users, if each is to be told apart.
         propensity: The column with each row's chance of its arm; "propensity" if there is one.
         time: The column with the time of each pull. By default it is one called "time", "date" or
             "timestamp", if that holds dates that are in order within each arm.
@@ -57,10 +57,9 @@ def read_log(
         now: The time to which a `window` counts a row's age; by default the log's latest.
 
     Returns:
-        A frame with `arm` and either `reward` (NaN while pending) or `count` and `sum`; also
-        the other columns that have a role. A file's rows are indexed
-        by their number in the file. A last row whose arm is "Total" stays until the log meets a
-        model, which may have such an arm.
+        A frame with `arm`, either `reward` (NaN while pending) or `count` and `sum`, and the other
+            columns that have a role. A file's rows are indexed by their number in the file. A last
+            row whose arm is "Total" stays until the log meets a model, which may have such an arm.
 
     Example:
         >>> sb.read_log(pd.DataFrame({"dose": [5], "y": ["12.5%"]}), arm="dose", reward="y")

@@ -167,17 +167,17 @@ def estimate_table(
 ) -> pd.DataFrame:
     """Estimate a table of means for `Problem.from_table` from records of (type, arm, reward).
 
-    `shrink` adds that many imagined records at the arm's overall mean to every cell, which
-    steadies thin cells and fills empty ones. `attrs["standard_error"]` is the median
-    standard error of a cell, a guide to the `slack` of `Bands`.
-
     Args:
         data: A data frame or the path of a log, with a row for each reward.
-        type, arm, reward: The names of those columns.
-        shrink: The imagined records in each cell.
+        type: The column of types, such as groups of users. Each becomes a row of the table.
+        arm: The column of arms.
+        reward: The column of rewards; "reward" if none is named.
+        shrink: A number of imagined records at the arm's overall mean to add to every cell. They
+            steady thin cells and fill empty ones.
 
     Returns:
-        A data frame of types by arms.
+        A data frame of types by arms. Its `attrs["standard_error"]` is the standard error of a
+            cell of median size, a guide to the `slack` of `Bands`; NaN if no cell has two records.
 
     Example:
         >>> log = pd.DataFrame({"type": "young", "arm": ["drama", "drama"], "reward": [2, 3]})

@@ -15,9 +15,9 @@ class Tally:
 
     Args:
         counts: The number of rewards of each arm.
-        means: Their mean, for each arm with data.
-        squares: Their sum of squared deviations from that mean, where known.
-        pending: Pulls whose reward has not come in yet.
+        means: The mean reward of each arm that has data.
+        squares: Each arm's sum of squared deviations from its mean, where that is known.
+        pending: Each arm's number of pulls whose reward has not come in yet.
         dof: The degrees of freedom of the squares, where they are fewer than the count less one.
             Totals by day show only the scatter between the days.
 

@@ -27,7 +27,15 @@ from symbandit.progress import working
 
 
 class Analysis(Report):
-    """Where each arm is best and competitive. Its sets are SymPy's, and can test a point."""
+    """Where each arm is best and where it is competitive, as `analyze` returns it.
+
+    An arm is competitive at a true θ* if it wins or ties at some θ that the best arm's mean cannot
+    tell from θ*. The sets are SymPy sets, and `contains` tests a point. With several parameters, a
+    point is a tuple of them in their stated order. Printing the analysis gives a table.
+
+    Attributes:
+        problem: The problem that was analysed: one segment's arms, without those that are retired.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -37,7 +45,15 @@ class Analysis(Report):
 
     @working("Analysing")
     def at(self, theta: Any = None, **params: Any) -> Point:
-        """The analysis at a true θ*: a number, a mapping by parameter, or keywords."""
+        """Analyse the problem at one true θ*.
+
+        Args:
+            theta: A number, a table's label, a list in the parameters' order, or a mapping by name.
+            **params: The parameters by name, in place of `theta`.
+
+        Returns:
+            The gaps, the competitive arms and the bounds at that θ*.
+        """
         if params and theta is not None:
             params["theta"] = theta
         return Point(self._whole, self.problem.point(params or theta))
@@ -122,15 +138,16 @@ class Analysis(Report):
 
     @cached_property
     def epsilon(self) -> dict[str, sp.Expr]:
-        """For each arm, ε_k as a piecewise formula in θ*."""
+        """For each arm, ε_k as a piecewise formula in θ*. It needs one continuous parameter."""
         symbol = self.problem.given_symbols[0]
         return self.problem.by_name(piecewise.as_formula(own, symbol) for own in self._epsilons)
 
     @cached_property
     def lower_bound(self) -> sp.Expr:
-        """The Graves–Lai constant as a piecewise formula in θ*, which has no value on `unsolved`.
+        """The Graves–Lai constant as a piecewise formula in θ*. It needs one continuous parameter.
 
-        If the problem leaves the noise open, it has the symbol `sigma` or `dispersion`.
+        The formula has no value on the set `unsolved`. If the problem leaves the noise open, it
+        holds the symbol `sigma` or `dispersion`.
         """
         noise = self.problem.noise
         found = piecewise.as_formula(self._constant, self.problem.given_symbols[0])
@@ -156,7 +173,7 @@ class Analysis(Report):
 
     @property
     def notes(self) -> list[str]:
-        """What could not be decided, and where."""
+        """Sentences that say what could not be decided, and where."""
         found = [note for region in self._whole.regions for note in region.notes()]
         return (
             found
@@ -227,7 +244,7 @@ def analyze(problem: Problem, segment: Arm | None = None) -> Analysis:
 
     Args:
         problem: The problem. Its retired arms are left out.
-        segment: The one to analyse, if it has segments.
+        segment: The segment to analyse, if the problem has segments.
 
     Returns:
         An `Analysis`. Ask it about one true θ* with `at`.

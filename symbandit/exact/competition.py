@@ -19,7 +19,8 @@ class Competition:
     """The domain cut into places, on each of which the best and the competitive arms are fixed.
 
     Attributes:
-        best, competitive: Masks, places by arms.
+        best: Marks the best arms, with a row for each place.
+        competitive: Marks the competitive arms in the same way.
     """
 
     def __init__(self, whole: LineRegion | TableRegion) -> None:

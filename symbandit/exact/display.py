@@ -85,10 +85,13 @@ class Report(ABC):
         return [table, f"\\begin{{flushleft}}\n{remarks}\n\\end{{flushleft}}" * bool(remarks)]
 
     def to_latex(self, standalone: bool = False) -> str:
-        """For a paper. It needs the packages amsmath and amssymb.
+        """Write the result as LaTeX, for a paper.
 
         Args:
-            standalone: Makes it a whole file for pdflatex.
+            standalone: Whether to make it a whole file for pdflatex.
+
+        Returns:
+            The LaTeX source, which needs the packages amsmath and amssymb.
         """
         return latex.document(self.paragraphs(), standalone)
 

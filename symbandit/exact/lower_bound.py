@@ -18,7 +18,10 @@ from symbandit.problem.formula import MEAN
 
 
 class LowerBound(Report):
-    """Regret grows at least as `constant` × log T for every consistent policy."""
+    """Regret grows at least as `constant` × log T for every consistent policy.
+
+    `float(bound)` gives the constant as a plain number.
+    """
 
     def __init__(self, standing: Standing) -> None:
         self._standing, self._dispersion = standing, standing.dispersions[0]
@@ -60,7 +63,7 @@ class LowerBound(Report):
 
     @property
     def lai_robbins(self) -> sp.Expr | None:
-        """The constant for a policy that ignores the formulas; None if the utility needs them."""
+        """The constant for a policy that ignores the formulas; None if a utility depends on θ."""
         rates = self._classic_rates
         return (
             None
@@ -92,10 +95,12 @@ class LowerBound(Report):
 
 
 class SampleBound(Report):
-    """Naming the best arm with error at most δ takes at least `samples` on average.
+    """The samples that any method needs, on average, to name the best arm with error at most δ.
 
     Attributes:
-        characteristic_time: T*, with samples = T* kl(δ, 1 − δ).
+        delta: The chance δ of naming a wrong arm that is allowed.
+        samples: The lower bound on the mean number of samples.
+        characteristic_time: The constant T* of the bound, which is T* × kl(δ, 1 − δ).
         proportions: The share of each arm in a design that reaches the bound as δ falls.
     """
 

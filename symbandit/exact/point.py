@@ -17,11 +17,13 @@ from symbandit.progress import working
 
 
 class Point(Report):
-    """Gaps, competitive arms and bounds at θ*. Numbers are SymPy numbers.
+    """The gaps, competitive arms and bounds at one true θ*, as `Analysis.at` returns them.
+
+    Its numbers are SymPy numbers. Printing it gives a table.
 
     Attributes:
-        theta: θ* by parameter.
-        best: The arms that are best, more than one if they tie.
+        theta: The value of each parameter, by name.
+        best: The arms that are best. There is more than one if they tie.
     """
 
     def __init__(self, whole: Product, values: Sequence[sp.Expr]) -> None:
@@ -37,7 +39,7 @@ class Point(Report):
 
     @property
     def gaps(self) -> dict[str, sp.Expr]:
-        """Δ_k: how far each arm's utility is below the best."""
+        """For each arm, Δ_k: how far its utility is below the best."""
         return self.problem.by_name(gap.expr for gap in self._standing.gaps)
 
     @cached_property
@@ -47,17 +49,21 @@ class Point(Report):
 
     @property
     def epsilon(self) -> dict[str, sp.Expr]:
-        """ε_k, or its lower bound: 0 for a competitive arm, ∞ for one that is never best."""
+        """For each arm, ε_k: how far the best arm's mean must move before this arm can be best.
+
+        It is 0 for a competitive arm, and ∞ for one that is never best. Where only interval bounds
+        are known, this is the lower of the `epsilon_bounds`.
+        """
         return {name: low for name, (low, _) in self.epsilon_bounds.items()}
 
     @property
     def epsilon_bounds(self) -> dict[str, tuple[sp.Expr, sp.Expr]]:
-        """Numbers that ε_k lies between. They are equal unless it comes from interval bounds."""
+        """For each arm, two numbers that hold ε_k. They differ only under interval bounds."""
         return {n: (r.distance.low.expr, r.distance.high.expr) for n, r in self._rivalries.items()}
 
     @property
     def competitive(self) -> tuple[str, ...]:
-        """The competitive arms, the best among them (Definition 3)."""
+        """The competitive arms (Definition 3 of the paper), which include the best."""
         return tuple(name for name, rivalry in self._rivalries.items() if rivalry.is_competitive)
 
     @property
@@ -80,7 +86,7 @@ class Point(Report):
 
     @cached_property
     def notes(self) -> list[str]:
-        """What could not be decided."""
+        """Sentences that say what could not be decided."""
         notes = [note for region in self._whole.regions for note in region.notes()]
         first, *tied = (self._standing.payoffs[k] for k in self._standing.best)
         if not all(other.exact and is_identity(first.expr - other.expr) for other in tied):
@@ -93,21 +99,45 @@ class Point(Report):
         return notes
 
     def pull_bound(self, horizon: float, alpha: float = 3) -> PullBound:
-        """Upper bounds on UCB-C's expected pulls and regret (Theorems 1 to 3)."""
+        """Bound UCB-C's expected pulls and regret from above, by Theorems 1 to 3 of the paper.
+
+        The problem needs a stated sigma or Bernoulli rewards, and a utility that is linear in the
+        mean.
+
+        Args:
+            horizon: The number of rounds.
+            alpha: The α of UCB-C's bands. Theorem 2 needs it to be above 2.
+
+        Returns:
+            A mapping from each arm to its bound, which also has the bound on regret.
+        """
         epsilon = [float(rivalry.distance.low) for rivalry in self._rivalries.values()]
         return PullBound(self._standing, epsilon, horizon, alpha)
 
     @working("Analysing")
     def lower_bound(self, dispersion: float | None = None) -> LowerBound:
-        """The constant of log T in the regret that no consistent policy beats (Graves and Lai).
+        """Bound the regret of every consistent policy from below, after Graves and Lai.
 
-        Where the problem leaves it open, give the true `dispersion`: σ² for Gaussian rewards.
-        For counts it is 1 by default.
+        Args:
+            dispersion: The true dispersion, which is σ² for Gaussian rewards. By default it is the
+                one that the problem states, or 1 for counts.
+
+        Returns:
+            The constant of log T in the regret, and the pulls that reach it.
         """
         return LowerBound(Standing(self.problem, self._standing.values, dispersion))
 
     def sample_bound(self, delta: float = 0.05, dispersion: float | None = None) -> SampleBound:
-        """The mean samples that any method needs to name the best arm with error at most δ."""
+        """Bound from below the samples that any method needs, on average, to name the best arm.
+
+        Args:
+            delta: The chance of naming a wrong arm that is allowed, between 0 and 0.5.
+            dispersion: The true dispersion, which is σ² for Gaussian rewards. By default it is the
+                one that the problem states, or 1 for counts.
+
+        Returns:
+            The number of samples, and how to share them between the arms.
+        """
         return SampleBound(Standing(self.problem, self._standing.values, dispersion), delta)
 
     def rows(self) -> Rows:

@@ -36,12 +36,18 @@ def burn_in(margin: float, scale: float) -> float:
 
 
 class PullBound(Report, Mapping[str, float]):
-    """Maps each arm to a bound on its expected pulls: the least of the theorems and the horizon.
+    """A mapping from each arm to an upper bound on its expected pulls under UCB-C.
+
+    An arm's bound is the least of the two theorems and the horizon.
 
     Attributes:
-        theorem1, t0: By arm that is not competitive.
-        theorem2: By sub-optimal arm; infinite unless α > 2.
-        regret: Theorem 3: the sum of gaps times bounds, and at most the largest gap each round.
+        horizon: The number of rounds.
+        alpha: The α of UCB-C's bands.
+        theorem1: The bound of Theorem 1, for each arm that is not competitive.
+        t0: The round t0 of Theorem 1, for the same arms.
+        theorem2: The bound of Theorem 2, for each sub-optimal arm. It is infinite unless α > 2.
+        regret: The bound of Theorem 3 on the expected regret: the sum of each gap times its arm's
+            bound, and at most the largest gap times the horizon.
     """
 
     def __init__(

@@ -16,9 +16,13 @@ _WITNESS_WITHIN = 1e-6
 
 @dataclass(frozen=True)
 class Witness:
-    """At `theta`, the mean of `best` is what it is at θ*, and `arm` wins or ties.
+    """A value of θ that shows why an arm is competitive.
 
-    If `side` is -1 or 1, that holds in the limit from below or from above.
+    Attributes:
+        arm: The competitive arm, which wins or ties at `theta`.
+        best: An arm that is best at θ*, and has the same mean at `theta` as there.
+        theta: The value of each parameter, by name.
+        side: 0 if that holds at `theta` itself; -1 or 1 if in the limit from below or above.
     """
 
     arm: str

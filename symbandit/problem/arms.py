@@ -28,7 +28,7 @@ def each(mean: Any, /, **settings: Iterable[Any]) -> dict[str, Shared]:
 
     Args:
         mean: The formula, in the parameters and the settings.
-        settings: For each setting, its value at every arm.
+        **settings: For each setting, a list with its value at every arm.
 
     Returns:
         The `arms` of a `Problem`.

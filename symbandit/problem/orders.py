@@ -38,7 +38,8 @@ class Differences(NamedTuple):
 
     Attributes:
         params: The number of each arm's parameter.
-        low, high: The ends of their ranges.
+        low: The lower end of each arm's range.
+        high: The upper end.
         links: For each piece, the pairs of arms that a constraint names.
         size: About how large the means are.
         denominator: Of all the bounds and ends, if they are fractions; else 0.

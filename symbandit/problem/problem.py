@@ -38,27 +38,37 @@ class Problem:
     """Arms whose mean rewards are known formulas of hidden parameters.
 
     Args:
-        arms: Names mapped to formulas (SymPy, text or numbers), or `each(...)`.
-        params: Symbols or names mapped to a closed range `(low, high)`, a set of values, or a
-            SymPy Interval, Union, FiniteSet or Range.
+        arms: The arms' names mapped to the formulas of their means, each as text, SymPy or a
+            number. `each` makes such a mapping for arms that share a formula.
+        params: The parameters' names or symbols, each mapped to a closed range `(low, high)`, a
+            range in text such as `"(0, 1]"`, a set of values, or a SymPy Interval, Union,
+            FiniteSet or Range.
         sigma: The standard deviation of Gaussian rewards: one number, one for each arm, or a
             prior. If it is left out, it is estimated from the data.
-        family: "gaussian", "bernoulli" for rewards of 0 and 1, "poisson" for counts, or
-            "tweedie" for amounts that are often 0.
+        family: The kind of reward: "gaussian", "bernoulli" for rewards of 0 and 1, "poisson" for
+            counts, or "tweedie" for amounts that are often 0.
         power: For "tweedie", the variance grows as the mean to this power; 1.5 by default.
-        prior: Parameters mapped to NumPyro distributions, or to weights on a finite set; or
-            one joint distribution. It is truncated to the domain, and uniform where absent.
-        utility: What is maximised, as a formula in `mean`; for all arms or by arm.
+        prior: Parameters mapped to NumPyro distributions, to text such as `"Normal(0, 1)"`, or to
+            weights on a finite set; or one joint distribution. A prior is truncated to the
+            domain. A parameter without one is uniform.
+        utility: What is maximised, as a formula in `mean`: one for all arms, or one for each. By
+            default it is the mean itself.
         constraints: Conditions that narrow Θ, such as `["a <= b", "a < 0 or b < 0"]`.
-        window: A time such as "7d". A row of a log counts once it is this old, and a reward
-            that is still blank is then 0.
+        window: How long a reward may take to come in, such as "7d". A row of a log counts once it
+            is this old, and a reward that is still blank is then 0.
         period: The time within which arms are compared if rewards drift; a day by default.
         retired: Arms whose data count, but which are never chosen or named best.
-        segments: Lists of one length by name. Text names the segments, and numbers are settings
-            that formulas can use. See `by`.
+        segments: Groups that each have their own best arm, as lists of one length by name:
+            `{"country": ["US", "DE"]}`. Lists of text name the segments, and lists of numbers are
+            settings that formulas can use. `by` lets a parameter differ between them.
         rules: The `Rules` of a dose trial, which every policy obeys.
-        derived: Names mapped to formulas in the parameters. Each is a variable of the posterior.
+        derived: Quantities to report, such as an ED90, as names mapped to formulas in the
+            parameters. Each becomes a variable of the posterior.
         description: A sentence on what the model is for.
+
+    Attributes:
+        names: The arms' names in their order. With segments, each pair of an arm and a segment
+            has one, such as "6 (US)".
 
     Example:
         >>> arms = sb.each("exp(a - b*price)", price=[5, 10])
@@ -108,13 +118,14 @@ class Problem:
 
     @classmethod
     def from_table(cls, means: Any, sigma: Any = None, **options: Any) -> "Problem":
-        """A problem from a data frame or CSV: a row for each value of θ, a column for each arm.
+        """Make a problem from a table of means, with a row for each θ and a column for each arm.
 
-        A frame's index, or a file's first column, names the rows. `options` go to `Problem`.
+        A frame's index, or a file's first column, names the rows.
 
         Args:
-            means: The frame, a 2-D array, or the path of a file.
-            sigma: As for `Problem`.
+            means: A data frame, a 2-D array, or the path of a file.
+            sigma: The standard deviation of Gaussian rewards, as for `Problem`.
+            **options: Other arguments of `Problem`, such as `family` or `prior`.
 
         Returns:
             The problem.
@@ -138,8 +149,8 @@ class Problem:
         its evidence. A value of θ names a `model` and gives that rival's parameters.
 
         Args:
-            rivals: Problems by name, with the same arms, family, σ and utility.
-            weights: Their prior chances, as a list or by name; equal by default.
+            rivals: Two or more problems by name, with the same arms, family, σ and utility.
+            weights: The rivals' prior chances, as a list or by name; equal by default.
 
         Returns:
             The joint problem. Its `rivals` are the problems by name.
@@ -240,7 +251,7 @@ class Problem:
 
     @property
     def sigma(self) -> np.ndarray:
-        """Each arm's stated σ; 1/2 for Bernoulli rewards."""
+        """Each arm's stated σ, or 1/2 for Bernoulli rewards. Raises InputError if it has none."""
         if self.noise.scales is None:
             remedy = (
                 "State one"
@@ -386,7 +397,7 @@ class Problem:
             return [Real.at(f, at) for f in means], [Real.at(f, at) for f in payoffs]
 
     def to_dict(self) -> dict[str, Any]:
-        """The problem with the keys of a model file, fit for JSON."""
+        """Write the problem as a dictionary that is fit for JSON, with the keys of a model file."""
         found: dict[str, Any] = {"description": self.description} | self.noise.to_dict()
         found["params"] = {
             s.name: d.to_dict() for s, d in zip(self.symbols, self._ranges, strict=True)
@@ -415,10 +426,13 @@ class Problem:
         }
 
     def to_latex(self, standalone: bool = False) -> str:
-        """The arms, Θ and the prior for a paper. It needs the packages amsmath and amssymb.
+        """Write the arms, Θ and the prior as LaTeX, for a paper.
 
         Args:
-            standalone: Makes it a whole file for pdflatex.
+            standalone: Whether to make it a whole file for pdflatex.
+
+        Returns:
+            The LaTeX source, which needs the packages amsmath and amssymb.
         """
         return latex.document(latex.statement(self), standalone)
 

@@ -20,13 +20,14 @@ class Rules:
     """What every policy must obey in a dose trial. The order of the arms is the ladder of doses.
 
     Args:
-        cohort: One choice serves so many patients.
-        max_step: The trial begins at the first arm, and goes at most so many arms above the
-            highest that has completed a cohort.
-        limit: An arm is barred while the chance that its mean is above this exceeds `risk`.
-        risk: That chance; 0.25 by default.
-        stop: The first arm is barred only past this chance, and the trial then stops as unsafe;
-            0.9 by default.
+        cohort: The number of patients that one choice serves.
+        max_step: How many arms the trial may go above the highest that has completed a cohort.
+            With it, the trial begins at the first arm, or at `start`.
+        limit: The highest mean that is safe, such as a rate of toxicity.
+        risk: An arm is barred while the chance that its mean is above `limit` exceeds this; 0.25
+            by default.
+        stop: The first arm is barred only past this chance, and the trial then stops as unsafe.
+            By default it is 0.9, or `risk` if that is larger.
         start: The arm to begin at, if that is not the first.
 
     Example:

@@ -28,8 +28,8 @@ def by(column: str, domain: Any) -> By:
     """A parameter that differs between segments. For the country US, `a` becomes `a_US`.
 
     Args:
-        column: A key of the problem's `segments`. Segments that agree on it share the value.
-        domain: The range or the values, as in `params`.
+        column: A key of the problem's `segments`. Segments that agree on it share one parameter.
+        domain: The parameter's range or values, as in `params` of `Problem`.
 
     Returns:
         An entry of `params`.
