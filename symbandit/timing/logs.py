@@ -47,8 +47,19 @@ def windowed(problem: Problem, records: Records) -> Records:
     if problem.window is None:
         return records
     rows = Rows.of(records).closed(problem)
-    sums = np.where(rows.is_young(problem, now_of(records)), np.nan, rows.sums)
-    return Records(records.names, *rows._replace(sums=sums)[:5], log=records.log)
+    return _with_pending(records, rows, rows.is_young(problem, now_of(records)))
+
+
+def _held_back(problem: Problem, records: Records) -> tuple[Records, Timeline]:
+    """A log's records, with those that do not count yet as pending; and its timeline."""
+    rows = Rows.of(records)
+    timeline, rows = Timeline.of(problem, rows, now_of(records)), rows.closed(problem)
+    return _with_pending(records, rows, timeline.is_held), timeline
+
+
+def _with_pending(records: Records, rows: Rows, is_pending: np.ndarray) -> Records:
+    rows = rows._replace(sums=np.where(is_pending, np.nan, rows.sums))
+    return Records(records.names, *rows[:5], log=records.log)
 
 
 def counted(problem: Problem, data: Data) -> Counted:
@@ -56,19 +67,16 @@ def counted(problem: Problem, data: Data) -> Counted:
     records = checked(problem).records(data)
     if records.log is None:
         return Counted(records, records, ())
-    rows, now = Rows.of(records), now_of(records)
-    timeline, is_held = Timeline.of(problem, rows, now), rows.is_young(problem, now)
-    usable, rows = timeline.usable, rows.closed(problem)
-    is_held[~is_held] = rows.where(~is_held).periods(problem)[0] >= timeline.cut
-    rows = rows._replace(sums=np.where(is_held, np.nan, rows.sums))
-    found = Records(records.names, *rows[:5], log=records.log)
+    found, timeline = _held_back(problem, records)
+    usable = timeline.usable
     adjusted = Records.of(records.names, usable.cautious) if usable.has_drift else found
     return Counted(found, adjusted, (*notes_of(records), *usable.notes))
 
 
 def over_time(problem: Problem, data: Data, segment: Arm | None) -> tuple[np.ndarray, TallyArrays]:
     """The edges of the periods as dates, days or whole pulls; and their tallies by plain arm."""
-    roster, rows = problem.roster, Rows.of(counted(problem, data).rows)
+    records, roster = checked(problem).records(data), problem.roster
+    rows = Rows.of(records if records.log is None else _held_back(problem, records)[0])
     pairs, arms = np.divmod(rows.arms, len(roster.arms))
     rows = rows._replace(arms=arms)
     if segment is not None:

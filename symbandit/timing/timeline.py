@@ -18,6 +18,10 @@ _LEVEL, _LEVEL_BY_ORDER = 0.01, 0.001
 _MATERIAL = 0.05
 
 
+class DriftNote(str):
+    """The note on drift, which does not apply to a reader of the rows as they were logged."""
+
+
 class Usable(NamedTuple):
     """The rows before some period. All later ones count as pending.
 
@@ -26,7 +30,7 @@ class Usable(NamedTuple):
         tally: With drift taken out, for a choice.
         cautious: The same for sets, checks, posteriors and verdicts.
         overtaken: By arm, the pending rows among them that a later result has overtaken.
-        notes: A sentence each on what was held back, and on the drift.
+        notes: A sentence each on what was held back, and a `DriftNote` if there is drift.
     """
 
     logged: TallyArrays
@@ -57,6 +61,7 @@ class Timeline:
         notes: Sequence[str] = (),
         unlogged: float = 0,
     ) -> None:
+        self._is_young, self._codes = np.zeros(0, bool), np.zeros(0, int)
         self.problem, self.table, self.starts, self._notes = problem, table, starts, [*notes]
         self._unlogged = unlogged
         self._results = np.asarray(table.counts).sum(1)
@@ -84,7 +89,16 @@ class Timeline:
         rows = rows if unlogged is None else rows.joined(unlogged)
         codes, starts = rows.periods(problem)
         table = by_period(rows, names, codes, len(starts))
-        return cls(problem, table, starts, young, notes, unlogged.counts.sum() if unlogged else 0)
+        found = cls(problem, table, starts, young, notes, unlogged.counts.sum() if unlogged else 0)
+        found._is_young, found._codes = is_young, codes[: (~is_young).sum()]
+        return found
+
+    @property
+    def is_held(self) -> np.ndarray:
+        """Marks those of the rows given to `of` that are too young, or come after the `cut`."""
+        found = self._is_young.copy()
+        found[~self._is_young] = self._codes >= self.cut
+        return found
 
     def _beyond(self, pending: int) -> int:
         """The first period by whose end more than so many rows are overtaken."""
@@ -127,6 +141,14 @@ class Timeline:
         """What a choice, a set, a check and a posterior rest on."""
         return self.before(self.cut)
 
+    @property
+    def total(self) -> TallyArrays:
+        """The results of all periods as they were logged. Young rows are pending."""
+        return self._with_the_rest(summed(sliced(self.table, slice(self._end))))
+
+    def _with_the_rest(self, tally: TallyArrays) -> TallyArrays:
+        return tally._replace(pending=self._pulls - tally.counts)
+
     def before(self, cut: int) -> Usable:
         """The periods before the one of this number."""
         table, notes = sliced(self.table, slice(cut)), [*self._notes]
@@ -135,8 +157,7 @@ class Timeline:
         may_drift = self.problem.rules is None or self.problem.period is not None
         found = drift(self.problem.noise, table, level) if may_drift else None
         logged = summed(table)
-        overtaken, pending = np.asarray(logged.waiting), self._pulls - logged.counts
-        logged = logged._replace(pending=pending)
+        overtaken, logged = np.asarray(logged.waiting), self._with_the_rest(logged)
         if left_out := self._results[cut:].sum():
             notes.append(self._held_back(cut, left_out))
         elif overtaken.sum() > FEW:
@@ -150,7 +171,9 @@ class Timeline:
             )
         if found is None:
             return Usable(logged, logged, logged, overtaken, tuple(notes))
-        tally, cautious = (x._replace(pending=pending) for x in (found.tally, found.cautious))
+        tally, cautious = (
+            x._replace(pending=logged.pending) for x in (found.tally, found.cautious)
+        )
         return Usable(logged, tally, cautious, overtaken, (*notes, self._drifted(found)))
 
     def _held_back(self, cut: int, results: float) -> str:
@@ -166,7 +189,7 @@ class Timeline:
             f"sample; {remedy}."
         )
 
-    def _drifted(self, found: Drift) -> str:
+    def _drifted(self, found: Drift) -> DriftNote:
         ends = found.levels.argmin(), found.levels.argmax()
         starts = self.starts[found.firsts[[*ends]]]
         low, high = (
@@ -174,7 +197,7 @@ class Timeline:
             for i, start in zip(ends, starts, strict=True)
         )
         periods = "periods" if np.isfinite(starts).all() else "blocks of rows"
-        return (
+        return DriftNote(
             f"Drift: for the same mix of arms the mean reward ranges from {low} to {high}, so arms "
             f"are compared within {periods}."
         )
