@@ -67,6 +67,11 @@ class Agent:
         min_share: Arms mapped to the share of the rounds that is set aside for them, as for a
             control. The policy may choose them in the other rounds too.
 
+    Attributes:
+        problem: The problem, as last revised.
+        policy: The policy, as an object.
+        seed: The seed.
+
     Example:
         >>> agent = sb.Agent(sb.load("three-arm"), "ts-c")
         >>> agent.observe(agent.choose(), 2.5)
@@ -110,8 +115,7 @@ class Agent:
         """What has been observed, and what is pending or younger than the window."""
         tally = self._position.tally
         if self.problem.window:
-            timeline = self._history.timeline(tally)
-            tally = timeline.before(timeline.cuts[0]).logged
+            tally = self._history.timeline(tally).total
         return to_tally(self.problem.names, tally)
 
     @property
@@ -140,6 +144,9 @@ class Agent:
         Args:
             among: The arms that are available; all by default.
             segment: The segment to choose for.
+
+        Returns:
+            False if `choose` would refuse.
         """
         available = self.problem.roster.available(among, segment)
         return not self.problem.rules or bool((available & self._ruling().allowed).any())
@@ -163,6 +170,9 @@ class Agent:
             n: The size of a batch to plan.
             among: The arms that are available; all by default.
             segment: The segment to choose for, if the problem has segments.
+
+        Returns:
+            The arm's name, or a list of names. Each pull is pending until its reward is observed.
         """
         count, roster = 1 if n is None else whole_number("n", n, 1, MAX_BATCH), self.problem.roster
         available, tally = self._allowed(among, segment), self._position.tally
@@ -195,9 +205,10 @@ class Agent:
             arm: An arm, or a list of them; or, with no `reward`, a Tally, a data frame or a log's
                 path.
             reward: Its reward, or a list of them. With an `id`, None says that it is to come.
-            time: When the arm was given. For a log, this and the next two name its columns.
-            segment: Its segment.
-            id: A name of the pull. A result that is sent again under it counts once.
+            time: When the arm was given. For a log, the name of that column.
+            segment: The segment that it was given in. For a log, the name of that column.
+            id: A name of the pull; a result that is sent again under it counts once. For a log,
+                the name of that column.
             now: The present, to which a window counts ages; by default the latest time seen.
         """
         is_sound = (
@@ -236,11 +247,11 @@ class Agent:
 
     @_alone
     def cancel(self, arm: Arm | None = None, n: int = 1, *, segment: Segment = None) -> None:
-        """Forget `n` pending pulls of an arm whose rewards will never come; or all pending.
+        """Forget pending pulls whose rewards will never come.
 
         Args:
-            arm: The arm; every arm by default.
-            n: How many of its pulls.
+            arm: Their arm. Without one, every pending pull is forgotten.
+            n: How many of that arm's pulls to forget.
             segment: Their segment.
         """
         tally, roster = self._position.tally, self.problem.roster
@@ -283,7 +294,7 @@ class Agent:
     @_alone
     @in_float64
     def status(self, among: Among = None, *, segment: Segment = None) -> Status:
-        """The tally, the confidence set, why each other arm is out, the fit and what is next.
+        """Where the experiment stands: which arms can still be best, why, and what is next.
 
         Args:
             among: The arms that are available; all by default.
@@ -399,6 +410,9 @@ class Agent:
             path: A file that `save` wrote.
             policy: Your own policy object, if the agent has one.
             prior: Your own prior object, or a mapping of them by parameter or "sigma".
+
+        Returns:
+            The agent.
         """
         saved, version = storage.read(path, policy, prior)
         shares = dict(zip(saved.problem.roster.arms, saved.shares, strict=True))

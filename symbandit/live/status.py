@@ -1,6 +1,7 @@
 """Where a live experiment stands, and why."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from symbandit.bayes.prior import stand_in_notes
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.records import to_tally
+from symbandit.errors import listing
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.check import Check, check
 from symbandit.evidence.departures import Departures
@@ -32,22 +34,17 @@ _WHY = {
 
 
 class Status(Report):
-    """A look at an agent.
+    """Where an agent stands. It prints as a table with some sentences under it.
 
     Attributes:
         tally: The rewards that count. Those that are held back are pending.
         adjusted: The same with drift taken out, and effective counts. The rest is based on it.
         notes: A sentence each on rows that were held back, and on drift.
-        confidence_set: Θ̂, of the policy's own kind, or else of `Bands`.
-        candidates: The arms that may be given, and are best among those somewhere in it.
-        reasons: Why each other arm is out.
-        check: The model check.
-        departures: How well the formulas hold, and which arms depart from them.
         uses_formulas: False while a guard chooses without them.
-        next, why: The arm that `choose` would return now, and the reason in a sentence. The
-            arm is None if the rules allow none.
-        barred: Under rules, the rule that bars each barred arm.
-        risks: If they have a limit, each arm's chance of a mean above it.
+        next: The arm that `choose` would return now; None if the rules allow none.
+        why: The reason for that arm, in a sentence.
+        barred: Under rules, each barred arm with the rule that bars it.
+        risks: If the rules have a limit, each arm's chance of a mean above it.
         allowed: Marks the available arms that no rule bars, or all of those if each is barred.
         recommended: Under rules, the arm to recommend if the trial ended now, or None.
     """
@@ -98,17 +95,17 @@ class Status(Report):
 
     @cached_property
     def confidence_set(self) -> ConfidenceSet:
-        """Θ̂."""
+        """The values of θ that the data allow: the policy's kind of set, or else `Bands`."""
         return self._sets.solve(self._problem, self.adjusted, self.allowed)
 
     @property
     def candidates(self) -> tuple[str, ...]:
-        """The arms that can be best."""
+        """The arms that may be given, and are best among those somewhere in the confidence set."""
         return () if self._is_over else self.confidence_set.candidates
 
     @cached_property
     def reasons(self) -> dict[str, str]:
-        """Why each other arm is out."""
+        """For each arm that is no candidate, why it is out."""
         pairs = zip(self._problem.roster.pairs(self.allowed), self._shown, strict=True)
         return {
             x: self.barred.get(x) or self._reason(k) for k, x in pairs if x not in self.candidates
@@ -116,7 +113,7 @@ class Status(Report):
 
     @cached_property
     def draws(self) -> Sample:
-        """From the default policy's posterior, whichever policy the agent has.
+        """Draws from the default policy's posterior, whichever policy the agent has.
 
         If the rewards scatter more than a stated σ allows, they count for so much less.
         """
@@ -126,14 +123,14 @@ class Status(Report):
 
     @cached_property
     def departures(self) -> Departures:
-        """How well the formulas hold in those draws."""
+        """How well the formulas hold, and which arms depart from them."""
         draws = self.draws
         return Departures.of(
             self._problem.names, draws.true - draws.means, draws.spread, self.check
         )
 
     def assumptions(self) -> list[str]:
-        """A sentence on each thing that those draws assume in place of what was stated."""
+        """A sentence on each thing that the `draws` assume in place of what was stated."""
         wider = ["The intervals take sigma from the data."] * ("sigma" in self.check.faults)
         return [*wider, *stand_in_notes(self._problem)]
 
@@ -160,7 +157,7 @@ class Status(Report):
         standing |= {name: f"barred: {why}" for name, why in self.barred.items()}
         columns: dict[str, Mapping[str, object]] = {"count": tally.counts, "mean": tally.means}
         columns |= {"without drift": self.adjusted.means} if self._has_drift else {}
-        columns["pending"] = tally.pending
+        columns |= {"pending": tally.pending} if tally.pending else {}
         if self.risks:
             columns["above limit"] = {name: f"{risk:.1%}" for name, risk in self.risks.items()}
         columns["standing"] = dict.fromkeys(self._shown, "candidate") | standing
@@ -182,7 +179,7 @@ class Status(Report):
                 else "no θ fits all the bands"
             )
             lines[0] = f"The confidence set is empty ({cause}), so every arm is a candidate."
-        lines += [note for note in self.confidence_set.notes if note.startswith("Undecided")]
+        lines += _merged(x for x in self.confidence_set.notes if x.startswith("Undecided"))
         lines += self.assumptions()
         if self._doubts and any(
             self.allowed[self._problem.names.index(x)] for x in self.reasons.keys() - self.barred
@@ -191,3 +188,12 @@ class Status(Report):
         if not self.uses_formulas:
             lines.append("The guard is choosing without the formulas until the check passes.")
         return lines
+
+
+def _merged(notes: Iterable[str]) -> list[str]:
+    """One sentence for those that differ only in the name that they quote."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for note in notes:
+        before, name, after = re.split(r'(".*"|$)', note, maxsplit=1, flags=re.DOTALL)
+        names.setdefault((before, after), []).append(name)
+    return [f"{before}{listing(own)}{after}" for (before, after), own in names.items()]

@@ -49,11 +49,11 @@ def next_arms(
     Args:
         problem: The problem, whose θ differs from user to user.
         data: A data frame or the path of a log, with a column of users. It is the only state.
-        by: That column.
-        policy: As for `Agent`.
+        by: The name of that column.
+        policy: A policy or its short form. The default is "ts-robust".
         seed: With a user's name and number of rows, it fixes the choice.
         among: The arms that are available now.
-        min_share: As for `Agent`: each user gets the arm with at least that chance.
+        min_share: Arms mapped to the least chance with which each user gets them.
 
     Returns:
         A series of arms, indexed by user. It is blank where the problem's rules allow no arm.

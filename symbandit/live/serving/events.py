@@ -26,7 +26,13 @@ _RECORDED = sa.select(REWARDS.c.unit, REWARDS.c.reward).where(REWARDS.c.id == sa
 
 
 class Offer(NamedTuple):
-    """A unit's arm, the chance that it had of that arm, and its segment or None."""
+    """What a unit was assigned.
+
+    Attributes:
+        arm: The name of its arm.
+        propensity: The chance that it had of that arm.
+        segment: Its segment; None if the problem has no segments.
+    """
 
     arm: str
     propensity: float

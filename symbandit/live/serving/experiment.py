@@ -68,8 +68,9 @@ class Experiment:
         """Start an experiment, with even shares. A database holds one.
 
         Args:
-            url: A SQLite file is made; a PostgreSQL database must exist.
-            problem: It needs a `window`, after which a unit with no record has a reward of 0.
+            url: A SQLAlchemy URL. A SQLite file is made; a PostgreSQL database must exist.
+            problem: The problem. It needs a `window`, after which a unit with no record has a
+                reward of 0.
             complete: In place of a window: every unit will get a record.
             seed: Fixes which unit gets which arm, for a test. By default that is new each time.
 
@@ -150,7 +151,7 @@ class Experiment:
         """Add a reward to a unit's. For Bernoulli rewards, any 1 makes the unit's reward 1.
 
         Args:
-            unit: One that has been assigned.
+            unit: A unit that has been assigned.
             reward: What it earned. A record that comes after the window is kept, but not counted.
             id: A name of the event, such as the order's number. Sent again, it counts once.
             time: When this happens; by default now.
@@ -175,8 +176,8 @@ class Experiment:
         """Refit on all the results, and publish new shares. Workers use them at once.
 
         Args:
-            policy: As for `Agent`.
-            min_share: As for `Agent`.
+            policy: A policy or its short form. The default is "ts-robust".
+            min_share: Arms mapped to the share of the traffic that is set aside for them.
             floor: Each arm gets at least an even part of this share of the traffic. So an arm can
                 recover, drift can be seen, and the log can be replayed.
             seed: Fixes the policy's randomness.
@@ -246,7 +247,7 @@ class Experiment:
         return self._view(self.problem, now).log()
 
     def totals(self, now: Any = None) -> pd.DataFrame:
-        """The same log summed up by period in the database, which serves for all but `replay`.
+        """The log summed up by period in the database. It serves as data for all but `replay`.
 
         Args:
             now: A time in the past, to see the experiment as it then stood.
