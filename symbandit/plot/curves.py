@@ -56,7 +56,7 @@ class Abscissa:
         """Draw every arm's mean or utility, and return the lines by name."""
         lines = {}
         for k, name in enumerate(self.problem.names):
-            look = style.line(k)
+            look = style.line(k, len(self.problem.names))
             if isinstance(self.part, Table):
                 x, y = self.x, (self.part.payoff_table if payoffs else self.part.mean_table)[:, k]
                 look |= {"linestyle": "none", "marker": style.marker(k), "markersize": 4}

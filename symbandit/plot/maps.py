@@ -81,11 +81,14 @@ def regions(
 ) -> Sequence[Axes] | np.ndarray:
     """The analysis's regions of the best arm, and of C(θ*), over two parameters.
 
-    Takes and returns a pair of axes. What the constraints rule out stays white.
+    C(θ*) is the number of competitive arms. What the constraints rule out stays white.
 
     Args:
         problem: A problem with two parameters, or its analysis.
         ax: A pair of axes; new ones by default.
+
+    Returns:
+        The pair of axes; for rival formulas, a row of them for each rival.
 
     Example:
         >>> best, counts = sb.plot.regions(sb.load("linear"))
@@ -103,7 +106,7 @@ def regions(
     x0, y0, x1, y1 = corners + np.array([[-wide], [-tall], [wide], [tall]])
     outlines: Any = np.transpose([[x0, x1, x1, x0], [y0, y0, y1, y1]])
     winners, levels = np.unique(best).astype(int), np.arange(1, int(counts.max()) + 1)
-    colours = [style.fill(i) for i in range(len(winners))]
+    colours = [style.fill(i, len(winners)) for i in range(len(winners))]
     ranks = np.searchsorted(winners, best)
     first = PolyCollection(
         outlines, array=ranks, cmap=ListedColormap(colours), clim=(-0.5, len(winners) - 0.5)

@@ -38,8 +38,8 @@ def fit(
     Args:
         idata: What `posterior` returned, or what `az.from_numpyro` returns for `numpyro_model`.
         ax: Axes for the means alone, or a pair that includes the utility's; new ones by default.
-        problem: With `data`, it gives draws from NumPyro the names, curve and rows that they lack.
-        data: The data that those were drawn for.
+        problem: For draws from NumPyro, the problem. It gives them the arms' names and curve.
+        data: For draws from NumPyro, the data. They give the observed means.
         effect: Also mark this effect over the first arm, and the least setting that has it.
         segment: One segment's curve; by default the arms of all segments stand side by side.
 
@@ -98,7 +98,8 @@ class _Layout:
     """The arms along their setting, if they lie on one curve; else side by side.
 
     Attributes:
-        arms, x: The numbers of the arms that are shown, and their places.
+        arms: The numbers of the arms that are shown.
+        x: Their places.
         steps: The places at which `means` and `utilities` are drawn, if there is a `curve`.
     """
 
@@ -156,10 +157,11 @@ class _Layout:
             ax.set_xlabel(style.text(self.curve.axes[0]))
             return
         names = [*map(style.text, self._draws["arm"].values[self.arms])]
-        is_short = sum(map(len, names)) <= 50
-        look: dict[str, Any] = (
-            {} if is_short else {"rotation": 40, "ha": "right", "size": "x-small"}
-        )
+        look: dict[str, Any] = {}
+        if len(names) > style.MANY:
+            look = {"rotation": 90, "size": "x-small"}
+        elif sum(map(len, names)) > 50:
+            look = {"rotation": 40, "ha": "right", "size": "x-small"}
         ax.set_xticks(self.x, names, **look)
         ax.set_xlabel("arm")
 

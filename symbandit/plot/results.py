@@ -17,11 +17,12 @@ from symbandit.study.summary import summary
 def regret(result: xr.Dataset, ax: Axes | np.ndarray | None = None) -> Any:
     """Mean regret against rounds, shaded two standard errors either way.
 
-    With several truths there is a panel for each: `ax` and the result are then arrays of axes.
-
     Args:
         result: What `simulate` returned.
-        ax: The axes to draw on; new ones by default.
+        ax: The axes to draw on, or an array with one for each truth; new ones by default.
+
+    Returns:
+        The axes; with several truths, an array with a panel for each.
 
     Example:
         >>> result = sb.simulate(sb.load("three-arm"), 0.5, ["uniform", "ts-c"], 1000, 20)
@@ -116,9 +117,8 @@ def replay(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         >>> ax = sb.plot.replay(sb.replay(sb.load("three-arm"), log, "uniform"))
     """
     ax, rows = style.axes(ax, (8, 1.8 + 0.35 * len(table))), np.arange(len(table))
-    bars = ax.errorbar(
-        table["value"], rows, xerr=table["high"] - table["value"], fmt="o", color=style.COLOURS[0]
-    )
+    errors = [table["value"] - table["low"], table["high"] - table["value"]]
+    bars = ax.errorbar(table["value"], rows, xerr=errors, fmt="o", color=style.COLOURS[0])
     logged = ax.axvline(table.attrs["logged"], color="black", linestyle="--")
     ax.set_yticks(rows, map(style.text, table.index))
     ax.set(xlabel="mean utility a round", ylabel="policy", ylim=(len(table) - 0.5, -0.5))

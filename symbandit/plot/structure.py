@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from symbandit.data.names import Arm
+from symbandit.data.names import Among, Arm
 from symbandit.data.records import Data
 from symbandit.evidence.bands import Bands
 from symbandit.evidence.confidence import confidence_set
@@ -22,6 +23,7 @@ from symbandit.problem.problem import Problem
 from symbandit.timing.logs import counted
 
 _STRIP = 0.07
+_BOUNDS = 900
 
 
 def analysis_of(subject: Problem | Analysis) -> Analysis:
@@ -30,11 +32,16 @@ def analysis_of(subject: Problem | Analysis) -> Analysis:
 
 
 def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes | np.ndarray:
-    """The paper's Figure 4: the curves, shaded by the best arm, over a strip of C(θ*).
+    """Each arm's curve over θ, shaded by the best arm: the paper's Figure 4.
+
+    A strip under the curves has C(θ*), the number of competitive arms.
 
     Args:
         problem: A problem with one parameter, or its analysis.
         ax: The axes to draw on; new ones by default.
+
+    Returns:
+        The axes; for rival formulas, an array with one for each rival.
 
     Example:
         >>> ax = sb.plot.means(sb.load("three-arm"))
@@ -47,10 +54,8 @@ def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes | np.ndar
     low, high = ax.get_ylim()
     ax.set_ylim(low - (high - low) * _STRIP / (1 - _STRIP), high)
     competition = analysis.competition
-    for k, places in enumerate(competition.best.T):
-        axis.shade(
-            competition.region(places), (_STRIP, 1), color=style.line(k)["color"], alpha=0.14
-        )
+    for line, places in zip(lines.values(), competition.best.T, strict=True):
+        axis.shade(competition.region(places), (_STRIP, 1), color=line.get_color(), alpha=0.14)
     counts = competition.competitive.sum(axis=1)
     for count in np.unique(counts):
         grey = 0.92 - 0.72 * (count - 1) / max(counts.max() - 1, 1)
@@ -66,7 +71,7 @@ def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes | np.ndar
                     look,
                     transform=ax.get_xaxis_transform(),
                 )
-    ax.set_title("Shade: the best arm. Strip: C(θ*), the competitive arms", fontsize="medium")
+    ax.set_title("Shade: the best arm. Strip: how many arms are competitive", fontsize="medium")
     style.legend(ax, lines)
     return ax
 
@@ -77,16 +82,23 @@ def bands(
     sets: Bands = Bands(),
     ax: Axes | None = None,
     *,
+    among: Among = None,
     segment: Arm | None = None,
 ) -> Axes | np.ndarray:
-    """The paper's Figure 3: each arm's band, the confidence set, and the candidates.
+    """Each arm's band, the confidence set and the candidates: the paper's Figure 3.
+
+    With more than 14 arms, each curve is instead drawn bold where it lies within its band.
 
     Args:
         problem: A problem with one parameter.
         data: A Tally, a data frame, or the path of a log file.
-        sets: The bands.
+        sets: The kind of bands, which fixes their width.
         ax: The axes to draw on; new ones by default.
-        segment: The one whose candidates to mark, if the problem has segments.
+        among: The arms that may be candidates; all by default.
+        segment: The segment whose candidates to mark, if the problem has segments.
+
+    Returns:
+        The axes; for rival formulas, an array with one for each rival.
 
     Example:
         >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
@@ -94,37 +106,50 @@ def bands(
     """
     if isinstance(problem, Either):
         return for_each(
-            problem, 1, lambda rival, ax: bands(rival, data, sets, ax, segment=segment), ax
+            problem,
+            1,
+            lambda rival, ax: bands(rival, data, sets, ax, among=among, segment=segment),
+            ax,
         )
     ax = style.axes(ax)
     axis = Abscissa(problem, ax)
     tally = counted(problem, data).records.tally
-    exact, candidates = (
-        sets.exact_bands(problem, tally),
-        confidence_set(problem, tally, sets, segment=segment).candidates,
-    )
-    lines: dict[str, Any] = {}
-    for name, line in axis.draw().items():
-        line.set_linewidth(2.2 if name in candidates else 0.9)
-        lines[f"{'✓' if name in candidates else '✗'} {name}"] = line
-    for k in exact:
-        ax.axhline(tally.means[problem.names[k]], linewidth=0.6, **style.line(k))
-    ax.set_ylim(ax.get_ylim())
-    for k, band in exact.items():
-        alpha = min(0.15, 0.6 / len(exact))
-        ax.axhspan(
-            *np.clip([float(band.low), float(band.high)], *ax.get_ylim()),
-            color=style.line(k)["color"],
-            alpha=alpha,
-            lw=0,
-        )
+    exact = sets.exact_bands(problem, tally)
+    candidates = confidence_set(problem, tally, sets, among=among, segment=segment).candidates
+    lines, is_many = axis.draw(), len(problem.names) > style.MANY
+    for name, line in lines.items():
+        line.set_linewidth(2.2 if name in candidates and not is_many else 0.5 if is_many else 0.9)
+    ends = {problem.names[k]: (float(band.low), float(band.high)) for k, band in exact.items()}
+    if is_many:
+        for name, (low, high) in ends.items():
+            _embolden(ax, lines[name], low, high)
+    else:
+        for name in ends:
+            colour, dashes = lines[name].get_color(), lines[name].get_linestyle()
+            ax.axhline(tally.means[name], linewidth=0.6, color=colour, linestyle=dashes)
+        ax.set_ylim(ax.get_ylim())
+        for name, own in ends.items():
+            alpha, colour = min(0.15, 0.6 / len(ends)), lines[name].get_color()
+            ax.axhspan(*np.clip(own, *ax.get_ylim()), color=colour, alpha=alpha, lw=0)
     allowed = Product(problem, exact)
     look: dict[str, Any] = {"facecolor": (0, 0, 0, 0.12), "edgecolor": "0.3", "hatch": "//"}
     axis.shade(allowed.regions[0], **look)
     title = "No θ fits every band" if allowed.is_empty else "Hatched: the confidence set"
-    ax.set_title(f"{title}, after {tally.t:,} rewards. ✓ marks a candidate", fontsize="medium")
-    style.legend(ax, {"confidence set": Patch(**look, linewidth=0)} | lines)
+    title += f", after {tally.t:,} rewards. ✓ marks a candidate"
+    if is_many:
+        title += f"\n{len(candidates)} candidates. A curve is bold within its arm's band"
+    ax.set_title(title, fontsize="medium")
+    entries = {f"{'✓' if name in candidates else '✗'} {name}": x for name, x in lines.items()}
+    style.legend(ax, ({} if is_many else {"confidence set": Patch(**look, lw=0)}) | entries)
     return ax
+
+
+def _embolden(ax: Axes, line: Line2D, low: float, high: float) -> None:
+    """Draw the part of a curve between two heights again, in bold."""
+    x, y = map(np.asarray, line.get_data())
+    (bold,) = ax.plot(x, np.where((low <= y) & (y <= high), y, np.nan))
+    bold.update_from(line)
+    bold.set(linewidth=2, markersize=7, label="_bold")
 
 
 def lower_bound(
@@ -137,6 +162,9 @@ def lower_bound(
         ax: The axes to draw on; new ones by default.
         dispersion: The true one, where the problem leaves it open.
 
+    Returns:
+        The axes.
+
     Example:
         >>> ax = sb.plot.lower_bound(sb.load("three-arm"))
     """
@@ -144,8 +172,12 @@ def lower_bound(
     axis = Abscissa(analysis.problem, ax)
     if is_line := isinstance(axis.part, Line):
         cells = [cell for cell in analysis.competition.cells if not cell.is_point]
-        inner = [axis.grid(cell, 2 * max(120 // len(cells), 2) + 1)[1::2] for cell in cells]
-        x = np.concatenate([np.r_[points, np.nan] for points in inner])
+        widths = np.array([np.ptp(axis.grid(cell, 2)) for cell in cells])
+        # A point costs an exact bound, whose time grows with the arms.
+        points = np.clip(_BOUNDS / len(analysis.problem.names), 20, 120)
+        counts = np.ceil(points * (widths / widths.sum() + 1 / len(cells)) / 2).astype(int)
+        inner = [axis.grid(cell, 2 * n + 1)[1::2] for cell, n in zip(cells, counts, strict=True)]
+        x = np.concatenate([np.r_[own, np.nan] for own in inner])
         thetas: list[Any] = x.tolist()
     else:
         rows = np.unique(np.linspace(0, len(axis.x) - 1, 200).astype(int))
@@ -156,8 +188,8 @@ def lower_bound(
         y[:, i] = float(bound), np.nan if bound.lai_robbins is None else float(bound.lai_robbins)
     lines = {}
     for i, name in enumerate(("with the formulas (Graves–Lai)", "without (Lai–Robbins)")):
-        dashes = ("-", "--")[i] if is_line else style.marker(i)
-        (lines[name],) = ax.plot(x, y[i], dashes, color=style.COLOURS[i], clip_on=False)
+        dashes = "o" * bool(counts.min() < 4) + ("-", "--")[i] if is_line else style.marker(i)
+        (lines[name],) = ax.plot(x, y[i], dashes, color=style.COLOURS[i], ms=3, clip_on=False)
     ax.set_yscale("symlog", linthresh=1)
     ax.set(ylabel="least regret / log T", ylim=(0, None))
     style.legend(ax, lines)

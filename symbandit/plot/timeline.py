@@ -26,7 +26,7 @@ def timeline(
     *,
     segment: Arm | None = None,
 ) -> Sequence[Axes] | np.ndarray:
-    """Each arm's share of the pulls, and its mean reward, by period. Takes and returns two axes.
+    """Each arm's share of the pulls, and its mean reward, by period.
 
     Periods whose results are held back are hatched. A dot's area follows its count. Of many
     arms, only the six with the most pulls have a colour and a mean.
@@ -36,6 +36,9 @@ def timeline(
         data: A data frame or the path of a log, with a time or in the order of the pulls.
         ax: A pair of axes; new ones by default.
         segment: One segment to show; by default all are pooled.
+
+    Returns:
+        The pair of axes: the shares and the means.
 
     Example:
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
@@ -50,7 +53,7 @@ def timeline(
     is_shown = counts > _FAINT * counts.mean(1, keepdims=True)
     means, middles = np.where(is_shown, table.means, np.nan), x[:-1] + np.diff(x) / 2
     entries: dict[str, Any] = {}
-    is_many, ranks = len(names) > 2 * len(style.COLOURS), (-pulls.sum(0)).argsort().argsort()
+    is_many, ranks = len(names) > style.MANY, (-pulls.sum(0)).argsort().argsort()
     leading = [k for k in range(len(names)) if ranks[k] < len(style.COLOURS) - 1 or not is_many]
     for k, name in enumerate(names):
         floor = tops[:, k - 1] if k else 0

@@ -23,7 +23,7 @@ def operating_characteristics(result: xr.Dataset, ax: np.ndarray | None = None) 
         ax: An array of axes, truths by 2; new ones by default.
 
     Returns:
-        That array.
+        The array of axes.
 
     Example:
         >>> result = sb.simulate(sb.load("crm"), 0, "ts-theta", horizon=36, runs=8)
