@@ -1,5 +1,6 @@
 """symbandit fit"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,19 +60,20 @@ def fit(
     output.check_targets([save, plot], [model, log])
     problem, data = options.problem_and_data(given)
     settings = _settings(predict)
-    check = rest = sb.check(problem, data)
+    rows, records, told = counted(problem, data)
+    tally, adjusted = rows.tally, records.tally
+    check = rest = replace(sb.check(problem, adjusted), notes=told)
     notes = []
     if robust is None and "sigma" in check.faults:
         problem = problem.with_sigma(None)
-        rest = sb.check(problem, data)
+        rest = sb.check(problem, adjusted)
         notes.append("So these figures take sigma from the data.")
     robust = not rest.ok if robust is None else robust
-    idata = sb.posterior(problem, data, seed, draws=draws, method=method, robust=robust)
-    posterior, constants, tally = (
-        idata["posterior"],
-        idata["constant_data"],
-        counted(problem, data).rows.tally,
+    # Only a saved file needs the likelihood of each row.
+    idata = sb.posterior(
+        problem, data if save else adjusted, seed, draws=draws, method=method, robust=robust
     )
+    posterior, constants = idata["posterior"], idata["constant_data"]
     departures = _departures(idata, rest) if robust else None
     if departures:
         notes += ["These figures let each mean miss its formula.", repr(departures)]
@@ -131,11 +133,13 @@ def fit(
         )
     else:
         tables: dict[str, Any] = {"model": models, "parameter": params, "derived": derived}
+        for name in arms if tally.pending else ():
+            arms[name] = {"count": None, "pending": tally.pending.get(name)} | arms[name]
         tables |= {"arm": arms, "prediction": predictions}
-        for title, rows in (item for item in tables.items() if item[1]):
+        for title, table in (item for item in tables.items() if item[1]):
             output.table(
-                [title, *next(iter(rows.values()))],
-                [(name, *row.values()) for name, row in rows.items()],
+                [title, *next(iter(table.values()))],
+                [(name, *row.values()) for name, row in table.items()],
             )
             output.say("")
         for own in comparisons:
@@ -143,15 +147,7 @@ def fit(
             output.say(own.legend(), "")
         if not robust:
             output.say("These figures trust the formulas; --robust and report do not.")
-        output.say(
-            *(
-                f"Pending, and left out: {n:,} of {name}."
-                for name, n in tally.pending.items()
-                if not any(note.startswith("Held back") for note in check.notes)
-            ),
-            check,
-            *notes,
-        )
+        output.say(check, *notes)
     if save:
         with replacing(save) as draft:
             idata.to_netcdf(str(draft))

@@ -4,6 +4,7 @@ import csv
 import sys
 from collections import Counter
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -14,6 +15,7 @@ from symbandit.data.files import printable
 from symbandit.errors import InputError
 
 if TYPE_CHECKING:
+    from symbandit.reporting.report import Report
     from symbandit.reporting.section import Section
 
 _FORCED = {
@@ -92,14 +94,15 @@ def next_arm(
     if json:
         output.as_json({"segments": found} if segments else found[None])
     output.picture(timeline, lambda p: p.timeline(problem, data, segment=only))
-    output.picture(
-        plot,
-        lambda p: (
-            p.bands(problem, data, segment=only)
-            if len(problem.symbols) == 1 and len(report.sections) == 1
-            else p.fit(report.draws, segment=only if problem.responses else None)
-        ),
-    )
+    output.picture(plot, lambda p: _draw(p, report, only))
+
+
+def _draw(plot: ModuleType, report: "Report", segment: str | None) -> Any:
+    problem = report.problem
+    if len(problem.symbols) > 1 or len(report.sections) > 1:
+        return plot.fit(report.draws, segment=segment if problem.responses else None)
+    among = [problem.roster.arm(k) for k, is_in in enumerate(report.status.allowed) if is_in]
+    return plot.bands(problem, report.data, among=among, segment=segment)
 
 
 def _as_json(
@@ -133,26 +136,29 @@ def _print(
     if not agent.problem.rules:  # a trial goes by the rules' own posterior
         output.cells(section.comparison.cells(), without=("count", "observed"))
         output.say("")
-    column = [f"{x:.0%}" for x in chances.values()] if counts is None else counts.values()
+    column = [*map(_percent, chances.values())] if counts is None else counts.values()
     output.table(
         [*header[:-1], "chance" if counts is None else "next batch", header[-1]],
         [(*row[:-1], x, row[-1]) for row, x in zip(rows, column, strict=True)],
     )
     output.say("", *(*status.notes, *status.findings()) if is_first else (), verdict.text)
-    output.say(
-        *(note for note in verdict.notes if note not in status.notes and "Drift" not in note)
-    )
+    output.say(*section.verdict_notes())
     output.say(*section.outlook(), "")
     if status.next is None:
         output.say(f"Next: none. {status.why}")
     elif counts is None:
         name = status.next
-        output.say(f"Next: {name}", f"{status.why} Its chance was {chances[name]:.0%}.")
+        output.say(f"Next: {name}", f"{status.why} Its chance was {_percent(chances[name])}.")
     else:
         output.say("Next: " + ", ".join(f"{n:,} × {name}" for name, n in counts.items() if n))
         output.say(*(_FORCED[why].format(n) for why, n in agent.reasons.items() if why in _FORCED))
     if status.next is not None and agent.problem.cohort > 1:
         output.say(f"One choice serves a cohort of {agent.problem.cohort}.")
+
+
+def _percent(chance: float) -> str:
+    """Only what is impossible has 0%, and only what is certain 100%."""
+    return "<1%" if 0 < chance <= 0.005 else ">99%" if 0.995 <= chance < 1 else f"{chance:.0%}"
 
 
 def _print_users(arms: Any, json: bool) -> None:

@@ -9,12 +9,17 @@ from types import ModuleType
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from symbandit.data.files import printable, replacing, strict_json
 from symbandit.errors import InputError
+
+_SENTENCE = 26
+"""The narrowest column that sentences are wrapped into."""
+_FIGURE = re.compile(r"[<>+-]?[\d∞]|baseline$|$")
 
 
 def say(*lines: object) -> None:
@@ -23,22 +28,48 @@ def say(*lines: object) -> None:
         print(printable(line))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a table. Numbers stand to the right."""
-    rows = list(rows)
-    found = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for i, title in enumerate(header):
-        is_number = any(isinstance(row[i], int | float) for row in rows)
-        found.add_column(
-            Text(printable(title)), justify="right" if is_number else "left", overflow="fold"
-        )
-    for row in rows:
-        found.add_row(*(Text(_cell(value)) for value in row))
-    console = Console()
-    console.width = console.width if console.is_terminal else 200
-    with console.capture() as capture:
-        console.print(found)
-    print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n")
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], keys: int = 1) -> None:
+    """Print a table, whose first `keys` columns name the rows. Figures stand to the right.
+
+    A figure is never broken. Columns that the terminal has no room for follow in a second table.
+    """
+    console, header = Console(), [*map(printable, header)]
+    room = console.width if console.is_terminal else 200
+    texts = [[*map(_cell, row)] for row in rows]
+    columns = [[row[i] for row in texts] for i in range(len(header))]
+    has_figures = [i >= keys and all(map(_FIGURE.match, x)) for i, x in enumerate(columns)]
+    full = [max(map(cell_len, [title, *own])) for title, own in zip(header, columns, strict=True)]
+    least = []
+    for i, (title, own) in enumerate(zip(header, columns, strict=True)):
+        width = max(map(cell_len, ["", *title.split(), *own]))
+        least.append(width if has_figures[i] else min(width, _SENTENCE))
+
+    gap = next((x for x in (3, 2, 1) if sum(least) + x * (len(least) - 1) <= room), 3)
+
+    def spare(widths: Iterable[int]) -> int:
+        return room + gap - sum(width + gap for width in widths)
+
+    parts = [[*range(keys)]]
+    for i in range(keys, len(header)):
+        if len(parts[-1]) > keys and spare(least[k] for k in (*parts[-1], i)) < 0:
+            parts.append([*range(keys)])
+        parts[-1].append(i)
+    for part in parts:
+        widths = {i: least[i] for i in part}
+        for i in sorted(part, key=lambda i: full[i] - least[i]):
+            widths[i] = min(full[i], least[i] + max(spare(widths.values()), 0))
+        padding = 0, int(gap > 1), 0, int(gap > 2)  # the box takes one more space
+        found = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=padding)
+        for i in part:
+            justify: Any = "right" if has_figures[i] else "left"
+            found.add_column(Text(header[i]), justify=justify, overflow="fold", width=widths[i])
+        for row in texts:
+            found.add_row(*(Text(row[i]) for i in part))
+        console.width = room - min(spare(widths.values()), 0)
+        with console.capture() as capture:
+            console.print(found)
+        lines = [line.rstrip() for line in capture.get().splitlines()]
+        print(*[""] * (part is not parts[0]), *lines, sep="\n")
 
 
 def cells(rows: Mapping[str, Mapping[str, str]], without: Sequence[str] = ()) -> None:

@@ -1,5 +1,6 @@
 """symbandit report"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -46,6 +47,13 @@ def report(
         among=options.arms(among, problem.roster.arms),
         segment=only,
     )
-    output.say(found.to_json() if json else found)
+    if json or not sys.stdout.isatty():
+        output.say(found.to_json() if json else found)
+    else:  # the tables have to fit the terminal
+        for block in found.blocks():
+            if isinstance(block, str):
+                output.say(block)
+            else:
+                output.cells(block)
     if html:
         found.to_html(html)

@@ -56,5 +56,5 @@ def _print(experiment: "sb.Experiment", done: str, json: bool) -> None:
     if json:
         output.as_json({"shares": shares})
     else:
-        output.say(f"{done} {experiment}. New units get these shares:")
+        output.say(f"{done} the experiment. New units get these shares:")
         output.table(["arm", "share"], [(name, f"{x:.1%}") for name, x in shares.items()])

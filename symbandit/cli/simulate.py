@@ -91,7 +91,8 @@ def simulate(
             for share in rows.filter(regex="pruned|recommend|share|wrong|early"):
                 rows[share] = rows[share].map("{:.1%}".format)
             output.say(title)
-            output.table([name.replace("_", " ") for name in rows], rows.itertuples(index=False))
+            header = [name.replace("_", " ") for name in rows]
+            output.table(header, rows.itertuples(index=False), keys=2 + ("arm" in rows))
     if save:
         with replacing(save) as draft:
             result.to_netcdf(draft)

@@ -15,10 +15,10 @@ _INTERVAL = 0.025, 0.975
 
 @dataclass(frozen=True)
 class Comparison:
-    """Of one segment's arms.
+    """One segment's arms side by side.
 
     Attributes:
-        table: By arm. `p_best` and `loss` are NaN for an arm that is not available.
+        table: A row for each arm. `p_best` and `loss` are NaN for an arm that is not available.
         baseline: The arm that lifts are over.
         is_relative: Whether a lift is a share of the baseline's utility, or else a difference.
         leader: The available arm with the least expected loss.

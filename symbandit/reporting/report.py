@@ -77,13 +77,13 @@ def report(
 
 
 class Report:
-    """One summary, which can be written in three ways.
+    """An experiment summed up. It prints as text, and can be written as JSON or HTML.
 
     Attributes:
-        headline: What to do, in a sentence for each segment.
         table: By arm: the `count` and `observed` mean; the `utility`, from `low` to `high` (95%);
             the `lift`, from `lift_low` to `lift_high`; `p_best`; and the expected `loss`.
-        sections: By segment, or under None: its `action`, `choice`, `verdict` and the days `left`.
+        sections: A `Section` for each segment, or one under None. It has the `action`, the
+            `choice`, the `verdict` and the days `left`.
     """
 
     def __init__(
@@ -96,9 +96,8 @@ class Report:
     ) -> None:
         self.problem, self.data, roster = problem, data, problem.roster
         self.agent = Agent(problem) if agent is None else agent
-        if isinstance(
-            data, pd.DataFrame
-        ):  # repeats are gone, ids cost memory, and blanks are pending
+        if isinstance(data, pd.DataFrame):
+            # Repeats are gone, so ids would only cost memory. With a source, blanks are pending.
             rows = data.drop(columns="id", errors="ignore")
             rows.attrs, data = {"source": "The data"} | rows.attrs, rows
         self.agent.observe(data)
@@ -173,7 +172,7 @@ class Report:
         return found
 
     def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The same as strict JSON, in which NaN is null and infinity is "inf".
+        """The report as strict JSON, in which NaN is null and infinity is "inf".
 
         Args:
             path: A file to write it to as well.
@@ -190,19 +189,23 @@ class Report:
 
         return _written(page(self), path)
 
-    def __repr__(self) -> str:
-        lines = [self.headline]
+    def blocks(self) -> list[str | dict[Any, dict[Any, str]]]:
+        """The text in its order: each line as a string, and each table by arm and heading."""
+        lines: list[str | dict[Any, dict[Any, str]]] = [self.headline]
         for segment, section in self.sections.items():
             lines += ["", *[f"Segment {segment}"] * (segment is not None)]
-            lines += [_aligned(section.comparison.cells()), section.comparison.legend(), ""]
+            lines += [section.comparison.cells(), section.comparison.legend(), ""]
             lines += [*section.rulings(), section.verdict.text, *section.outlook()]
             if len(shares := self.shares(segment)):
                 shown = shares.iloc[
                     np.unique(np.linspace(0, len(shares) - 1, _PERIODS_IN_TEXT).round().astype(int))
                 ]
                 cells = shown.set_axis(shown.index.astype(str)).map("{:.0%}".format).to_dict()
-                lines += ["", f"Share of the pulls, by {shares.index.name}:", _aligned(cells)]
-        return printable("\n".join([*lines, "", *self.findings()]))
+                lines += ["", f"Share of the pulls, by {shares.index.name}:", cells]
+        return [*lines, "", *self.findings()]
+
+    def __repr__(self) -> str:
+        return printable("\n".join(x if isinstance(x, str) else _aligned(x) for x in self.blocks()))
 
 
 def _aligned(cells: dict[Any, dict[Any, str]]) -> str:

@@ -17,6 +17,7 @@ from symbandit.evidence.verdict import STOP, STOP_UNSAFE, Stopping
 from symbandit.live.agent import Agent
 from symbandit.reporting.comparison import Comparison, chance
 from symbandit.reporting.forecast import forecast
+from symbandit.timing.timeline import DriftNote
 
 MAX_DAYS = 730
 _MOST_GROWTH = 1000
@@ -59,7 +60,7 @@ class Section:
     """One segment's part of a report.
 
     Attributes:
-        status: The agent's own.
+        status: The agent's status for this segment.
         verdict: Whether the experiment may stop.
         comparison: The arms side by side.
         per_day: This segment's pulls a day, if they are known.
@@ -74,16 +75,10 @@ class Section:
             self.status = agent.status(question.among, segment=segment)
             payoffs, self.verdict = self.status.draws.payoffs, found.result()
         self.comparison = Comparison.of(
-            problem,
-            payoffs,
-            self.status.tally,
-            self.status.allowed,
-            question.baseline,
+            problem, payoffs, self.status.tally, self.status.allowed, question.baseline
         )
-        self._pairs, pulls = (
-            problem.roster.pairs(self._available),
-            problem.records(agent.tally).arrays,
-        )
+        self._pairs = problem.roster.pairs(self._available)
+        pulls = problem.records(agent.tally).arrays
         share = pulls.pulls[self._pairs].sum() / max(pulls.pulls.sum(), 1)
         self.per_day = (question.per_day and question.per_day * float(share)) or None
         self._pending = float(pulls.waiting[self._pairs].sum())
@@ -155,7 +150,7 @@ class Section:
 
     @property
     def action(self) -> str:
-        """One of "stop-unsafe", "choose", "may-choose" and "go-on"."""
+        """What to do: "stop-unsafe", "choose", "may-choose" or "go-on"."""
         if self.verdict.answer == STOP_UNSAFE:
             return STOP_UNSAFE
         if self.verdict.answer == STOP:
@@ -200,6 +195,11 @@ class Section:
         others = ", ".join(f"{x:.1%} for {name}" for name, x in risks.items() if name not in barred)
         lines = [f"{name} is barred: {why}." for name, why in barred.items()]
         return lines + [f"The chance of a mean above the limit is {others}."] * bool(others)
+
+    def verdict_notes(self) -> list[str]:
+        """Sentences on the rows that the verdict holds back, where those are not the status's."""
+        notes = (note for note in self.verdict.notes if not isinstance(note, DriftNote))
+        return [note for note in notes if note not in self.status.notes]
 
     def outlook(self) -> list[str]:
         """Sentences on the time that is left."""
