@@ -1,6 +1,7 @@
 import gc
 import os
 import tempfile
+from pathlib import Path
 
 import jax
 import matplotlib
@@ -10,8 +11,24 @@ import pytest
 
 import symbandit as sb
 from symbandit.cli.main import main
+from symbandit.engine import engine, programs
 
 matplotlib.use("Agg")
+
+SHIPPED = programs._options
+MOST_MAPS = 30_000
+
+
+def compile_quickly(is_quick):
+    """Most tests spend far longer compiling than running, and unoptimised code compiles in half
+    the time. JAX's setting is part of a stored program's key, so the two kinds never mix on disk.
+    """
+
+    def quick(_):
+        return (soon := SHIPPED("soon")) and soon | {"xla_backend_optimization_level": 0}
+
+    jax.config.update("jax_disable_most_optimizations", is_quick)
+    programs._options = quick if is_quick else SHIPPED
 
 
 def pytest_configure(config):
@@ -20,6 +37,23 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="symbandit-tests-")
         config.add_cleanup(folder.cleanup)
         os.environ["SYMBANDIT_CACHE"] = folder.name
+    compile_quickly(True)
+
+
+def pytest_collection_finish():
+    """Tracing makes so many objects that Python would keep searching every library for cycles."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+
+
+@pytest.fixture
+def optimised():
+    """Code compiled as users get it, for tests that run long or compare with other processes."""
+    engine._recent.cache_clear()
+    gc.collect()
+    compile_quickly(False)
+    yield
+    compile_quickly(True)
 
 
 @pytest.fixture(scope="session")
@@ -77,7 +111,14 @@ def close_figures():
 
 @pytest.fixture(autouse=True, scope="module")
 def free_compiled_code():
-    """All the tests' code together would pass Linux's limit on a process's memory maps."""
+    """Linux allows a process 65,530 memory maps, and a program takes hundreds.
+
+    JAX's own caches save much tracing, so they are cleared only if the maps run short.
+    """
     yield
-    jax.clear_caches()
     gc.collect()
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > MOST_MAPS:
+        engine._recent.cache_clear()
+        jax.clear_caches()
+        gc.collect()

@@ -24,28 +24,37 @@ def test_the_willingness_to_pay_data_reject_a_logit_in_the_bid():
 
 
 @pytest.mark.parametrize(
-    ("model", "truth", "count"),
+    ("model", "truth", "count", "trials"),
     [
-        ("three-arm", 0.5, 30),
-        ("three-arm", 2, 30),
-        ("three-arm", 3, 5),
-        ("classic", [0.5] * 4, 9),
-        ("logistic", [1, 0.03], 4),
+        ("three-arm", 0.5, 30, 6000),
+        ("three-arm", 2, 30, 2000),
+        ("three-arm", 3, 5, 2000),
+        ("logistic", [1, 0.03], 4, 1500),
     ],
 )
-def test_the_false_alarm_rate(model, truth, count):
-    problem, rng, trials = sb.load(model), np.random.default_rng(0), 300
+@pytest.mark.usefixtures("optimised")
+def test_the_false_alarm_rate(model, truth, count, trials):
+    """Fails above 6.4% of 6,000 trials or 7.9% of 1,500, as a check of exactly 5% would in 1 seed
+    of a million. The test of the means is held to that alone too, since Bonferroni's rule would
+    hide a doubling of its rate.
+    """
+    problem, rng = sb.load(model), np.random.default_rng(0)
     means = np.repeat([*map(float, sb.analyze(problem).at(truth).means.values())], count)
-    alarms = 0
+    alarms = np.zeros(2)
     for _ in range(trials):
         rewards = (
             rng.binomial(1, means) if problem.family == "bernoulli" else rng.normal(means, 2)
         ).reshape(-1, count)
         by_arm = np.full(len(rewards), count), rewards.mean(1), count * rewards.var(1)
-        alarms += (
-            sb.check(problem, sb.Tally(*map(problem.by_name, by_arm)), level=1e-9).p_value < 0.05
-        )
-    assert alarms <= stats.binom.isf(1e-6, trials, 0.05)
+        found = sb.check(problem, sb.Tally(*map(problem.by_name, by_arm)), level=1e-9)
+        alarms += np.array([found.p_value, found.p_values["means"]]) < 0.05
+    assert alarms.max() <= stats.binom.isf(1e-6, trials, 0.05)
+
+
+def test_formulas_that_fit_any_means_raise_no_alarm():
+    problem = sb.load("classic")
+    found = sb.check(problem, sb.Tally(*map(problem.by_name, ([9] * 4, [0, 1 / 3, 5 / 9, 1]))))
+    assert (found.dof, found.p_value) == (0, 1)
 
 
 def test_the_arm_that_is_off_is_named_even_if_it_has_most_data():
@@ -77,7 +86,7 @@ def test_the_price_example_runs_without_a_file():
     ("arms", "count", "rate"), [(50, 100, 0.02), (50, 1000, 0.002), (7, 1, 0.4)]
 )
 def test_the_level_holds_for_rare_events_and_tiny_counts(arms, count, rate):
-    x, rng, trials = np.linspace(0.5, 1.5, arms).round(4), np.random.default_rng(0), 120
+    x, rng, trials = np.linspace(0.5, 1.5, arms).round(4), np.random.default_rng(0), 400
     problem = sb.Problem(sb.each("theta*x", x=x), {"theta": (0, 0.6)}, family="bernoulli")
 
     def p_value(means):

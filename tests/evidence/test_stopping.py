@@ -8,11 +8,29 @@ from symbandit.calculus.arrays import NUMPY
 from symbandit.families.bernoulli import Bernoulli
 
 
-@pytest.mark.parametrize("noise", ["gaussian", "uniform", "bernoulli"])
+@pytest.mark.parametrize("noise", ["gaussian", "bernoulli"])
+@pytest.mark.usefixtures("optimised")
 def test_sets_and_verdicts_keep_their_error_rate(noise):
-    runs, delta = 200, 0.2
-    lost, wrong = oracles.anytime_errors(noise, runs, 400, delta)
-    assert max(lost, *wrong) * runs <= stats.binom.isf(1e-6, runs, delta)
+    """Fails above 26% of lost θ*, or 15% of wrong stops. A rule that is just at its stated rate
+    would fail in 1 seed of a million. benchmarks/guarantees.py has longer runs, and uniform noise.
+    """
+    runs, delta = 1000, 0.2
+    lost, wrong = oracles.anytime_errors(noise, runs, 150, delta)
+    assert lost * runs <= stats.binom.isf(1e-6, runs, delta)
+    assert max(wrong) * runs <= stats.binom.isf(1e-6, runs, delta / 2)
+
+
+@pytest.mark.usefixtures("optimised")
+def test_wrong_stops_keep_their_rate_where_the_bound_is_nearly_tight():
+    """Two close values of θ, and a prior that favours the wrong one, make the rule Wald's
+    sequential test. That errs nearly as often as Ville's inequality allows: δ/2 for this kind of
+    stop. The test fails above 12.3%, as a rule at that bound would in 1 seed of a million.
+    """
+    runs, delta, prior = 4000, 0.2, {"theta": {-1: 99, 1: 1}}
+    problem = sb.Problem(["theta/20", "-theta/20"], {"theta": {-1, 1}}, 1, prior=prior)
+    result = sb.simulate(problem, 1, "uniform", 1600, runs, batch=4, checkpoints=1, delta=delta)
+    wrong = result["stop_wrong"].sel(verdict="stop-if-model-holds").sum()
+    assert runs * delta / 5 < wrong <= stats.binom.isf(1e-6, runs, delta / 2)
 
 
 def test_proportions_match_garivier_and_kaufmann():
