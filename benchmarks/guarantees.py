@@ -112,8 +112,23 @@ def outer_sets():
         row(size, np.sum(dropped), *(f"{share:.1%}" for share in np.mean(extra, axis=0)))
 
 
+def pull_bounds():
+    table("model", "arms over their bound", "non-competitive arms pulled late")
+    for model in oracles.TRUTHS:
+        row(model, *map(len, oracles.pulls_against_bounds(model)))
+
+
 if __name__ == "__main__":
-    studies = [structure, guard, errors, stopping, false_alarms, rare_events, outer_sets]
+    studies = [
+        structure,
+        guard,
+        errors,
+        stopping,
+        false_alarms,
+        rare_events,
+        outer_sets,
+        pull_bounds,
+    ]
     for study in studies:
         if study.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             study()

@@ -190,3 +190,35 @@ def anytime_errors(noise, runs, horizon, delta):
     )
     wrong = result["stop_wrong"].mean("run").values
     return float((result["recommended"][0] == "arm2").mean()), [*wrong[0], wrong[1, 0]]
+
+
+TRUTHS = {
+    "three-arm": 0.5,
+    "global": 0.1,
+    "pricing": 0.9,
+    "jumps": 3.5,
+    "periodic": 1.8,
+    "ages": 24,
+    "informative": -0.5,
+    "linear": [0.9, -0.3],
+    "logistic": [2.5, 0.02],
+    "regional": [0.1, 0.4, 0.7, 1],
+    "classic": [0.7, 0.45, 0.43, 0.4],
+    "emax": [0.9, 1.45, 0.1],
+}
+"""For the built-in models that have the σ which the paper's bounds need, and no rules."""
+
+
+def pulls_against_bounds(model):
+    """The arms that UCB-C pulls more than their bound, and non-competitive ones it pulls late."""
+    problem = sb.load(model)
+    point = sb.analyze(problem).at(TRUTHS[model])
+    pulls = sb.simulate(problem, TRUTHS[model], "ucb-c", 60_000, 8, checkpoints=2)["pulls"][0]
+    bound, over, late = point.pull_bound(60_000), [], []
+    for arm in problem.names:
+        half, whole = pulls.sel(arm=arm).values.T
+        if not whole.mean() <= bound[arm]:
+            over.append(arm)
+        if arm not in point.competitive and (half != whole).any():
+            late.append(arm)
+    return over, late

@@ -21,8 +21,9 @@ def test_without_structure_ucb_c_is_ucb():
     np.testing.assert_array_equal(*result["pulls"].values)
 
 
-@pytest.mark.parametrize(("seed", "size"), [(0, 2), (1, 2), (2, 2), (3, 3), (4, 3)])
+@pytest.mark.parametrize(("seed", "size"), [(0, 2), (3, 3)])
 def test_outer_sets_drop_no_arm_and_keep_few_extra(seed, size, x64):
+    """benchmarks/guarantees.py runs more problems."""
     dropped, extra = oracles.outer_set_errors(seed, size, tallies=110)
     assert dropped == [0, 0]
     assert extra[0] < 0.02 and extra[1] < 0.1

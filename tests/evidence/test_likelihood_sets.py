@@ -49,6 +49,7 @@ def test_likelihood_sets_agree_with_a_scan(model, x64):
             assert not found.exact and (claimed == (room > 0))[abs(room) > 0.1].all()
 
 
+@pytest.mark.usefixtures("optimised")
 def test_likelihood_sets_cost_less_regret_than_bands(three_arm):
     policies = ["ucb-c", sb.Competitive("ucb", sets=sb.Likelihood())]
     bands, pooled = sb.simulate(three_arm, [0.5, 1.5, 2.6], policies, 5000, 100)["regret"][

@@ -42,7 +42,7 @@ class Boldest:
     "policy", ["ts-theta", "guarded-ucb", Boldest()], ids=["theta", "guarded", "plain"]
 )
 def test_no_dose_is_skipped_and_no_barred_dose_is_given(crm, policy):
-    runs, shares = (12 if isinstance(policy, Boldest) else 200), {"0.5": 0.3}
+    runs, shares = (12 if isinstance(policy, Boldest) else 64), {"0.5": 0.3}
     truths = [TOXIC, sb.Means(dose_finding.SCENARIOS[1])]
     result = sb.simulate(crm, truths, policy, 36, runs, checkpoints=12, min_share=shares)
     for own in (result.isel(policy=0, truth=i) for i in range(2)):

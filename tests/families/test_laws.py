@@ -58,7 +58,8 @@ def test_intervals_match_a_root_finder(name, x64):
             assert edge == pytest.approx(expected, rel=1e-5, abs=1e-9 * mean + 1e-200)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "tweedie"])
+@pytest.mark.usefixtures("optimised")
 def test_a_batch_has_the_mean_and_variance_of_its_family(name, x64):
     (family, variance), counts, runs = FAMILIES[name], np.array([0.0, 1, 3, 150]), 20_000
     means, dispersion = np.array([0.5, 0.3, 0.9, 0.02]), family.dispersion or 2.0

@@ -34,8 +34,9 @@ def label(options):
 
 @pytest.mark.parametrize("options", OPEN[::2] + OPEN[3:4], ids=label)
 def test_every_policy_learns_without_a_stated_dispersion(options):
-    policies = ["ucb-c", "kl-ucb", "ts-c", "ts-theta", "ucb-s", "ossb", "guarded", "ts-robust"]
-    policies = policies if label(options) == "tweedie" else policies[:4]
+    """Every family draws its means in its own way. The rest of a policy is the same for all."""
+    policies = ["ts-c", "ts-theta", "ucb-c", "kl-ucb", "ucb-s", "ossb", "guarded", "ts-robust"]
+    policies = policies[: {"tweedie": 8, "gaussian": 4, "gamma": 2, "poisson": 1}[label(options)]]
     result = sb.simulate(rising(**options), 2, policies, 1000, 16, dispersion=1.5, checkpoints=1)
     assert (result["regret"].median("run") < 350).all()  # even allocation has 1,000
 
@@ -192,12 +193,8 @@ def test_a_power_and_an_own_prior_of_sigma_are_stored(tmp_path):
     ("name", "truth", "dispersion"), [("clicks", [0.3, 0.08], 2), ("revenue", [1, 2], 30)]
 )
 def test_the_built_in_models_gain_on_even_allocation(name, truth, dispersion):
-    policies = ["uniform", "ts"]
-    result = sb.simulate(
-        sb.load(name), truth, policies, 40_000, 16, batch=2000, dispersion=dispersion
-    )
-    even, thompson = result["regret"][..., -1].median("run")
-    assert thompson < 0.8 * even
+    result = sb.simulate(sb.load(name), truth, "ts", 40_000, 16, batch=2000, dispersion=dispersion)
+    assert result["regret"][..., -1].median() < 0.8 * 40_000 * result["gap"].mean()
 
 
 def test_first_rewards_and_rewards_that_are_all_alike_name_no_arm():

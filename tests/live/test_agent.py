@@ -230,10 +230,11 @@ def test_a_minimum_share_is_its_arms_chance(three_arm, policy):
 def test_probabilities_serve_as_propensities(three_arm):
     agent = sb.Agent(three_arm, "ts-c", min_share={"arm1": 0.2, "arm3": 0.1})
     reward, rows = reward_of(three_arm, 0.5, 0), []
-    for t in range(500):
-        chances, arm = agent.probabilities(), agent.choose()
-        rows.append((arm, reward(arm, t), chances[arm]))
-        agent.observe(*rows[-1][:2])
+    for size in [1] * 20 + [20] * 24:
+        chances = agent.probabilities()
+        for arm in agent.choose(size):
+            rows.append((arm, reward(arm, len(rows)), chances[arm]))
+            agent.observe(*rows[-1][:2])
     log = pd.DataFrame(rows, columns=["arm", "reward", "propensity"])
     found = sb.replay(three_arm, log, "uniform").loc["uniform"]
     assert abs(found["value"] - (2 + 3.5 + 3) / 3) < 5 * found["se"]

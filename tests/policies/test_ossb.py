@@ -1,8 +1,11 @@
 """OSSB, which pulls arms at the rates of the lower bound."""
 
+import pytest
+
 import symbandit as sb
 
 
+@pytest.mark.usefixtures("optimised")
 def test_ossb_pays_for_an_informative_arm():
     result = sb.simulate(sb.load("informative"), -0.5, ["ossb", "ts-c"], 50_000, 40)
     ossb, plain = result["regret"][..., -1].median("run")

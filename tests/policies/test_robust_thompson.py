@@ -14,6 +14,7 @@ def tally_of(problem, counts, means):
     return sb.Tally(*(problem.by_name(np.broadcast_to(x, len(means))) for x in (counts, means)))
 
 
+@pytest.mark.usefixtures("optimised")
 def test_it_is_the_default_and_gains_from_right_formulas(three_arm):
     assert sb.Agent(three_arm).policy == sb.RobustThompson()
     lifted = sb.Means({"arm1": 4.5, "arm2": 3.5, "arm3": 3})

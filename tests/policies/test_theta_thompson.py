@@ -10,6 +10,7 @@ from symbandit.engine import keys
 from symbandit.engine.engine import engine_of
 
 
+@pytest.mark.usefixtures("optimised")
 def test_drawing_theta_beats_ts_c(three_arm):
     regret = sb.simulate(three_arm, [0.5, 1.5, 2.6], ["ts-theta", "ts-c"], 5000, 300)["regret"]
     theta, plain = regret[..., -1].median("run")

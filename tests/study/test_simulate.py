@@ -23,6 +23,7 @@ REFERENCE = {
 
 
 @pytest.mark.parametrize("policy", REFERENCE)
+@pytest.mark.usefixtures("optimised")
 def test_regret_matches_the_reference(three_arm, policy):
     """Five standard errors of a quantile's rank: a false alarm in about 1 seed of 30,000."""
     regret = sb.simulate(three_arm, [0.5, 1.5, 2.6], policy, 5000, 1000)["regret"][0, :, :, -1]
@@ -79,6 +80,20 @@ def test_the_plain_and_the_compiled_loop_agree(three_arm, options):
         np.testing.assert_array_equal(*result[name].values)
 
 
+def test_uniform_noise_has_the_stated_sigma(three_arm):
+    rewards = []
+
+    class Listener:
+        def choose(self, engine, state, tally, allowed, rng):
+            rewards.append(float(tally.sums[0]))
+            return 0, state
+
+    sb.simulate(three_arm, sb.Means([1, 0, 0], noise="uniform"), Listener(), 2000, 1)
+    law = stats.uniform(1 - 2 * 3**0.5, 4 * 3**0.5)
+    assert stats.kstest(np.diff(rewards), law.cdf).pvalue > 1e-6
+    assert abs(np.diff(rewards) - 1).max() < 2 * 3**0.5 + 1e-5
+
+
 def test_a_subclass_that_draws_with_numpy_is_not_traced(three_arm):
     class Random(sb.UCB):
         def choose(self, engine, state, tally, allowed, rng):
@@ -126,6 +141,7 @@ def test_bernoulli_policies_find_the_best_price():
 
 
 @pytest.mark.parametrize("batch", [1, 250])
+@pytest.mark.usefixtures("optimised")
 def test_bernoulli_thompson_has_the_law_of_a_plain_numpy_loop(batch):
     rng, runs, worth = np.random.default_rng(0), 1000, shop.PRICES * shop.CLEAR
     seen, pulls = np.zeros((2, runs, 7)), np.zeros((runs, 7))

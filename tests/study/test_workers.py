@@ -17,6 +17,7 @@ def study(executor=None):
     )
 
 
+@pytest.mark.usefixtures("optimised")
 def test_results_do_not_depend_on_the_workers():
     expected = study()
     with ThreadPoolExecutor(1) as pool:
