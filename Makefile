@@ -3,7 +3,7 @@ VENV ?= .venv
 EXTRAS ?= dev
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-docs lint bench
+.PHONY: demo docs test test-docs lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/figure5.py out/figure5.png
@@ -13,6 +13,9 @@ test: $(VENV)/.installed
 
 test-docs: $(VENV)/.installed
 	$(BIN)/python -m pytest -q -n 2 -m docs
+
+docs: $(VENV)/.installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -11,7 +11,7 @@ from typing import Any
 class InputError(ValueError):
     """A mistake in what the user gave. The message names the cause and the remedy.
 
-    Example:
+    Examples:
         >>> try:
         ...     sb.Problem({"low": "tehta"}, {"theta": (0, 1)})
         ... except sb.InputError as error:
@@ -26,7 +26,7 @@ class InputError(ValueError):
 class DatabaseError(InputError):
     """An experiment's database is missing, newer, or cannot be reached. The call may be repeated.
 
-    Example:
+    Examples:
         >>> try:
         ...     sb.Experiment("sqlite:////no/such/prices.db")
         ... except sb.DatabaseError as error:

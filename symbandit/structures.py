@@ -48,7 +48,7 @@ def unimodal(arms: int | Iterable[Any], means: Any, sigma: Any = None, **options
     Returns:
         The problem.
 
-    Example:
+    Examples:
         >>> problem = sb.structures.unimodal(4, (0, 1), sigma=1)
         >>> sb.analyze(problem).at([0.2, 0.7, 0.5, 0.1]).lower_bound().constant
         14
@@ -77,7 +77,7 @@ def monotone(
     Returns:
         The problem.
 
-    Example:
+    Examples:
         >>> sb.structures.monotone(3, (0, 1), sigma=1).constraints
         (mu1 <= mu2, mu2 <= mu3)
     """
@@ -99,7 +99,7 @@ def lipschitz(x: Iterable[Any], L: Any, means: Any, sigma: Any = None, **options
     Returns:
         The problem, with the parameters `mu1`, `mu2` and so on in the order of `x`.
 
-    Example:
+    Examples:
         >>> sb.structures.lipschitz([0, 0.5], 1, (0, 1), sigma=1).constraints
         (Abs(mu1 - mu2) <= 1/2,)
     """

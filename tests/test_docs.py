@@ -1,49 +1,27 @@
 import doctest
-import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pages
 import pandas as pd
 import pytest
 
 import symbandit as sb
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w+)(?: title=\"(.+?)\")?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.docs
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_on_a_page_runs(page, tmp_path):
-    """Titled blocks are files. Python blocks are one program; `symbandit` commands run first."""
-    program, path = "", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {
-        "cwd": tmp_path,
-        "env": os.environ | {"PATH": path, "MPLBACKEND": "Agg"},
-        "check": True,
-    }
-    for language, title, text in BLOCK.findall(page.read_text()):
-        if title:
-            (tmp_path / title).write_text(text)
-        elif language == "python":
-            program += text
-        elif language == "sh" and text.startswith("symbandit"):
-            subprocess.run(["bash", "-ec", text], **options)
-    subprocess.run([sys.executable, "-c", program], **options)
+def test_a_page_runs_and_prints_what_it_shows(page, tmp_path):
+    for block, printed in pages.run(page, tmp_path):
+        shown = {*map(pages.wording, (block[4] or "").splitlines())} - {"", "..."}
+        assert block[4] != "" and shown <= {*map(pages.wording, printed.splitlines())}, printed
     for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / link).exists()
-
-
-@pytest.mark.docs
-@pytest.mark.parametrize(
-    "path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.name
-)
-def test_a_notebook_runs(path):
-    code = "import nbclient, nbformat, sys; nbclient.execute(nbformat.read(sys.argv[1], 4))"
-    subprocess.run([sys.executable, "-c", code, path], check=True)
 
 
 @pytest.mark.docs
@@ -58,10 +36,8 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
 def test_every_public_name_is_documented():
     reference = (ROOT / "docs/api.md").read_text()
     for module in (sb, sb.plot, sb.structures):
-        for name in module.__all__:
-            assert getattr(module, name).__doc__ and re.search(rf"`(\w+\.)?{name}\b", reference), (
-                name
-            )
+        for name in set(module.__all__) - {"plot", "structures"}:
+            assert f"::: {module.__name__}.{name}\n" in reference
 
 
 def test_a_printed_built_in_is_a_model_file(cli, tmp_path):

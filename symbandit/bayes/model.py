@@ -92,7 +92,7 @@ def numpyro_model(
     Returns:
         The model, a function.
 
-    Example:
+    Examples:
         >>> problem = sb.load("three-arm")
         >>> from numpyro import handlers
         >>> list(handlers.trace(handlers.seed(sb.numpyro_model(problem), 0)).get_trace())

@@ -79,7 +79,7 @@ def posterior(
         rival's parameters are NaN in the draws of the others. The posterior's `attrs` give the
         `method` and the figures of its check, and `notes` on rows held back and on drift.
 
-    Example:
+    Examples:
         >>> problem = sb.load("three-arm")
         >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
         >>> round(float(sb.posterior(problem, data)["posterior"]["theta"].mean()), 1)

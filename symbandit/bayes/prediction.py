@@ -228,7 +228,7 @@ def predict(
     Returns:
         An array by chain, draw and setting; with several settings, by `point`.
 
-    Example:
+    Examples:
         >>> line = sb.Problem(sb.each("b*dose", dose=[0, 1, 2]), {"b": (0, 5)}, sigma=1)
         >>> idata = sb.posterior(line, sb.Tally({"2": 9000}, {"2": 6}))
         >>> sb.predict(idata, dose=[0.5, 1.5]).mean(["chain", "draw"]).values.round(1)
@@ -294,7 +294,7 @@ def target(
     Returns:
         An array by chain and draw. It is NaN in the draws where no setting in the range does.
 
-    Example:
+    Examples:
         >>> line = sb.Problem(sb.each("b*dose", dose=[0, 1, 2]), {"b": (0, 5)}, sigma=1)
         >>> idata = sb.posterior(line, sb.Tally({"2": 9000}, {"2": 6}))
         >>> round(float(sb.target(idata, effect=1.5).median()), 2)

@@ -61,7 +61,7 @@ def read_log(
             columns that have a role. A file's rows are indexed by their number in the file. A last
             row whose arm is "Total" stays until the log meets a model, which may have such an arm.
 
-    Example:
+    Examples:
         >>> sb.read_log(pd.DataFrame({"dose": [5], "y": ["12.5%"]}), arm="dose", reward="y")
            arm  reward
         0    5   0.125

@@ -179,7 +179,7 @@ def estimate_table(
         A data frame of types by arms. Its `attrs["standard_error"]` is the standard error of a
             cell of median size, a guide to the `slack` of `Bands`; NaN if no cell has two records.
 
-    Example:
+    Examples:
         >>> log = pd.DataFrame({"type": "young", "arm": ["drama", "drama"], "reward": [2, 3]})
         >>> float(sb.estimate_table(log).loc["young", "drama"])
         2.5

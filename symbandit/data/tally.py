@@ -21,7 +21,7 @@ class Tally:
         dof: The degrees of freedom of the squares, where they are fewer than the count less one.
             Totals by day show only the scatter between the days.
 
-    Example:
+    Examples:
         >>> sb.Tally(counts={"low": 40, "high": 60}, means={"low": 2.1, "high": 3.4}).t
         100
     """

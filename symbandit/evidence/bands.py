@@ -38,7 +38,7 @@ class Bands(Sets):
         slack: How far a formula or a table may be from the true mean. It widens each band.
         sigma: Use the paper's band with this σ, whatever the family.
 
-    Example:
+    Examples:
         >>> problem = sb.load("three-arm")
         >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
         >>> sb.confidence_set(problem, data, sb.Bands(slack=0.5)).candidates

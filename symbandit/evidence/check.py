@@ -161,7 +161,7 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
     Returns:
         A `Check`, with `ok`, `p_value`, the `arms` that do not fit, and the estimated `sigma`.
 
-    Example:
+    Examples:
         >>> problem = sb.load("three-arm")
         >>> counts = {"arm1": 300, "arm2": 3000, "arm3": 300}
         >>> found = sb.check(problem, sb.Tally(counts, {"arm1": 4.5, "arm2": 3.5, "arm3": 3}))

@@ -40,7 +40,7 @@ def confidence_set(
     Returns:
         A `ConfidenceSet`, with the `set`, its `candidates`, and whether it is `exact`.
 
-    Example:
+    Examples:
         >>> problem = sb.load("three-arm")
         >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
         >>> sb.confidence_set(problem, data).candidates

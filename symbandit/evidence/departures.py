@@ -48,6 +48,7 @@ class Departures:
         close, far = (typical < 0.1 * spread).mean(), (typical > 0.3 * spread).mean()
         holds = "poorly" if far > 0.7 else "roughly" if close < 0.3 else "unknown"
         holds = "well" if close > 0.8 else holds
+        holds = "roughly" if holds == "unknown" and "means" in check.faults else holds
         if check.ok and check.untested:  # some θ fits any means, so the draws only echo the prior
             holds, arms = "unknown", {}
         return cls(holds, float(np.median(typical)), float(spread), arms)

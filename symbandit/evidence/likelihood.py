@@ -41,7 +41,7 @@ class Likelihood(Sets):
     Args:
         delta: The chance that the set ever loses θ*; by default 1/t.
 
-    Example:
+    Examples:
         >>> problem = sb.load("three-arm")
         >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
         >>> sb.confidence_set(problem, data, sb.Likelihood(delta=0.05)).candidates

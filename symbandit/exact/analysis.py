@@ -249,7 +249,7 @@ def analyze(problem: Problem, segment: Arm | None = None) -> Analysis:
     Returns:
         An `Analysis`. Ask it about one true θ* with `at`.
 
-    Example:
+    Examples:
         >>> analysis = sb.analyze(sb.load("three-arm"))
         >>> analysis.optimal["arm3"], analysis.at(1.5).competitive
         (Interval(1, 5/2), ('arm2', 'arm3'))

@@ -46,7 +46,7 @@ class Competitive(Wrapper):
         policy: A policy, its short form, or an object of your own with a `choose` method.
         sets: `Bands(alpha=3)` as in the paper, or `Likelihood()`.
 
-    Example:
+    Examples:
         >>> sb.Agent(sb.load("three-arm"), sb.Competitive("ts")).policy.name
         'ts-c'
     """

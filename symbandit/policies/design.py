@@ -49,7 +49,7 @@ class Design(Policy):
     Args:
         target: The name of a derived quantity or a parameter; by default all parameters count.
 
-    Example:
+    Examples:
         >>> line = sb.Problem(sb.each("a + b*x", x=[0, 1, 2]), {"a": (0, 1), "b": (0, 1)}, 1)
         >>> sorted(set(sb.Agent(line, sb.Design()).choose(20)))
         ['0', '2']

@@ -99,7 +99,7 @@ class Guarded(Wrapper):
             as many, and one that is clearly worse a third.
         level: The false-alarm rate of each check.
 
-    Example:
+    Examples:
         >>> sb.Agent(sb.load("three-arm"), sb.Guarded("ucb-c")).policy.name
         'guarded-ucb-c'
     """

@@ -28,7 +28,7 @@ class Identify(Policy):
         formulas: Whether to aim at "stop-if-model-holds" (short form "identify") or at "stop"
             ("identify-free"). A problem in independent parts is always sampled in the second way.
 
-    Example:
+    Examples:
         >>> sb.Agent(sb.load("three-arm"), sb.Identify(formulas=False)).policy.name
         'identify-free'
     """

@@ -19,7 +19,7 @@ class KLUCB(IndexPolicy):
     Args:
         c: The weight of the second term; 0 works best in practice.
 
-    Example:
+    Examples:
         >>> sb.Agent(sb.load("three-arm"), sb.KLUCB(c=3)).policy.name
         'kl-ucb(c=3)'
     """

@@ -71,7 +71,7 @@ class OSSB(Policy):
     and a rival still fits, it takes the arm with the most information for its expected cost.
     With several parameters the rates are not tabulated, and it always chooses in that way.
 
-    Example:
+    Examples:
         >>> sb.Agent(sb.load("informative"), sb.OSSB()).choose(among=["probe"])
         'probe'
     """

@@ -26,7 +26,7 @@ class RobustThompson(Policy):
         misfit: Fixes the misfit as a share of the spread between the arms; by default it is
             learned. A single arm may always be further off.
 
-    Example:
+    Examples:
         >>> sb.Agent(sb.load("three-arm"), sb.RobustThompson(misfit=0.1)).policy.name
         'ts-robust(misfit=0.1)'
     """

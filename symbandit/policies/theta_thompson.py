@@ -28,7 +28,7 @@ class ThetaThompson(Policy):
         beta: The factor on the variance of the rewards. Above 1 it widens the likelihood, and so
             explores more.
 
-    Example:
+    Examples:
         >>> sb.Agent(sb.load("three-arm"), sb.ThetaThompson(beta=2)).policy.name
         'ts-theta(beta=2)'
     """

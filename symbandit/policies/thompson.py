@@ -33,7 +33,7 @@ class Thompson(IndexPolicy):
     Args:
         beta: Above 1 it widens the posteriors, and so explores more.
 
-    Example:
+    Examples:
         >>> sb.Agent(sb.load("three-arm"), sb.Thompson(beta=2)).policy.name
         'ts(beta=2)'
     """

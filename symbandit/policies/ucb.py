@@ -19,7 +19,7 @@ class UCB(IndexPolicy):
     Args:
         alpha: The α of the index; larger explores more.
 
-    Example:
+    Examples:
         >>> sb.Agent(sb.load("three-arm"), sb.UCB(alpha=2)).policy.name
         'ucb(alpha=2)'
     """

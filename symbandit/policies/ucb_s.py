@@ -19,7 +19,7 @@ class UCBS(IndexPolicy):
         alpha: The α of the bands; larger explores more.
         slack: How far a formula or a table may be from the true mean. It widens each band.
 
-    Example:
+    Examples:
         >>> sb.Agent(sb.load("three-arm"), sb.UCBS(slack=0.1)).policy.name
         'ucb-s(slack=0.1)'
     """

@@ -15,7 +15,7 @@ from symbandit.policies.policy import Policy, State, compiled
 class Uniform(Policy):
     """Takes every allowed arm with the same chance.
 
-    Example:
+    Examples:
         >>> sorted(set(sb.Agent(sb.load("three-arm"), sb.Uniform()).choose(100)))
         ['arm1', 'arm2', 'arm3']
     """

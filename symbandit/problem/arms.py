@@ -33,7 +33,7 @@ def each(mean: Any, /, **settings: Iterable[Any]) -> dict[str, Shared]:
     Returns:
         The `arms` of a `Problem`.
 
-    Example:
+    Examples:
         >>> sb.Problem(sb.each("theta*dose", dose=[1, 2]), {"theta": (0, 1)}).arms
         {'1': theta, '2': 2*theta}
     """

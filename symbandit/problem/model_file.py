@@ -40,7 +40,7 @@ def load(source: str | os.PathLike[str]) -> Problem:
     Returns:
         The problem.
 
-    Example:
+    Examples:
         >>> sb.load("three-arm").names
         ('arm1', 'arm2', 'arm3')
     """

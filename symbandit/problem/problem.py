@@ -70,7 +70,7 @@ class Problem:
         names: The arms' names in their order. With segments, each pair of an arm and a segment
             has one, such as "6 (US)".
 
-    Example:
+    Examples:
         >>> arms = sb.each("exp(a - b*price)", price=[5, 10])
         >>> params = {"a": (0, 3), "b": (0, 1)}
         >>> sb.Problem(arms, params, family="poisson", utility="price*mean").names
@@ -130,7 +130,7 @@ class Problem:
         Returns:
             The problem.
 
-        Example:
+        Examples:
             >>> table = pd.DataFrame({"drama": [2.5, 4], "comedy": [4, 3]}, ["young", "old"])
             >>> sb.analyze(sb.Problem.from_table(table)).at("old").best
             ('drama',)
@@ -155,7 +155,7 @@ class Problem:
         Returns:
             The joint problem. Its `rivals` are the problems by name.
 
-        Example:
+        Examples:
             >>> line = sb.Problem(sb.each("b*x", x=[1, 2, 3]), {"b": (-1, 1)}, sigma=1)
             >>> bump = sb.Problem(sb.each("c*x*(4 - x)", x=[1, 2, 3]), {"c": (0, 1)}, sigma=1)
             >>> both = sb.Problem.either({"line": line, "bump": bump})

@@ -30,7 +30,7 @@ class Rules:
             By default it is 0.9, or `risk` if that is larger.
         start: The arm to begin at, if that is not the first.
 
-    Example:
+    Examples:
         >>> rules = sb.Rules(cohort=3, max_step=1)
         >>> doses = sb.each("expit(a + dose/10)", dose=[10, 20, 40])
         >>> trial = sb.Problem(doses, {"a": (-8, 0)}, family="bernoulli", rules=rules)

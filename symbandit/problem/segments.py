@@ -34,7 +34,7 @@ def by(column: str, domain: Any) -> By:
     Returns:
         An entry of `params`.
 
-    Example:
+    Examples:
         >>> params = {"a": sb.by("country", (0, 9)), "b": (0, 1)}
         >>> segments = {"country": ["US", "DE"]}
         >>> problem = sb.Problem(sb.each("a - b*price", price=[6]), params, segments=segments)

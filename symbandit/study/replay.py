@@ -67,7 +67,7 @@ def replay(
         95% interval from `low` to `high`. Its `attrs` have the `horizon`, the `logged` policy's
         own mean utility, and `notes` on rows that were held back.
 
-    Example:
+    Examples:
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
         >>> table = sb.replay(sb.load("three-arm"), log, "uniform")
         >>> round(float(table.loc["uniform", "value"]), 1)

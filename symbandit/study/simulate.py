@@ -90,7 +90,7 @@ def simulate(
         `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`. Rules with a
         limit add the pulls `above_limit`, and a trial that stops as unsafe recommends "".
 
-    Example:
+    Examples:
         >>> result = sb.simulate(sb.load("three-arm"), 0.5, ["uniform", "ts-c"], 1000, 20)
         >>> result["regret"].shape
         (2, 20, 100)

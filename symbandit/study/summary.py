@@ -28,7 +28,7 @@ def summary(result: xr.Dataset, by: str = "policy") -> pd.DataFrame:
     Returns:
         A data frame.
 
-    Example:
+    Examples:
         >>> result = sb.simulate(sb.load("three-arm"), 0.5, ["uniform", "ts-c"], 1000, 20)
         >>> sb.summary(result)["regret"].idxmin()[1]
         'ts-c'

@@ -29,7 +29,7 @@ class Means:
             one number, or one for each arm.
         noise: The shape of their noise, "gaussian" or "uniform". Other families have their own.
 
-    Example:
+    Examples:
         >>> truth = sb.Means({"arm1": 4.5, "arm2": 3.5, "arm3": 3})
         >>> sb.simulate(sb.load("three-arm"), truth, "ts", 100, 1)["gap"].values.tolist()
         [[0.0, 1.0, 1.5]]
@@ -49,7 +49,7 @@ class Resample:
     Args:
         data: A data frame or the path of a log, with a row for each reward.
 
-    Example:
+    Examples:
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
         >>> result = sb.simulate(sb.load("three-arm"), sb.Resample(log), "ts", 100, 1)
         >>> result["gap"].values.round(9).tolist()
