@@ -124,8 +124,9 @@ class Check:
     @property
     def text(self) -> str:
         """The result in a sentence."""
+        degrees = "degree" if self.dof == 1 else "degrees"
         figures = {
-            "means": f"deviance {self.deviance:.3g} on {self.dof} degrees of freedom",
+            "means": f"deviance {self.deviance:.3g} on {self.dof} {degrees} of freedom",
             "sigma": f"the rewards scatter {self.sigma_ratio:.2f} times as much as sigma says",
         }
         found = {key: f"{text}, p = {self.p_values[key]:.2g}" for key, text in figures.items()}

@@ -72,7 +72,7 @@ class Agent:
         policy: The policy, as an object.
         seed: The seed.
 
-    Example:
+    Examples:
         >>> agent = sb.Agent(sb.load("three-arm"), "ts-c")
         >>> agent.observe(agent.choose(), 2.5)
         >>> agent

@@ -58,7 +58,7 @@ def next_arms(
     Returns:
         A series of arms, indexed by user. It is blank where the problem's rules allow no arm.
 
-    Example:
+    Examples:
         >>> log = pd.DataFrame({"user": ["ann"], "arm": "arm2", "count": 9000, "sum": 31_500})
         >>> sb.next_arms(sb.load("three-arm"), log, policy="ts-c").to_dict()
         {'ann': 'arm2'}

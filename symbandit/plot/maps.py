@@ -90,7 +90,7 @@ def regions(
     Returns:
         The pair of axes; for rival formulas, a row of them for each rival.
 
-    Example:
+    Examples:
         >>> best, counts = sb.plot.regions(sb.load("linear"))
     """
     analysis = analysis_of(problem)

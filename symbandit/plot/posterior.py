@@ -46,7 +46,7 @@ def fit(
     Returns:
         The axes of the means; or the pair that was given.
 
-    Example:
+    Examples:
         >>> data = sb.Tally(counts={"0": 70, "4": 70}, means={"0": 0.2, "4": 0.6})
         >>> ax = sb.plot.fit(sb.posterior(sb.load("emax"), data))
     """

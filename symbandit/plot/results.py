@@ -24,7 +24,7 @@ def regret(result: xr.Dataset, ax: Axes | np.ndarray | None = None) -> Any:
     Returns:
         The axes; with several truths, an array with a panel for each.
 
-    Example:
+    Examples:
         >>> result = sb.simulate(sb.load("three-arm"), 0.5, ["uniform", "ts-c"], 1000, 20)
         >>> ax = sb.plot.regret(result)
     """
@@ -78,7 +78,7 @@ def regret_by_truth(result: xr.Dataset, ax: Axes | None = None) -> Axes:
         result: What `simulate` returned.
         ax: The axes to draw on; new ones by default.
 
-    Example:
+    Examples:
         >>> result = sb.simulate(sb.load("three-arm"), [0.5, 1.5, 2.6], "ts-c", 1000, 20)
         >>> ax = sb.plot.regret_by_truth(result)
     """
@@ -112,7 +112,7 @@ def replay(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         table: What `replay` returned.
         ax: The axes to draw on; new ones by default.
 
-    Example:
+    Examples:
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
         >>> ax = sb.plot.replay(sb.replay(sb.load("three-arm"), log, "uniform"))
     """

@@ -43,7 +43,7 @@ def means(problem: Problem | Analysis, ax: Axes | None = None) -> Axes | np.ndar
     Returns:
         The axes; for rival formulas, an array with one for each rival.
 
-    Example:
+    Examples:
         >>> ax = sb.plot.means(sb.load("three-arm"))
     """
     analysis = analysis_of(problem)
@@ -100,7 +100,7 @@ def bands(
     Returns:
         The axes; for rival formulas, an array with one for each rival.
 
-    Example:
+    Examples:
         >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
         >>> ax = sb.plot.bands(sb.load("three-arm"), data)
     """
@@ -165,7 +165,7 @@ def lower_bound(
     Returns:
         The axes.
 
-    Example:
+    Examples:
         >>> ax = sb.plot.lower_bound(sb.load("three-arm"))
     """
     analysis, ax = analysis_of(problem), style.axes(ax)

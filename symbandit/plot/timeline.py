@@ -40,7 +40,7 @@ def timeline(
     Returns:
         The pair of axes: the shares and the means.
 
-    Example:
+    Examples:
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
         >>> shares, means = sb.plot.timeline(sb.load("three-arm"), log)
     """

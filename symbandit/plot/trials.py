@@ -25,7 +25,7 @@ def operating_characteristics(result: xr.Dataset, ax: np.ndarray | None = None) 
     Returns:
         The array of axes.
 
-    Example:
+    Examples:
         >>> result = sb.simulate(sb.load("crm"), 0, "ts-theta", horizon=36, runs=8)
         >>> sb.plot.operating_characteristics(result).shape
         (1, 2)

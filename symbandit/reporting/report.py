@@ -59,7 +59,7 @@ def report(
     Returns:
         A `Report`. It prints as text, and has a `headline`, a `table`, `to_json` and `to_html`.
 
-    Example:
+    Examples:
         >>> means = {"arm1": 2, "arm2": 3.5, "arm3": 3}
         >>> data = sb.Tally(dict.fromkeys(means, 900), means)
         >>> sb.report(sb.load("three-arm"), data).headline[:28]

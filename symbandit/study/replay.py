@@ -22,6 +22,7 @@ from symbandit.progress import working
 from symbandit.study.simulate import simulate
 from symbandit.study.truth import Resample
 from symbandit.timing.logs import counted
+from symbandit.timing.timeline import DriftNote
 
 LEAST_ROWS = 20
 _LONGEST = 20_000
@@ -143,7 +144,7 @@ def replay(
     table.attrs.update(
         horizon=horizon,
         logged=float(logged),
-        notes=tuple(note for note in notes if not note.startswith("Drift")),
+        notes=tuple(note for note in notes if not isinstance(note, DriftNote)),
     )
     return table
 

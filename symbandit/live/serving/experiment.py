@@ -39,7 +39,7 @@ class Experiment:
     Args:
         url: A SQLAlchemy URL of SQLite or PostgreSQL.
 
-    Example:
+    Examples:
         >>> import tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     url = f"sqlite:///{folder}/prices.db"

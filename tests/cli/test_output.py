@@ -1,0 +1,32 @@
+import json
+
+from symbandit.cli import output
+from symbandit.cli.next import _percent
+from symbandit.live.status import _merged
+
+
+def test_a_narrow_terminal_breaks_no_figure(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "40")
+    figures = [f"{100 + i}.5%" for i in range(12)]
+    output.table(["policy", *["stop share"] * 12], [["ts-robust", *figures]])
+    rows = [x for x in capsys.readouterr().out.splitlines() if x.startswith("ts-robust")]
+    assert [x for row in rows for x in row.split()[1:]] == figures
+    assert max(map(len, rows)) <= 40
+
+
+def test_only_an_impossible_arm_has_no_chance():
+    assert [*map(_percent, (0, 0.002, 0.5, 0.998, 1))] == ["0%", "<1%", "50%", ">99%", "100%"]
+
+
+def test_undecided_arms_share_a_sentence():
+    notes = ['Whether "a" wins.', 'Whether "b" wins.', "Another."]
+    assert _merged(notes) == ['Whether "a", "b" wins.', "Another."]
+
+
+def test_fit_has_pending_pulls_in_its_table(cli, tmp_path):
+    (tmp_path / "log.csv").write_text("arm,reward\narm1,2\narm2,3\narm1,\narm2,\n")
+    assert cli("fit", "three-arm", tmp_path / "log.csv").lower().count("pending") == 1
+    found = json.loads(cli("fit", "three-arm", tmp_path / "log.csv", "--json"))
+    assert found["pending"] == {"arm1": 1, "arm2": 1} and "pending" not in found["arms"]["arm1"]
