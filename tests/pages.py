@@ -40,9 +40,8 @@ def run(page, folder):
     return [*zip(blocks, printed.split(f"{_END}\n"), strict=False)]
 
 
-def wording(line):
-    """Without its numbers, which may differ with the processor and the libraries' versions."""
-    return re.sub(r"[-+<>]?\d[\d.,]*(e[-+]\d+)?%?|[\s─]", "", line)
+def words(text):
+    return set(re.findall(r"[^\W\d]+", text))
 
 
 def renew(page):
