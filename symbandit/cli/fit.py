@@ -145,6 +145,8 @@ def fit(
         for own in comparisons:
             output.cells(own.cells(), without=("count", "observed"))
             output.say(own.legend(), "")
+        if (effect or 0) < 0 and problem.is_plain:
+            output.say('Best means highest. If lower is better, state utility = "-mean".')
         if not robust:
             output.say("These figures trust the formulas; --robust and report do not.")
         output.say(check, *notes)

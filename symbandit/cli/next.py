@@ -153,7 +153,11 @@ def _print(
         output.say("Next: " + ", ".join(f"{n:,} × {name}" for name, n in counts.items() if n))
         output.say(*(_FORCED[why].format(n) for why, n in agent.reasons.items() if why in _FORCED))
     if status.next is not None and agent.problem.cohort > 1:
-        output.say(f"One choice serves a cohort of {agent.problem.cohort}.")
+        odds = (f"{name} {_percent(x)}" for name, x in chances.items() if 0 < x < 1)
+        drawn = (
+            f" It is drawn at random, with the chances {text}." if (text := ", ".join(odds)) else ""
+        )
+        output.say(f"One choice serves a cohort of {agent.problem.cohort}.{drawn}")
 
 
 def _percent(chance: float) -> str:

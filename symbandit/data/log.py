@@ -197,6 +197,11 @@ def _columns(
     arm, reward, count, total = (wanted.get(x, x) for x in ("arm", "reward", "count", "sum"))
     if "reward" in named and named & {"count", "sum", "sd"}:
         raise InputError("Name a reward for single results, or a count and a sum, but not both.")
+    if "sum" in named and loose(total) in ("mean", "average", "avg"):
+        raise InputError(
+            f'{source}: "{total}" holds means, not sums. Add a column "sum" with mean × count, '
+            "or in Python pass Tally(counts, means)."
+        )
     if "sum" in named and "count" not in found:
         raise InputError(
             f'{source} has no column "{count}" to say how many results "{total}" adds up. '
@@ -208,14 +213,16 @@ def _columns(
         raise InputError(
             f'{source} needs the columns "{arm}" and "{reward}" (or "{count}" and "{total}" for '
             f"totals), but has: {listing(header)}. "
-            "Name yours with arm= and reward= of read_log, or --arm and --reward."
+            "Name yours with --arm and --reward; or for totals with --arm, --count and --sum, "
+            "where a sum is mean × count. read_log takes arm= and so on."
         )
     if "sd" in named and not has_totals:
         raise InputError(f"{source} has single rewards, and an sd is for totals. Leave it out.")
     if "reward" in found and "count" in found and not has_totals and loose(reward) != "sum":
         raise InputError(
             f'{source} has both "{reward}" and "{count}", so a row could be one result or many. '
-            f'For totals call the rewards "{total}"; else rename the count.'
+            f'For totals call the rewards "{total}", which must be mean × count; else rename the '
+            "count."
         )
     unused = ("reward",) if has_totals and "reward" not in named else ("count", "sum", "sd")
     return {role: i for role, i in found.items() if role not in unused}

@@ -207,7 +207,8 @@ def records(data: Data, roster: Roster, family: Rewards) -> Records:
         (counts == 0) & (abs(sums) > 0), "the count is 0 but the sum is {:g}. Correct one.", sums
     )
     wrong = np.asarray(family.impossible(counts, sums))
-    refuse(wrong, f"the {'reward' if is_single else 'sum'} is {{:.15g}}. {family.rule}", sums)
+    hint = " If the rows are totals, name their count and sum." * is_single
+    refuse(wrong, f"the {'reward' if is_single else 'sum'} is {{:.15g}}. {family.rule}{hint}", sums)
     sd = log["sd"].to_numpy() if "sd" in log else np.full(len(log), np.nan)
     refuse((sd < 0) | (sd >= MAX_REWARD), "the sd is {:g}. Give one that is 0 or more.", sd)
     dof = np.where(np.isnan(sd), 0, np.maximum(counts - 1, 0))

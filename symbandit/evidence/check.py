@@ -190,7 +190,8 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
     is_unseen = noise.family.dispersion is None and not tally.freedom.any()
     assumes = noise.stand_in if is_unseen else ""
     value, support = cautious(noise, tally, NUMPY)
-    untested = "" if found.dof > 0 else "too few arms have data to test the formulas"
+    is_testable = found.dof > 0 and np.count_nonzero(tally.counts) > 1
+    untested = "" if is_testable else "too few arms have data to test the formulas"
     if (
         not untested
         and support is not None

@@ -48,7 +48,8 @@ class Departures:
         close, far = (typical < 0.1 * spread).mean(), (typical > 0.3 * spread).mean()
         holds = "poorly" if far > 0.7 else "roughly" if close < 0.3 else "unknown"
         holds = "well" if close > 0.8 else holds
-        holds = "roughly" if holds == "unknown" and "means" in check.faults else holds
+        if "means" in check.faults and (holds == "unknown" or (holds == "well" and not arms)):
+            holds = "roughly"
         if check.ok and check.untested:  # some θ fits any means, so the draws only echo the prior
             holds, arms = "unknown", {}
         return cls(holds, float(np.median(typical)), float(spread), arms)
@@ -61,5 +62,5 @@ class Departures:
         but = " for most arms" if self.arms and self.holds == "well" else ""
         return (
             f"{_SENTENCES[self.holds]}{but}: a typical miss is {self.misfit:.2g}, against a spread "
-            f"of {self.spread:.2g} between the arms.{departing or ' No single arm stands out.'}"
+            f"of {self.spread:.2g} between the arms.{departing}"
         )

@@ -100,7 +100,7 @@ class Comparison:
                 "utility 95%": f"{_number(row['low'])} to {_number(row['high'])}",
                 "lift": "baseline" if is_base else self.lift(row["lift"]),
                 "lift 95%": "" if is_base else ends,
-                "best": chance(row["p_best"]),
+                "best": "out" if np.isnan(row["p_best"]) else chance(row["p_best"]),
                 "loss": _number(row["loss"], digits=2),
             }
         return found
@@ -116,7 +116,9 @@ class Comparison:
             f"Lift is the gain over the utility of {self.baseline}, {kind}. Best is the chance of "
             "being best, and loss the utility a round that you would expect to lose by choosing "
             "the arm now."
-        )
+        ) + " An arm that is out is retired, barred or not available." * self.table[
+            "p_best"
+        ].hasnans
 
 
 def _number(value: float, sign: str = "", digits: int = 3) -> str:

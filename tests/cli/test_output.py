@@ -30,3 +30,11 @@ def test_fit_has_pending_pulls_in_its_table(cli, tmp_path):
     assert cli("fit", "three-arm", tmp_path / "log.csv").lower().count("pending") == 1
     found = json.loads(cli("fit", "three-arm", tmp_path / "log.csv", "--json"))
     assert found["pending"] == {"arm1": 1, "arm2": 1} and "pending" not in found["arms"]["arm1"]
+
+
+def test_a_trial_says_that_its_dose_is_drawn_and_what_is_untested(cli, tmp_path):
+    (log := tmp_path / "log.csv").write_text("arm,count,sum\n0.06,3,0\n")
+    printed = cli("next", "crm", log, "--batch", 3)
+    assert "drawn at random, with the chances 0.06" in printed
+    log.write_text("arm,count,sum\n0.06,3,3\n")
+    assert "too few arms have data" in cli("next", "crm", log)
