@@ -50,7 +50,7 @@ def pytest_collection_finish():
 def optimised():
     """Code compiled as users get it, for tests that run long or compare with other processes."""
     engine._recent.cache_clear()
-    gc.collect()
+    engine._in_use.clear()
     compile_quickly(False)
     yield
     compile_quickly(True)
@@ -109,16 +109,19 @@ def close_figures():
     plt.close("all")
 
 
+def maps_run_short():
+    """Linux allows a process 65,530 memory maps, and a compiled program takes over a hundred."""
+    maps = Path("/proc/self/maps")
+    return maps.exists() and maps.read_bytes().count(b"\n") > MOST_MAPS
+
+
 @pytest.fixture(autouse=True, scope="module")
 def free_compiled_code():
-    """Linux allows a process 65,530 memory maps, and a program takes hundreds.
-
-    JAX's own caches save much tracing, so they are cleared only if the maps run short.
-    """
+    """A collection takes a second, and JAX's caches save much tracing, so each waits for a need."""
     yield
-    gc.collect()
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > MOST_MAPS:
+    if maps_run_short():
+        gc.collect()
+    if maps_run_short():
         engine._recent.cache_clear()
         jax.clear_caches()
         gc.collect()

@@ -123,6 +123,7 @@ def test_a_joint_prior_gives_the_linear_closed_form():
 @pytest.mark.parametrize(
     ("arms", "trials"), [(["sin(3*a)", "Abs(a)"], 300), (["a*b", "a^2 - b"], 120)]
 )
+@pytest.mark.usefixtures("optimised")
 def test_simulation_based_calibration(arms, trials, x64):
     symbols = sorted(sp.Add(*map(sp.sympify, arms)).free_symbols, key=str)
     problem = sb.Problem(arms, dict.fromkeys(symbols, (-1, 2)), 0.5, prior={"a": "Normal(0, 1)"})

@@ -149,6 +149,7 @@ def test_status_says_how_well_the_formulas_hold():
 
 
 @pytest.mark.parametrize("count", [10**4, 10**6])
+@pytest.mark.usefixtures("optimised")
 def test_a_vague_prior_hides_neither_a_right_formula_nor_a_wrong_one(count):
     problem = sb.Problem(sb.each("a + b*x", x=X), dict.fromkeys("ab", (-1000, 1000)), sigma=1)
     right = tally_of(problem, count, 500 + 0.2 * X)

@@ -23,6 +23,7 @@ def seen(counts, means):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.usefixtures("optimised")
 def test_candidates_among_some_arms_agree_with_a_scan(kind, x64):
     problem, rng = sb.Problem(*KINDS[kind], sigma=0.1), np.random.default_rng(0)
     side = 21 if kind == "table" else 30_001 if kind == "line" else 600

@@ -38,6 +38,7 @@ def test_proportions_match_garivier_and_kaufmann():
     assert [*bound.proportions.values()] == pytest.approx([0.417, 0.390, 0.136, 0.057], abs=1e-3)
 
 
+@pytest.mark.usefixtures("optimised")
 def test_the_formulas_halve_the_samples(three_arm):
     result = sb.simulate(three_arm, 0.5, ["identify-free", "identify"], 3000, 60, delta=0.05)
     table = sb.summary(result).droplevel("truth")

@@ -67,6 +67,7 @@ def test_cohorts_repeat_a_choice_and_batches_spread(three_arm):
     assert (blind["pulls"][0, :, -1] == 100).all()
 
 
+@pytest.mark.usefixtures("optimised")
 def test_the_dose_finding_trial_matches_the_published_table():
     """Aziz, Kaufmann and Riviere (2021), within 4 points and four standard errors of 150 runs."""
     recommended = [

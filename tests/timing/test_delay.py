@@ -21,6 +21,7 @@ def assert_counts(tally, expected):
 
 @pytest.mark.parametrize("window", [None, "7d"])
 @pytest.mark.parametrize("form", ["dates", "no dates", "newest first"])
+@pytest.mark.usefixtures("optimised")
 def test_early_purchases_do_not_pass_for_a_high_rate(window, form, tmp_path):
     problem = shop.problem(window=window)
     for days in (5, 12):
