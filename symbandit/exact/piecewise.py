@@ -73,7 +73,7 @@ def epsilon(whole: LineRegion, arm: int) -> Pieces:
         for own in cell.cut(cuts):
             x = own.sample()
             formulas = [next(f for where, f in pieces if where.holds(x)) for pieces in each]
-            found.append((own, sp.Min(*formulas)))
+            found.append((own, formulas[0] if len(formulas) == 1 else sp.Min(*formulas)))
     return found
 
 
