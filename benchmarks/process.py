@@ -77,6 +77,7 @@ def _stopped(code, sign):
     """Ctrl-C comes a moment after the terminal has shown the sign three times."""
     screen, terminal = pty.openpty()
     settings = os.environ | {"SYMBANDIT_CACHE": "off"}
+    code = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {code}"
     with subprocess.Popen(
         [sys.executable, "-c", code], cwd=HERE, stderr=terminal, env=settings
     ) as process:

@@ -12,7 +12,10 @@ from symbandit.study.compiled import Pace
 def test_a_long_study_shows_a_bar_and_ends_on_ctrl_c():
     screen, terminal = pty.openpty()
     study = "simulate three-arm --truth 1 --policy ucb --horizon 4000000000 --runs 200"
-    command = [sys.executable, "-m", "symbandit", *study.split()]
+    # A job in the background inherits a shell's order to ignore Ctrl-C.
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    code += "signal.alarm(300); from symbandit.cli.main import run; run()"
+    command = [sys.executable, "-c", code, *study.split()]
     with subprocess.Popen(command, stderr=terminal, stdout=subprocess.PIPE) as process:
         os.close(terminal)
         shown = b""
