@@ -62,8 +62,8 @@ def report(
     Examples:
         >>> means = {"arm1": 2, "arm2": 3.5, "arm3": 3}
         >>> data = sb.Tally(dict.fromkeys(means, 900), means)
-        >>> sb.report(sb.load("three-arm"), data).headline[:28]
-        'Choose arm2: it is the best,'
+        >>> sb.report(sb.load("three-arm"), data).headline[:23]
+        'You can choose arm2 now'
     """
     if is_database(problem) and data is None:
         problem, data = from_database(None, problem, now)
