@@ -221,7 +221,6 @@ def interfaces(_):
     ]:
         with mock.patch.object(owner, attribute, plain):
             row(name, f"{usual / rate():.1f}")
-    rate()
 
 
 IN_THIS_PROCESS = default_policy, simulation, same_law, batches, scaling, live, building, interfaces

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import sympy as sp
+from scipy import special
 
 import symbandit as sb
 from symbandit.engine.deviance import Deviance
@@ -60,6 +61,16 @@ def evaluate(formulas, symbols, points):
         return np.array(
             [sp.lambdify(symbols, f, "scipy")(*points) + 0.0 * points[0] for f in formulas]
         )
+
+
+def kl(family, p, q):
+    if family == "gaussian":
+        return (p - q) ** 2 / 2
+    return special.rel_entr(p, q) + special.rel_entr(1 - p, 1 - q)
+
+
+def tally_of(problem, counts, means):
+    return sb.Tally(*(problem.by_name(np.broadcast_to(x, len(means))) for x in (counts, means)))
 
 
 def random_tally(rng, names, means, sigma, most=3000):

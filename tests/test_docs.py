@@ -40,6 +40,7 @@ def test_every_public_name_is_documented():
     for module in (sb, sb.plot, sb.structures):
         for name in set(module.__all__) - {"plot", "structures"}:
             assert f"::: {module.__name__}.{name}\n" in reference
+            assert getattr(module, name).__doc__, name
 
 
 def test_a_printed_built_in_is_a_model_file(cli, tmp_path):

@@ -6,7 +6,6 @@ from typing import NamedTuple, Protocol, cast
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.calculus.stack import take
 from symbandit.engine.backend import Array
 from symbandit.exact.enclosure import Enclosure
 
@@ -65,7 +64,7 @@ def most(values: Array, mask: np.ndarray, none: float) -> Array:
     columns = np.argsort(~mask, kind="stable")[:, : mask.sum(1).max()]
     # A short row repeats its first column, which leaves its largest value as it is.
     columns = np.where(np.take_along_axis(mask, columns, 1), columns, columns[:, :1]).T
-    found = take(values, columns[:, 0]).max()[None] if len(mask) == 1 else values[columns].max(0)
+    found = values[columns].max(0)
     return found if mask.any(1).all() else jnp.where(mask.any(1), found, none)
 
 

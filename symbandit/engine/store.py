@@ -82,7 +82,6 @@ def _installation() -> str:
     for path in _sources():
         digest.update(path.read_bytes())
     versions = [own.__version__ for own in (jax, jaxlib, np, numpyro, scipy, sympy)]
-
     features = sys.modules["numpy._core._multiarray_umath"].__cpu_features__
     return repr((digest.hexdigest(), versions, sys.version, sys.platform, features))
 
@@ -117,7 +116,7 @@ def fetched(key: object, make: Callable[[], jax.stages.Compiled]) -> jax.stages.
 
 
 def _write(path: Path, data: bytes) -> None:
-    """All at once, and then drop the files that were used longest ago."""
+    """All at once and for the owner alone; then drop the files that were used longest ago."""
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
         file.write(data)
     os.replace(file.name, path)

@@ -89,9 +89,8 @@ class Response:
         box = np.vstack([[(d.starts[0], d.ends[-1]) for d in domains], hulls])
         names, found = [*symbols, *(sp.Symbol(name, real=True) for name in self.settings)], []
         for i, (mean, utility) in enumerate(zip(self.means, self.utilities, strict=True)):
-            with suppress(
-                TypeError, ValueError
-            ):  # SymPy cannot state a test; so each arm is searched
+            # Where SymPy cannot state a test, each arm is searched.
+            with suppress(TypeError, ValueError):
                 tests = [test for test, _ in screening.faults(rebuilt(utility, {MEAN: mean}))]
                 tests += [
                     *(test for test, _ in screening.faults(mean)),

@@ -112,13 +112,12 @@ class Comparison:
             if self.is_relative
             else "as a difference, since that may not be positive"
         )
+        out = " An arm that is out is retired, barred or not available."
         return (
             f"Lift is the gain over the utility of {self.baseline}, {kind}. Best is the chance of "
             "being best, and loss the utility a round that you would expect to lose by choosing "
             "the arm now."
-        ) + " An arm that is out is retired, barred or not available." * self.table[
-            "p_best"
-        ].hasnans
+        ) + (out if self.table["p_best"].hasnans else "")
 
 
 def _number(value: float, sign: str = "", digits: int = 3) -> str:

@@ -118,17 +118,14 @@ def simulate(
         )
     with working("Preparing", is_shown=progress):
         truths = Truths(engine, truth, runs, seed, dispersion)
+        drifts = timing is not None and timing.levels.any()
+        if drifts and (truths.kinds.records or problem.utility_needs_theta):
+            raise InputError(
+                "Drift moves the means, so it needs true means and a utility of the mean alone. "
+                "Give θ or Means, not Resample, and a utility that names no parameter."
+            )
         lanes = len(truths.labels) * runs
         blocks = [_blocks(engine, policy, lanes, batch) for policy in labelled.values()]
-    if (
-        timing is not None
-        and timing.levels.any()
-        and (truths.kinds.records or problem.utility_needs_theta)
-    ):
-        raise InputError(
-            "Drift moves the means, so it needs true means and a utility of the mean alone. "
-            "Give θ or Means, not Resample, and a utility that names no parameter."
-        )
     if truths.thetas is None and stopping is None:
         warn_of_unused_prior(problem, labelled.values())
 

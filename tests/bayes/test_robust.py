@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 from numpyro import infer
+from oracles import tally_of
 from scipy import special, stats
 
 import symbandit as sb
@@ -19,10 +20,6 @@ with warnings.catch_warnings():
     import arviz as az
 
 X = np.linspace(-1, 1, 5)
-
-
-def tally_of(problem, counts, means):
-    return sb.Tally(*(problem.by_name(np.broadcast_to(x, len(means))) for x in (counts, means)))
 
 
 def spread_of(problem, tally):

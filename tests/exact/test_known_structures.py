@@ -2,18 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, special
+from oracles import kl
+from scipy import optimize
 
 import symbandit as sb
 from symbandit.structures import lipschitz, unimodal
 
 NOISES = {"gaussian": {"sigma": 1}, "bernoulli": {"family": "bernoulli"}}
-
-
-def kl(family, p, q):
-    if family == "gaussian":
-        return (p - q) ** 2 / 2
-    return special.rel_entr(p, q) + special.rel_entr(1 - p, 1 - q)
 
 
 @pytest.mark.parametrize("family", NOISES)

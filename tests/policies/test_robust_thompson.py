@@ -4,14 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy as sp
+from oracles import tally_of
 
 import symbandit as sb
 
 X = np.linspace(-1, 1, 5)
-
-
-def tally_of(problem, counts, means):
-    return sb.Tally(*(problem.by_name(np.broadcast_to(x, len(means))) for x in (counts, means)))
 
 
 @pytest.mark.usefixtures("optimised")

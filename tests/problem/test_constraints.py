@@ -2,18 +2,13 @@
 
 import numpy as np
 import pytest
+from oracles import kl
 from scipy import optimize, special
 
 import symbandit as sb
 from symbandit.structures import lipschitz, monotone, unimodal
 
 SQUARE = {"x": (0, 1), "y": (0, 1)}
-
-
-def kl(family, p, q):
-    if family == "gaussian":
-        return (p - q) ** 2 / 2
-    return special.rel_entr(p, q) + special.rel_entr(1 - p, 1 - q)
 
 
 def is_unimodal(means):

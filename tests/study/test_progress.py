@@ -6,7 +6,7 @@ import sys
 import time
 
 from symbandit import progress
-from symbandit.study.compiled import Pace
+from symbandit.study.pace import Pace
 
 
 def test_a_long_study_shows_a_bar_and_ends_on_ctrl_c():
