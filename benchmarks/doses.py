@@ -16,17 +16,28 @@ from dose_finding import PATIENTS, SCENARIOS
 TOXIC = [0.7, 0.75, 0.8, 0.85, 0.9, 0.95]
 TRUTHS = [sb.Means(means) for means in (*SCENARIOS, TOXIC)]
 PLAIN = "ucb", "kl-ucb", "ts", "ts-theta", "ucb-s", "uniform", "ossb", "identify", "identify-free"
-POLICIES = "ts-robust", *PLAIN, "design", "ucb-c", "kl-ucb-c", "ts-c", "ts-theta-c", "guarded"
+POLICIES = (
+    "crm",
+    "ts-robust",
+    *PLAIN,
+    "design",
+    "ucb-c",
+    "kl-ucb-c",
+    "ts-c",
+    "ts-theta-c",
+    "guarded",
+)
 EMAX = "e0 + emax*dose/(ed50 + dose)"
 
 
 def safety():
-    table("policy", "trials", "skipped", "barred", "past the stop", "stopped too soon")
     for policy in POLICIES:
         result = sb.simulate(sb.load("crm"), TRUTHS, policy, PATIENTS, 2500, checkpoints=12)
-        each = (result.isel(policy=0, truth=i) for i in range(len(TRUTHS)))
-        faults = [(trials.skips(own["pulls"].values), *trials.breaches(own)) for own in each]
-        row(f"`{policy}`", f"{result['recommended'].size:,}", *np.sum(faults, 0))
+        faults = [trials.breaches(result.isel(policy=0, truth=i)) for i in range(len(TRUTHS))]
+        if policy == POLICIES[0]:
+            table("policy", "trials", *faults[0])
+        totals = (sum(own[rule] for own in faults) for rule in faults[0])
+        row(f"`{policy}`", f"{result['recommended'].size:,}", *totals)
 
 
 def characteristics(runs=5000):

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from symbandit.policies.identify import Identify
     from symbandit.policies.kl_ucb import KLUCB
     from symbandit.policies.ossb import OSSB
+    from symbandit.policies.reassessment import ContinualReassessment
     from symbandit.policies.robust_thompson import RobustThompson
     from symbandit.policies.theta_thompson import ThetaThompson
     from symbandit.policies.thompson import Thompson
@@ -68,6 +69,7 @@ _MODULES = {
     "Likelihood": "evidence.likelihood",
     "analyze": "exact.analysis",
     "Competitive": "policies.competitive",
+    "ContinualReassessment": "policies.reassessment",
     "Guarded": "policies.guarded",
     "Identify": "policies.identify",
     "KLUCB": "policies.kl_ucb",
@@ -98,6 +100,7 @@ __all__ = [
     "Agent",
     "Bands",
     "Competitive",
+    "ContinualReassessment",
     "DatabaseError",
     "Design",
     "Experiment",

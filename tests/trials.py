@@ -1,13 +1,13 @@
 """Dose trials: their rules by quadrature, and the design behind a published table."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from dose_finding import SCENARIOS
+from scipy import stats
 from scipy.special import softmax
 
 import symbandit as sb
-from symbandit.engine.keys import Streams
 
 SKELETON = np.array([0.06, 0.12, 0.2, 0.3, 0.4, 0.5])
 _B = np.linspace(-7, 5, 12_001)
@@ -35,40 +35,44 @@ def by_quadrature(counts, sums):
     return weights @ _ABOVE.T, weights @ _TOXICITY.T
 
 
-def skips(pulls):
-    """The cohorts, in pulls by run, cohort and dose, that lie over one above all earlier ones."""
-    given = np.diff(pulls, axis=1, prepend=0)
-    assert np.isin(given, (0, 3)).all() and (given.sum(-1) <= 3).all()
-    doses = np.where(given.any(-1), given.argmax(-1), -1)
-    return int((np.diff(np.maximum.accumulate(doses, 1), prepend=-1) > 1).sum())
-
-
 def breaches(result, tolerance=0.005):
-    """Cohorts on a barred dose, trials that went on past the stop, and those that stopped too soon.
+    """How often each rule of `crm` was broken, in a study with a checkpoint at each cohort.
 
-    `result` has a checkpoint at each cohort, and seed 0. A patient's reward is rebuilt from the
-    round's random number, which is the same for every dose.
+    The chances come from quadrature and from SciPy's Beta law, on each trial's own results.
     """
-    pulls, means = result["pulls"].values, result["mean"].values
-    runs, cohorts = np.arange(len(pulls)), pulls.shape[1]
-
-    def luck(run, t):
-        return jax.random.uniform(jax.random.fold_in(Streams.of(0, run).reward, t))
-
-    with jax.enable_x64(True):
-        u = np.array(jax.vmap(jax.vmap(luck, (None, 0)), (0, None))(runs, np.arange(3 * cohorts)))
-    given = np.diff(pulls, axis=1, prepend=0)
-    toxic = (u.reshape(len(runs), cohorts, 3, 1) < means[:, None, None]).sum(2) * (given > 0)
-    before = np.concatenate([pulls - given, toxic.cumsum(1) - toxic], -1).reshape(-1, 12)
-    tallies, which = np.unique(before, axis=0, return_inverse=True)
+    pulls, toxicities = result["pulls"].values, result["toxicities"].values
+    given, toxic = (np.diff(x, axis=1, prepend=0) for x in (pulls, toxicities))
+    assert np.isin(given, (0, 3)).all() and (given.sum(-1) <= 3).all()
+    goes_on, doses = given.any(-1), np.where(given.any(-1), given.argmax(-1), -1)
+    counts, sums = (np.pad(x, ((0, 0), (1, 0), (0, 0))) for x in (pulls, toxicities))
+    tallies, which = np.unique(
+        np.dstack([counts, sums]).reshape(-1, 12), axis=0, return_inverse=True
+    )
     blocks = np.array_split(tallies, len(tallies) // 500 + 1)
     risks = np.concatenate([by_quadrature(x[:, :6], x[:, 6:])[0] for x in blocks])
-    risks, goes_on = risks[which.ravel()].reshape(given.shape), given.any(-1)
-    return (
-        int(((given > 0) & (risks > 0.25 + tolerance))[..., 1:].sum()),
-        int((goes_on & (risks[..., 0] > 0.9 + tolerance)).sum()),
-        int((~goes_on & (risks[..., 0] < 0.9 - tolerance)).sum()),
-    )
+    risks = risks[which.ravel()].reshape(counts.shape)
+    is_shown_unsafe = (counts >= 3) & (stats.beta.sf(0.4, 1 + sums, 1 + counts - sums) > 0.95)
+    is_out = is_shown_unsafe.cumsum(-1) > 0
+    is_barred = is_out | (risks > np.array([0.9, *[0.25] * 5]) + tolerance)
+    may_stop = is_out[..., 0] | (risks[..., 0] > 0.9 - tolerance)
+    steps, named = np.diff(doses, prepend=-1), result["recommended"].values[:, None]
+    is_named = named == result["arm"].values
+    faults = {
+        "skipped": steps > 1,
+        "escalated after toxicity": (steps[:, 1:] > 0) & (toxic.sum(-1)[:, :-1] > 0.3 * 3),
+        "barred": (given > 0) & is_barred[:, :-1],
+        "past the stop": goes_on & (is_barred[:, :-1, 0].cumsum(1) > 0),
+        "stopped too soon": ~np.c_[goes_on, is_named.any(1)] & (may_stop.cumsum(1) == 0),
+        "named untried or barred": is_named & (is_barred[:, -1] | (counts[:, -1] == 0)),
+    }
+    return {rule: int(is_broken.sum()) for rule, is_broken in faults.items()}
+
+
+def path(text, names=tuple(map(str, SKELETON))):
+    """The log of a path such as "1NNN 2NT?": each cohort's dose, and N, T or a blank a patient."""
+    outcomes = {"N": 0, "T": 1, "?": np.nan}
+    rows = [(names[int(cohort[0]) - 1], outcomes[x]) for cohort in text.split() for x in cohort[1:]]
+    return pd.DataFrame(rows, columns=["arm", "reward"]).assign(id=range(len(rows)))
 
 
 class StartUp:

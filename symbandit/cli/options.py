@@ -19,7 +19,10 @@ Log = Annotated[
         help="A CSV of (arm, reward) rows or (arm, count, sum) totals; or an experiment's URL."
     ),
 ]
-Policy = Annotated[str | None, Option(help="A short form. The default is ts-robust.")]
+Policy = Annotated[
+    str | None,
+    Option(help="A short form. The default is ts-robust, or crm for a trial in cohorts."),
+]
 Delta = Annotated[float, Option(help="The error rate of the verdict.")]
 Baseline = Annotated[str | None, Option(help="The arm that lifts are over; the first by default.")]
 PerDay = Annotated[

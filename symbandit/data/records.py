@@ -12,7 +12,7 @@ import pandas as pd
 from symbandit.data import dates
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.log import Log, read_log
-from symbandit.data.names import Names, is_summary, loose
+from symbandit.data.names import Names, identity, is_summary, loose
 from symbandit.data.numerals import CURRENCY
 from symbandit.data.order import places
 from symbandit.data.roster import Roster
@@ -68,6 +68,17 @@ class Records:
         return (
             dates.seconds(self.log["time"]) if self.log is not None and "time" in self.log else None
         )
+
+    @cached_property
+    def ids(self) -> list[str] | None:
+        """Each row's id as text, if the log has ids."""
+        if self.log is None or "id" not in self.log:
+            return None
+        # A data frame turns the id 7 into 7.0 as soon as its column has held a NaN.
+        return [
+            identity(int(label) if isinstance(label, float) and label.is_integer() else label)
+            for label in self.log["id"].tolist()
+        ]
 
     @property
     def places(self) -> np.ndarray:

@@ -39,7 +39,8 @@ def _samples(arc: Arc) -> tuple[np.ndarray, np.ndarray]:
     checks = np.unique(np.r_[np.arange(0, len(x), 16), len(x) - 1]) if len(x) else np.zeros(0, int)
     with precise():
         true = np.array([to_float(value(arc.expr, arb(point))) for point in x[checks]])
-    is_right = np.isclose(y[checks], true, rtol=1e-9, atol=1e-12 * np.median(np.r_[abs(true), 0]))
+    size = np.median(np.r_[abs(true[np.isfinite(true)]), 0])
+    is_right = np.isclose(y[checks], true, rtol=1e-9, atol=1e-12 * size)
     is_kept = np.isfinite(y) & (
         np.interp(np.arange(len(x)), checks, is_right) == 1 if len(x) else False
     )

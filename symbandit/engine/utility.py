@@ -42,12 +42,14 @@ class Utility:
         return bool((self._values.max(0) > self._values[[0, -1]].max(0)).all())
 
     @property
+    def peaks(self) -> np.ndarray:
+        """By arm, the mean at which its utility is highest."""
+        return np.take_along_axis(self._marks, self._values.argmax(0)[None], 0)[0]
+
+    @property
     def target(self) -> float | None:
-        """That mean, if it is the same for all arms."""
-        if not self.has_target:
-            return None
-        peaks = np.take_along_axis(self._marks, self._values.argmax(0)[None], 0)
-        return float(peaks[0, 0]) if np.ptp(peaks) == 0 else None
+        """The mean at which the utility peaks, if it has a target that all arms share."""
+        return float(self.peaks[0]) if self.has_target and np.ptp(self.peaks) == 0 else None
 
     def __call__(self, means: Array) -> Array:
         """The utility of each arm's mean."""

@@ -21,17 +21,19 @@ from symbandit.engine.backend import in_float64, refuse_if_forked
 from symbandit.engine.engine import engine_of
 from symbandit.engine.keys import MAX_SEED
 from symbandit.errors import InputError, whole_number
-from symbandit.evidence import late, ruling
+from symbandit.evidence import late, safety
+from symbandit.evidence.bars import Bars
+from symbandit.evidence.course import Course
 from symbandit.evidence.verdict import Stopping, Verdict
-from symbandit.live import cohorts, intake, storage
+from symbandit.live import intake, storage
 from symbandit.live.history import History
-from symbandit.live.planner import Position, planner
+from symbandit.live.planner import Plan, Position, planner
 from symbandit.live.review import Review
 from symbandit.live.revising import carried, renumbered
 from symbandit.live.status import Status
-from symbandit.policies.catalogue import resolve
+from symbandit.policies.catalogue import default_policy, resolve
 from symbandit.policies.own import PolicyLike
-from symbandit.policies.policy import Reason
+from symbandit.policies.policy import Choice, Reason
 from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
 from symbandit.problem.problem import Problem, checked
@@ -62,7 +64,8 @@ class Agent:
 
     Args:
         problem: The problem.
-        policy: A policy or its short form. The default is "ts-robust".
+        policy: A policy or its short form. The default is "ts-robust", or "crm" for a trial
+            whose rules have a `cohort` or a `max_step`.
         seed: Fixes all randomness.
         min_share: Arms mapped to the share of the rounds that is set aside for them, as for a
             control. The policy may choose them in the other rounds too.
@@ -90,12 +93,13 @@ class Agent:
     ) -> None:
         self.engine = engine_of(problem)
         self.problem, self.seed = problem, whole_number("seed", seed, 0, MAX_SEED)
-        self.policy = resolve("ts-robust" if policy is None else policy)
+        self.policy = default_policy(problem) if policy is None else resolve(policy)
         warn_of_unused_prior(problem, [self.policy])
         estimate(problem.noise, TallyArrays.empty(len(problem.names)), NUMPY)  # checks σ's prior
         self._history, self._review = History(problem), Review()
         if problem.rules:
-            ruling.at_the_start(problem)
+            safety.at_the_start(problem)
+        self._course = Course.empty(problem) if problem.rules else None
         shares = read_shares(min_share, problem.roster.finder)
         self._planner = planner(Step(self.engine, self.policy, shares, problem.cohort))
         self._position = Position(
@@ -103,7 +107,6 @@ class Agent:
             self.policy.init(self.engine),
             jax.device_put(self.seed),
             None if self.policy.traceable else keys.generator(self.seed),
-            streak=np.zeros(len(problem.names)) if problem.cohort > 1 else None,
         )
         self._has_chosen, self._reasons = False, np.zeros(len(Reason))
         self._lock = threading.RLock()
@@ -127,15 +130,50 @@ class Agent:
         """
         return {why.name.lower(): int(n) for why, n in zip(Reason, self._reasons, strict=True) if n}
 
-    def _ruling(self) -> ruling.Ruling:
-        return ruling.ruled(self.problem, self._history.results(self._position.tally))
+    def _bars(self) -> Bars | None:
+        """What a trial's rules say now. A stop that they reach is kept for good."""
+        if self._course is None:
+            return None
+        self._course, bars = self._course.bars(self._position.tally)
+        return bars
 
     def _allowed(self, among: Among, segment: Segment) -> np.ndarray:
         """The available arms that no rule bars. Refuses if there is none."""
-        available = self.problem.roster.available(among, segment)
-        if not self.problem.rules:
-            return available
-        return ruling.permitted(self.problem, self._ruling(), available)
+        available, bars = self.problem.roster.available(among, segment), self._bars()
+        return available if bars is None else bars.permitted(available)
+
+    def _reviewed(self) -> tuple[Position, Review]:
+        """The position to choose from. A trial's policy, like its rules, sees every result."""
+        if self.problem.rules:
+            return self._position, self._review
+        return self._review.of(self._position, self._history)
+
+    def _open_cohort(self, allowed: np.ndarray) -> tuple[int, int]:
+        """The allowed arm whose cohort is not full, and the places in it; else -1 and 0."""
+        return (-1, 0) if self._course is None else self._course.open_cohort(allowed)
+
+    def _plan(self, start: Position, allowed: np.ndarray, count: int) -> Plan:
+        """So many pulls. Where a trial goes by cohort, one choice serves them all."""
+        if not (self.problem.rules and self.problem.rules.goes_by_cohort):
+            return self._planner.plan(start, allowed, count)
+        arm, places = self._open_cohort(allowed)
+        if count > (most := places or self.problem.cohort):
+            cohort = "The open cohort" if places else "A cohort"
+            raise InputError(
+                f"{cohort} has room for {most:,}, not for {count:,}. The dose of the next cohort "
+                f"depends on this one's results: ask for at most {most:,} now, and again once "
+                "those are in."
+            )
+        plan = Plan([], np.zeros(len(Reason)), Choice(np.array(arm), int(Reason.COHORT)), start)
+        plan = plan if places else self._planner.plan(start, allowed, 1)
+        others, tally = count - len(plan.arms), plan.position.tally
+        pending = tally.waiting + others * (np.arange(len(allowed)) == plan.last.arm)
+        return Plan(
+            [int(plan.last.arm)] * count,
+            plan.reasons + others * (np.arange(len(Reason)) == Reason.COHORT),
+            plan.last,
+            plan.position._replace(tally=tally._replace(pending=pending)),
+        )
 
     @_alone
     def may_choose(self, among: Among = None, *, segment: Segment = None) -> bool:
@@ -148,8 +186,8 @@ class Agent:
         Returns:
             False if `choose` would refuse.
         """
-        available = self.problem.roster.available(among, segment)
-        return not self.problem.rules or bool((available & self._ruling().allowed).any())
+        available, bars = self.problem.roster.available(among, segment), self._bars()
+        return bars is None or bool((available & bars.ruling.allowed).any())
 
     @overload
     def choose(self, n: None = None, among: Among = None, *, segment: Segment = None) -> str: ...
@@ -167,7 +205,7 @@ class Agent:
         If the problem's rules allow no arm, as after "stop-unsafe", it raises `InputError`.
 
         Args:
-            n: The size of a batch to plan.
+            n: The size of a batch to plan. In a trial, it is at most what the cohort has room for.
             among: The arms that are available; all by default.
             segment: The segment to choose for, if the problem has segments.
 
@@ -176,8 +214,8 @@ class Agent:
         """
         count, roster = 1 if n is None else whole_number("n", n, 1, MAX_BATCH), self.problem.roster
         available, tally = self._allowed(among, segment), self._position.tally
-        start, review = self._review.of(self._position, self._history)
-        arms, reasons, _, position = self._planner.plan(start, available, count)
+        start, review = self._reviewed()
+        arms, reasons, _, position = self._plan(start, available, count)
         if not all(0 <= k < len(available) and available[k] for k in set(arms)):
             raise InputError(f"{self.policy.name}.choose returned an arm that was not allowed.")
         if start.tally is not tally:
@@ -185,6 +223,7 @@ class Agent:
             position = position._replace(tally=tally._replace(pending=pending))
         self._position, self._has_chosen, self._reasons = position, True, reasons
         self._review = review
+        self._course = self._course and self._course.treated(arms)
         self._history.chose(position.tally, count)
         return roster.arm(arms[0]) if n is None else [*map(roster.arm, arms)]
 
@@ -217,7 +256,7 @@ class Agent:
             and not self.engine.family.impossible(1, reward)
         )
         is_bare = time is None and id is None and now is None and not self._history.has_blanks
-        is_simple = not self.policy.learns and self._position.streak is None
+        is_simple = not self.policy.learns and self._course is None
         if is_sound and is_bare and is_simple and isinstance(arm, str):
             k, before = self.problem.roster.index(arm, segment), self._position.tally
             self._position = self._position._replace(tally=before.observed(k, reward))
@@ -238,10 +277,10 @@ class Agent:
         self._history.add(whole, news, self._position.tally)
         is_by_arm = whole.log is None or not ("id" in whole.log or "time" in whole.log)
         tally = self._history.settle(position.tally._replace(pending=pending), is_by_arm)
-        if (streak := position.streak) is not None:
-            new = np.asarray(tally.pulls - self._position.tally.pulls)
-            streak = cohorts.after(self.problem, streak, new, news.records)
-        self._position = position._replace(tally=tally, streak=streak)
+        if self._course is not None:
+            newly_treated = np.asarray(tally.pulls - self._position.tally.pulls)
+            self._course = self._course.observed(news.records, newly_treated)
+        self._position = position._replace(tally=tally)
         if news.records.counts.sum() > FEW or self.problem.window:
             self._review = self._review._replace(is_due=True)
 
@@ -262,9 +301,11 @@ class Agent:
             start = 0 if segment is None else roster.start(segment)
             pending[start : None if segment is None else start + len(roster.arms)] = 0
         tally = self._history.settle(tally._replace(pending=np.maximum(pending, 0)), True)
-        if (streak := self._position.streak) is not None:  # a dropout's place is filled again
-            streak = np.maximum(streak + np.asarray(tally.pulls - self._position.tally.pulls), 0)
-        self._position = self._position._replace(tally=tally, streak=streak)
+        if self._course is not None:
+            self._course = self._course.cancelled(
+                np.asarray(self._position.tally.pulls - tally.pulls)
+            )
+        self._position = self._position._replace(tally=tally)
 
     @_alone
     @in_float64
@@ -282,11 +323,10 @@ class Agent:
         """
         trials, roster = 10_240 if self.policy.traceable else 2_000, self.problem.roster
         available, start = self._allowed(among, segment), roster.start(segment)
-        arms, reasons, *_ = self._planner.plan(
-            self._review.of(self._position, self._history)[0], available, trials, is_trial=True
-        )
+        if (filling := self._open_cohort(available)[0]) >= 0:
+            return {arm: float(arm == roster.arm(filling)) for arm in roster.arms}
+        arms = self._planner.plan(self._reviewed()[0], available, trials, is_trial=True).arms
         shares = np.array(self._planner.step.shares) * available[start:][: len(roster.arms)]
-        shares *= not reasons[Reason.COHORT]
         counts = np.bincount(np.array(arms) - start, minlength=len(shares))
         chances = np.minimum(shares + max(1 - shares.sum(), 0) * counts / trials, 1)
         return dict(zip(roster.arms, chances.tolist(), strict=True))
@@ -303,14 +343,15 @@ class Agent:
         Returns:
             A `Status`, which prints as a table.
         """
-        available = self.problem.roster.available(among, segment)
-        found = self._ruling() if self.problem.rules else None
-        allowed = available if found is None else np.asarray(available & found.allowed)
-        position = self._review.of(self._position, self._history)[0]
-        choice = self._planner.peek(position, allowed) if allowed.any() else None
+        available, bars = self.problem.roster.available(among, segment), self._bars()
+        allowed = available if bars is None else np.asarray(available & bars.ruling.allowed)
+        if (filling := self._open_cohort(allowed)[0]) >= 0:
+            choice: Choice | None = Choice(np.array(filling), int(Reason.COHORT))
+        else:
+            choice = self._planner.peek(self._reviewed()[0], allowed) if allowed.any() else None
         usable = self._history.timeline(self._position.tally).usable
         usable = usable._replace(notes=(*self._history.notes, *usable.notes))
-        return Status(self.problem, self.policy, usable, available, choice, found)
+        return Status(self.problem, self.policy, usable, available, choice, bars)
 
     def verdict(
         self,
@@ -335,17 +376,19 @@ class Agent:
         with self._lock:  # not for the search, so that other threads can go on choosing
             problem, engine, rule = self.problem, self.engine, Stopping(delta, margin)
             available = problem.roster.available(among, segment)
-            found = self._ruling() if problem.rules else None
+            bars = self._bars()
             timeline = self._history.timeline(self._position.tally)
-        if found is not None and (unsafe := ruling.unsafe(problem, found, available)):
+        if bars is not None and (unsafe := bars.unsafe(available)):
             return unsafe
         verdict = late.verdict(rule, engine, timeline, available)
-        return verdict if found is None else ruling.upheld(verdict, problem, found, available)
+        return verdict if bars is None else bars.upheld(verdict, available)
 
     @_alone
     @in_float64
     def revise(self, problem: Problem) -> None:
         """Go on with a changed problem, and keep all the data.
+
+        A trial is judged anew under the changed problem, as its log would be.
 
         Args:
             problem: It may have other formulas, priors or retired arms, and new arms or segments.
@@ -359,15 +402,17 @@ class Agent:
             )
         shares = zip(old.roster.arms, self._planner.step.shares, strict=True)
         new = Agent(problem, self.policy, self.seed, min_share={k: x for k, x in shares if x})
-        streak = self._position.streak if old.cohort > 1 else 0 * tally.counts
-        columns = np.zeros((6, len(problem.names)))
-        columns[:, numbers[numbers >= 0]] = np.array([*tally[:5], streak])[:, numbers >= 0]
+        columns = np.zeros((5, len(problem.names)))
+        columns[:, numbers[numbers >= 0]] = np.array(tally[:5])[:, numbers >= 0]
         state = carried(self.policy, self._position.state, new._position.state, is_same)
-        self._position = self._position._replace(
-            tally=TallyArrays(*columns[:5]),
-            state=state,
-            streak=columns[5] if problem.cohort > 1 else None,
-        )
+        self._position = self._position._replace(tally=TallyArrays(*columns), state=state)
+        if problem.rules is None:
+            self._course = None
+        elif problem != old:
+            patients = (
+                self._course or self._history.course(tally, np.zeros(len(numbers)))
+            ).patients
+            self._course = Course(problem, patients._replace(arms=numbers[patients.arms]))
         self.problem, self.engine, self._planner = problem, new.engine, new._planner
         self._history, self._review = self._history.revised(problem, numbers), Review(is_due=True)
 
@@ -380,7 +425,7 @@ class Agent:
         Args:
             path: The file.
         """
-        tally, state, _, generator, _, streak = self._position
+        tally, state, _, generator, _ = self._position
         saved = storage.Saved(
             self.problem,
             self.policy,
@@ -392,7 +437,7 @@ class Agent:
             state,
             self._history,
             self._review,
-            streak,
+            self._course,
         )
         place = Path(path).resolve()
         self._versions[place] = storage.write(path, saved, self._versions.get(place))
@@ -419,9 +464,8 @@ class Agent:
         agent = cls(saved.problem, saved.policy, saved.seed, min_share=shares)
         agent._history, agent._review = saved.history, saved.review
         agent._versions[Path(path).resolve()] = version
-        agent._position = agent._position._replace(
-            tally=saved.tally, state=saved.state, streak=saved.streak
-        )
+        agent._position = agent._position._replace(tally=saved.tally, state=saved.state)
+        agent._course = saved.course
         agent._has_chosen = saved.has_chosen
         if agent._position.generator is not None:
             unchecked: Any = saved.generator  # JSON, which NumPy checks

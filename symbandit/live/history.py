@@ -10,9 +10,9 @@ import pandas as pd
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.dates import DAY
-from symbandit.data.names import identity
 from symbandit.data.records import Records
 from symbandit.errors import InputError
+from symbandit.evidence.course import Course, Patients
 from symbandit.problem.problem import Problem
 from symbandit.timing.logs import notes_of, now_of
 from symbandit.timing.periods import TIMED, Rows
@@ -71,9 +71,8 @@ class History:
 
     def news(self, records: Records) -> News:
         """What the records add. One that contradicts an earlier row of its id is refused."""
-        if records.log is None or "id" not in records.log:
+        if records.log is None or (ids := records.ids) is None:
             return News(records, {}, Rows.from_table([]), {})
-        ids = [identity(_whole(x)) for x in records.log["id"].tolist()]
         is_known = np.array([x in self._ids for x in ids], bool)
         old = Rows.from_table([self._ids[x] for x in ids if x in self._ids])
         again, is_new = Rows.of(records.where(is_known)), ~is_known
@@ -128,7 +127,8 @@ class History:
         """After results or cancellations. Returns the tally, with every blank row as pending.
 
         Results that say only their arm (`is_by_arm`) may answer any blank row. Nobody knows
-        which, so the rest then stand where the oldest did. A window keeps its blanks.
+        which, so the rest then stand where the oldest did. A blank that a window will turn to 0
+        is kept.
         """
         if self.has_blanks:
             if is_by_arm and (tally.waiting < self._blanks).any():
@@ -144,7 +144,7 @@ class History:
     def _loosen(self) -> None:
         def is_loose(rows: Rows) -> np.ndarray:
             return np.asarray(
-                rows.is_blank & ((rows.places != TIMED) | (self.problem.window is None))
+                rows.is_blank & ((rows.places != TIMED) | (not self.problem.blanks_become_zero))
             )
 
         for rows in (self._rows, self._named):
@@ -169,13 +169,14 @@ class History:
         rows = self._rows.joined(self._named, Rows.from_table(self._singles))
         return Timeline.of(self.problem, rows, self.now, Rows.from_table(unlogged))
 
-    def results(self, tally: TallyArrays) -> TallyArrays:
-        """Every result, however young, with the blanks that a window has turned to 0."""
-        if not (self.problem.window and self.has_blanks):
-            return tally
-        rows = self._rows.joined(self._named)
-        rows = rows.where(rows.is_blank & ~rows.is_young(self.problem, self.now))
-        return tally.merged(rows.closed(self.problem).records(self.problem.names).arrays)
+    def course(self, tally: TallyArrays, latest: np.ndarray) -> Course:
+        """A trial's course, as far as the periods show it. In a tie, the `latest` arm is last."""
+        pending, (time, place) = self._own(tally), (self.now, self._size)
+        chosen = [(k, pending[k], np.nan, 0, 0, time, place) for k in np.flatnonzero(pending)]
+        rows = self._rows.joined(self._named, Rows.from_table([*self._singles, *chosen]))
+        order = np.lexsort([rows.arms, latest[rows.arms], rows.places, rows.times])
+        patients = Patients.of(rows.records(self.problem.names)).at(order)
+        return Course(self.problem, patients.at(patients.counts > 0))
 
     def _with(self, *more: Rows) -> Rows:
         """The rows that have no id, summed up with the single rewards and some more."""
@@ -243,11 +244,6 @@ class History:
         )
         found._batches = [np.array(pulls, float) for pulls in saved["batches"]]
         return found
-
-
-def _whole(label: Any) -> Any:
-    """A data frame turns the id 7 into 7.0 as soon as its column has held a NaN."""
-    return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
 def _written(row: Sequence[float]) -> list[float | None]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FORMAT = 2
+FORMAT = 3
 _CACHES_OF_FORMAT_1 = (
     {"atoms", "stamp"},
     {"cells", "log_mass", "stamp"},
@@ -12,7 +12,7 @@ _CACHES_OF_FORMAT_1 = (
 
 
 def migrated(file: dict[str, Any]) -> dict[str, Any]:
-    """The contents of a file, in today's format."""
+    """The contents of a file, in today's format. Format 3 only added a trial's course."""
     return _from_format_1(file) if file["format"] == 1 else file
 
 

@@ -17,7 +17,6 @@ from symbandit.engine.engine import Engine
 from symbandit.engine.keys import Streams
 from symbandit.engine.programs import jit, kept
 from symbandit.engine.store import described
-from symbandit.live import cohorts
 from symbandit.policies.policy import Choice, Reason, State
 from symbandit.policies.step import Step
 
@@ -30,7 +29,6 @@ class Position(NamedTuple):
     """All that a choice depends on. `generator` serves a policy that is not traceable.
 
     `ahead` are the pulls that a tally of effective counts lacks. They keep the rounds' keys apart.
-    `streak` tells which cohort is open, in a trial that has cohorts.
     """
 
     tally: TallyArrays
@@ -38,7 +36,6 @@ class Position(NamedTuple):
     seed: Array
     generator: np.random.Generator | None
     ahead: float = 0
-    streak: np.ndarray | None = None
 
 
 class Plan(NamedTuple):
@@ -137,37 +134,10 @@ class Planner:
     def plan(
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
-        """So many pulls, each chosen with the earlier ones pending; or so many trials of one.
-
-        An open cohort is filled before the policy is asked again.
-        """
-        if (streak := position.streak) is None:
-            return self._chosen(position, available, count, is_trial)
-        arms: list[int] = []
-        reasons, ahead = np.zeros(len(Reason)), position.ahead
-        while len(arms) < count:
-            arm, left = cohorts.places_left(streak, self.step.cohort, available)
-            if not left:
-                plan = self._chosen(position, available, count if is_trial else 1, is_trial)
-                new, last, position = plan.arms, plan.last, plan.position._replace(ahead=ahead)
-                reasons += plan.reasons
-            else:
-                new = [arm] * (count if is_trial else min(left, count - len(arms)))
-                tally, last = position.tally, Choice(np.array(arm), int(Reason.COHORT))
-                pending = tally.waiting + np.bincount(new, minlength=len(streak))
-                position = position._replace(tally=tally._replace(pending=pending))
-                reasons[Reason.COHORT] += len(new)
-            arms += new
-            streak = cohorts.extended(self.step.engine.problem, streak, new[-1], len(new))
-        return Plan(arms, reasons, last, position._replace(ahead=0, streak=streak))
-
-    def _chosen(
-        self, position: Position, available: np.ndarray, count: int, is_trial: bool
-    ) -> Plan:
-        """The same with a choice for each pull."""
+        """So many pulls, each chosen with the earlier ones pending; or so many trials of one."""
         is_everyone = bool(available.all()) and not self.step.engine.problem.rules
         arms: list[int] = []
-        (tally, state, seed, _, ahead, _), reasons = position, np.zeros(len(Reason))
+        (tally, state, seed, _, ahead), reasons = position, np.zeros(len(Reason))
         end, is_renewed = 1 + _AT_ONCE + len(Choice._fields), False
         while (done := len(arms)) < count:
             numbers = min(_AT_ONCE, count - done), done if is_trial else -1, ahead, is_renewed
@@ -204,10 +174,10 @@ class Planner:
 class PlainPlanner(Planner):
     """For a policy that is not traceable, which may change its state and generator in place."""
 
-    def _chosen(
-        self, position: Position, available: np.ndarray, count: int, is_trial: bool
+    def plan(
+        self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
-        (tally, state, seed, rng, ahead, _), arms, reasons = position, [], np.zeros(len(Reason))
+        (tally, state, seed, rng, ahead), arms, reasons = position, [], np.zeros(len(Reason))
         streams = _streams(seed)
         rng = copy.deepcopy(rng) if is_trial else rng
         for _ in range(count):

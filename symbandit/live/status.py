@@ -11,9 +11,9 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.data.records import to_tally
 from symbandit.errors import listing
 from symbandit.evidence.bands import Bands
+from symbandit.evidence.bars import Bars
 from symbandit.evidence.check import Check, check
 from symbandit.evidence.departures import Departures
-from symbandit.evidence.ruling import Ruling, barred
 from symbandit.evidence.sets import ConfidenceSet
 from symbandit.exact.display import Report, Rows
 from symbandit.exact.product import Product
@@ -46,7 +46,7 @@ class Status(Report):
         barred: Under rules, each barred arm with the rule that bars it.
         risks: If the rules have a limit, each arm's chance of a mean above it.
         allowed: Marks the available arms that no rule bars, or all of those if each is barred.
-        recommended: Under rules, the arm to recommend if the trial ended now, or None.
+        recommended: Under rules, the best arm that has been tried and is not unsafe, or None.
     """
 
     def __init__(
@@ -56,14 +56,14 @@ class Status(Report):
         usable: Usable,
         available: np.ndarray,
         choice: Choice | None,
-        ruling: Ruling | None,
+        bars: Bars | None,
     ) -> None:
         self.barred: dict[str, str] = {}
         self.risks: dict[str, float] = {}
         self.recommended: str | None = None
-        if ruling is not None:
-            available = self._take(problem, ruling, available)
         self._problem, self.allowed, self.notes = problem, available, usable.notes
+        if bars is not None:
+            self._take(bars, available)
         self.tally, self.adjusted = (
             to_tally(problem.names, x) for x in (usable.logged, usable.cautious)
         )
@@ -77,16 +77,17 @@ class Status(Report):
         self.why = why.format(policy=policy.name)
         self._is_over = choice is None
 
-    def _take(self, problem: Problem, ruling: Ruling, available: np.ndarray) -> np.ndarray:
-        """Note what the rules say. Returns the arms that they allow, unless there is none."""
-        self.barred = barred(problem, ruling, available)
+    def _take(self, bars: Bars, available: np.ndarray) -> None:
+        """Note what the rules say."""
+        problem, ruling = self._problem, bars.ruling
+        self.barred, self.notes = bars.reasons(available), (*self.notes, *bars.notes)
         if problem.rules and problem.rules.limit is not None:
             pairs = problem.roster.pairs(available)
-            self.risks = {problem.names[k]: float(ruling.risks[k]) for k in pairs}
-        if (best := int(ruling.recommended(available))) < 0:
-            return available
-        self.recommended = problem.roster.arm(best)
-        return np.asarray(available & ruling.allowed)
+            self.risks = {problem.names[k]: float(ruling.assessment.risks[k]) for k in pairs}
+        if (best := int(ruling.recommended(available))) >= 0:
+            self.recommended = problem.roster.arm(best)
+        if (available & ruling.allowed).any():
+            self.allowed = np.asarray(available & ruling.allowed)
 
     @cached_property
     def check(self) -> Check:

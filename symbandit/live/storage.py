@@ -13,6 +13,7 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.data.files import locked, read_text, replacing
 from symbandit.engine.engine import engine_of
 from symbandit.errors import InputError
+from symbandit.evidence.course import Course
 from symbandit.live import encoding
 from symbandit.live.history import History
 from symbandit.live.migrations import FORMAT, migrated
@@ -42,7 +43,7 @@ class Saved(NamedTuple):
     state: State
     history: History
     review: Review
-    streak: np.ndarray | None
+    course: Course | None
 
 
 def write(path: str | os.PathLike[str], saved: Saved, expected: bytes | None) -> bytes:
@@ -64,8 +65,8 @@ def write(path: str | os.PathLike[str], saved: Saved, expected: bytes | None) ->
     state = encoding.state_to_json(saved.state)
     _restored(state, saved.problem, saved.policy)  # never write what could not be read
     # The history and the state are of little interest to a reader, so they take one line each.
-    streak = {} if saved.streak is None else {"streak": saved.streak.tolist()}
-    told = saved.history.to_json() | {"review": saved.review} | streak
+    course = {} if saved.course is None else {"course": saved.course.to_json()}
+    told = saved.history.to_json() | {"review": saved.review} | course
     history = json.dumps(told, allow_nan=False)
     text = json.dumps(head, indent=2, ensure_ascii=False, allow_nan=False).removesuffix("\n}")
     text = (
@@ -156,6 +157,12 @@ def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) ->
         was = "not traceable" if found.traceable else "traceable"
         raise InputError(f"the agent was saved with a {found.name} that is {was}. Pass that one.")
     state = _restored(file["state"], problem, found)
+    told = file["history"]
+    history, course = History.from_json(problem, told), None
+    if problem.rules and "course" in told:
+        course = Course.from_json(problem, told["course"])
+    elif problem.rules:  # format 2 had only the history, and the streak of the latest arm
+        course = history.course(tally, np.array(told.get("streak", 0 * tally.counts)))
     return Saved(
         problem,
         found,
@@ -165,9 +172,7 @@ def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) ->
         random["has_chosen"],
         random["generator"],
         state,
-        History.from_json(problem, file["history"]),
-        Review(*file["history"]["review"]),
-        np.array(file["history"]["streak"], float).reshape(len(problem.names))
-        if problem.cohort > 1
-        else None,
+        history,
+        Review(*told["review"]),
+        course,
     )

@@ -50,7 +50,7 @@ def next_arms(
         problem: The problem, whose θ differs from user to user.
         data: A data frame or the path of a log, with a column of users. It is the only state.
         by: The name of that column.
-        policy: A policy or its short form. The default is "ts-robust".
+        policy: A policy or its short form. The default is that of `Agent`.
         seed: With a user's name and number of rows, it fixes the choice.
         among: The arms that are available now.
         min_share: Arms mapped to the least chance with which each user gets them.

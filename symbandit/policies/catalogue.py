@@ -11,12 +11,14 @@ from symbandit.policies.kl_ucb import KLUCB
 from symbandit.policies.ossb import OSSB
 from symbandit.policies.own import Own, PolicyLike
 from symbandit.policies.policy import Policy
+from symbandit.policies.reassessment import ContinualReassessment
 from symbandit.policies.robust_thompson import RobustThompson
 from symbandit.policies.theta_thompson import ThetaThompson
 from symbandit.policies.thompson import Thompson
 from symbandit.policies.ucb import UCB
 from symbandit.policies.ucb_s import UCBS
 from symbandit.policies.uniform import Uniform
+from symbandit.problem.problem import Problem
 
 PLAIN: tuple[type[Policy], ...] = (
     UCB,
@@ -29,7 +31,14 @@ PLAIN: tuple[type[Policy], ...] = (
     OSSB,
     Identify,
     Design,
+    ContinualReassessment,
 )
+
+
+def default_policy(problem: Problem) -> Policy:
+    """The policy that serves where the user names none."""
+    is_escalation = problem.rules is not None and problem.rules.goes_by_cohort
+    return ContinualReassessment() if is_escalation else RobustThompson()
 
 
 def resolve(policy: PolicyLike) -> Policy:

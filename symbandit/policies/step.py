@@ -12,14 +12,13 @@ from symbandit.engine.backend import Array
 from symbandit.engine.engine import Engine
 from symbandit.engine.keys import Streams
 from symbandit.engine.programs import jit
-from symbandit.evidence.ruling import ruling
 from symbandit.policies.policy import Choice, Policy, Reason, Rng, State, overruled
 from symbandit.policies.shares import reserved
 
 
 @dataclass(frozen=True)
 class Step:
-    """Applies availability and a trial's rules, then minimum shares, then the policy.
+    """Applies minimum shares, and then the policy, to the arms that are available and not barred.
 
     `t` counts the pulls so far, pending ones included, and picks the round's key from `streams`.
     `shares` are by arm, and hold in whichever segment is available. A choice serves a `cohort`
@@ -30,10 +29,6 @@ class Step:
     policy: Policy
     shares: tuple[float, ...]
     cohort: int
-
-    def allowed(self, results: TallyArrays, available: Array) -> Array:
-        """The available arms that the rules allow. Only new results change them."""
-        return available & ruling(self.engine, results).allowed
 
     def choose(
         self,

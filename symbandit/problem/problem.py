@@ -279,7 +279,12 @@ class Problem:
     @property
     def cohort(self) -> int:
         """The rounds that one choice serves."""
-        return self.rules.cohort if self.rules else 1
+        return (self.rules.cohort if self.rules else None) or 1
+
+    @property
+    def blanks_become_zero(self) -> bool:
+        """Whether a blank counts as 0 once the window has closed. In a trial it never does."""
+        return self.window is not None and self.rules is None
 
     def with_sigma(self, sigma: Any) -> "Problem":
         """The same problem with another σ, or a prior on it."""

@@ -17,13 +17,14 @@ _RISK, _STOP = 0.25, 0.9
 
 @dataclass(frozen=True)
 class Rules:
-    """What every policy must obey in a dose trial. The order of the arms is the ladder of doses.
+    """What every policy must obey in a dose trial. List the doses from the lowest to the highest.
 
     Args:
-        cohort: The number of patients that one choice serves.
-        max_step: How many arms the trial may go above the highest that has completed a cohort.
-            With it, the trial begins at the first arm, or at `start`.
-        limit: The highest mean that is safe, such as a rate of toxicity.
+        cohort: The number of patients that one choice serves; one by default.
+        max_step: How many arms the trial may go above the current one, and above the highest that
+            has completed a cohort. With it, the trial begins at the first arm, or at `start`.
+        limit: The highest mean that is safe, such as a rate of toxicity. An arm whose own results
+            put it above the limit is barred with all higher ones, whatever the formula says.
         risk: An arm is barred while the chance that its mean is above `limit` exceeds this; 0.25
             by default.
         stop: The first arm is barred only past this chance, and the trial then stops as unsafe.
@@ -38,7 +39,7 @@ class Rules:
         ['10', '10', '10']
     """
 
-    cohort: int = 1
+    cohort: int | None = None
     max_step: int | None = None
     limit: float | None = None
     risk: float | None = None
@@ -47,7 +48,8 @@ class Rules:
 
     def __post_init__(self) -> None:
         with about("rules:"):
-            vars(self).update(cohort=whole_number("cohort", self.cohort, 1, MAX_COHORT))
+            if self.cohort is not None:
+                vars(self).update(cohort=whole_number("cohort", self.cohort, 1, MAX_COHORT))
             if self.max_step is not None:
                 vars(self).update(max_step=whole_number("max_step", self.max_step))
             if self.limit is not None:
@@ -67,6 +69,11 @@ class Rules:
                 "still count as safe. Make stop at least as large as risk."
             )
         vars(self).update(limit=number("limit", self.limit, -float("inf")), risk=risk, stop=stop)
+
+    @property
+    def goes_by_cohort(self) -> bool:
+        """Whether the trial takes one cohort at a time, as a classical dose escalation does."""
+        return self.cohort is not None or self.max_step is not None
 
     def to_dict(self) -> dict[str, Any]:
         """The keys of a model file's [rules]."""

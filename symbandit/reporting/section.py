@@ -165,9 +165,11 @@ class Section:
             return (
                 f"Stop the trial{self._of}: even the first arm is too likely to be above the limit."
             )
-        if arm is None:
+        if self.status.next is None:
             return f"Make another arm available{self._of}: the rules bar all that are."
-        if not found.table["count"].any():
+        if arm is None and found.table["count"].any():
+            return f"Keep going{self._of}: no available arm has been tried and found safe."
+        if arm is None or not (found.table["count"].any() or self.status.recommended):
             return f"Keep going{self._of}: no result counts yet."
         if action == "go-on" and self._agent.problem.rules:
             return f"Keep going: if the trial ended now, it would recommend {arm}."

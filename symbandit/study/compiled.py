@@ -15,6 +15,8 @@ from symbandit.engine.keys import Streams
 from symbandit.engine.programs import jit, kept
 from symbandit.engine.store import described
 from symbandit.engine.unroll import NotUnrolled, unrolled_loop
+from symbandit.evidence import safety
+from symbandit.evidence.safety import Trial
 from symbandit.evidence.verdict import Stops
 from symbandit.policies.policy import State
 from symbandit.study.job import Job, Outcome, Report, Setup
@@ -22,11 +24,18 @@ from symbandit.study.pace import Pace
 from symbandit.study.rewards import Pool, Source, delivered, reward
 
 
-class Run(NamedTuple):
-    """One run. `arm` serves the current cohort; `order` lists a batch's arms for `update`.
+class Cohort(NamedTuple):
+    """The sum of the results so far of a trial's cohort, and whether the one before was toxic."""
 
-    Under rules, `allowed` marks the arms that they allow, and `end` is the round in which there
-    was none. From then on the arm is -1, which adds nothing to the tally.
+    total: Array
+    follows_toxic: Array
+
+
+class Run(NamedTuple):
+    """One run. `arm` serves the current cohort; `order` lists a batch's arms one by one.
+
+    Under rules, `trial` says where it stands, and `end` is the round in which they allowed no
+    arm. From then on the arm is -1, which adds nothing to the tally.
     """
 
     tally: TallyArrays
@@ -35,12 +44,13 @@ class Run(NamedTuple):
     pruned: Array
     order: Array | None
     stops: Stops | None
-    allowed: Array | None
+    trial: Trial | None
+    cohort: Cohort | None
     end: Array
 
 
 # Small arrays by arm are fastest with the runs last; a policy's large state with the runs first.
-_AXES = Run(tally=-1, state=0, arm=0, pruned=0, order=-1, stops=0, allowed=0, end=0)  # type: ignore[arg-type]
+_AXES = Run(tally=-1, state=0, arm=0, pruned=0, order=-1, stops=0, trial=0, cohort=0, end=0)  # type: ignore[arg-type]
 
 
 class Loop:
@@ -54,10 +64,15 @@ class Loop:
     def start(self, count: int) -> Run:
         """So many runs before their first round."""
         setup, engine, zero = self.setup, self.step.engine, np.zeros(())
-        order = np.zeros(setup.batch) if setup.batch > 1 and setup.policy.learns else None
+        is_trial = setup.problem.rules is not None
+        order = (
+            np.zeros(setup.batch) if setup.batch > 1 and (setup.policy.learns or is_trial) else None
+        )
         stops = setup.stopping.init(engine) if setup.stopping else None
-        rules = setup.first_allowed if setup.problem.rules else None, np.array(np.inf)
-        one = Run(setup.no_data, setup.policy.init(engine), zero, zero, order, stops, *rules)
+        trial = safety.at_the_start(setup.problem) if is_trial else None
+        cohort = Cohort(zero, np.array(False)) if is_trial else None
+        state, end = setup.policy.init(engine), np.array(np.inf)
+        one = Run(setup.no_data, state, zero, zero, order, stops, trial, cohort, end)
         return Run(
             *(
                 jax.tree.map(
@@ -69,16 +84,17 @@ class Loop:
 
     def _choose(self, run: Run, streams: Streams, t: Array) -> Run:
         tally = run.tally if self.setup.batch > 1 else run.tally._replace(clock=t.astype(float))
-        allowed: Array = self.available
-        if run.allowed is not None:
-            goes_on, allowed = run.allowed.any(), jnp.where(run.allowed.any(), run.allowed, allowed)
-            run = run._replace(end=jnp.where(goes_on, run.end, jnp.minimum(run.end, t)))
+        allowed = self.setup.allowed(run.trial)
+        if run.trial is not None:
+            run = run._replace(end=jnp.where(allowed.any(), run.end, jnp.minimum(run.end, t)))
+            allowed = jnp.where(allowed.any(), allowed, self.available)
         choice, state = self.step.choose(run.state, tally, allowed, streams, t)
         arm, is_pruned = jnp.asarray(choice.arm, float), choice.is_pruned
-        if run.allowed is not None:
+        if run.trial is not None:
             # An arm that is not allowed is not given, and `check_pulls` then misses its rounds.
             is_given = (run.end > t) & (allowed & (np.arange(len(allowed)) == arm)).any()
             arm, is_pruned = jnp.where(is_given, arm, -1), is_given & is_pruned
+            run = run._replace(trial=run.trial._replace(is_current=np.arange(len(allowed)) == arm))
         return run._replace(arm=_once(arm, run), state=state, pruned=run.pruned + is_pruned)
 
     def _choose_many(self, run: Run, streams: Streams, start: Array, stop: Array) -> Run:
@@ -104,12 +120,44 @@ class Loop:
         """Take in the reward of round t."""
         setup, rng = self.setup, jax.random.fold_in(streams.reward, t)
         earned = _once(reward(setup.kinds, source, pool, arm, rng), run)
-        earned = earned if run.allowed is None else jnp.where(arm < 0, 0, earned)
+        earned = earned if run.trial is None else jnp.where(arm < 0, 0, earned)
         tally = run.tally.observed(arm, earned)
         if not (setup.policy.reads_squares or setup.stopping or setup.problem.noise.known is None):
             tally = tally._replace(squares=run.tally.squares)
         state = self.step.learn(run.state, tally, arm.astype(int), earned, streams, t)
-        return run._replace(tally=tally, state=state)
+        run = run._replace(tally=tally, state=state)
+        if run.trial is None or run.cohort is None:
+            return run
+        results, is_last = t % setup.cohort + 1.0, (t + 1) % setup.cohort == 0
+        total = run.cohort.total + earned
+        is_toxic = safety.is_too_toxic(self.step.engine, arm.astype(int), results, total)
+        follows_toxic = jnp.where(is_last, is_toxic, run.cohort.follows_toxic)
+        was_toxic = jnp.full(len(run.trial.was_toxic), is_toxic | follows_toxic)
+        return run._replace(
+            trial=run.trial._replace(was_toxic=was_toxic),
+            cohort=Cohort(jnp.where(is_last, 0, total), follows_toxic),
+        )
+
+    def _assess(self, runs: Run, known: Array, is_due: Array | bool) -> Run:
+        """Assess the trials once so many results are `known`, if that ends a cohort or is due.
+
+        A stop at the end of a cohort is kept.
+        """
+        engine, ends_cohort = self.step.engine, known % self.setup.cohort == 0
+
+        def assess(trial: Trial, tally: TallyArrays, end: Array) -> Trial:
+            # The data of a trial that has ended are extreme, so their posterior would be costly.
+            results = jax.tree.map(lambda x: x * (end == np.inf), tally)
+            trial = trial._replace(assessment=safety.assess(engine, results))
+            is_over = (ends_cohort & safety.stops(engine, trial)) | (end < np.inf)
+            return trial._replace(has_stopped=trial.has_stopped | is_over)
+
+        def assess_all(runs: Run) -> Run:
+            assert runs.trial is not None
+            trials = jax.vmap(assess, (0, -1, 0))(runs.trial, runs.tally, runs.end)
+            return runs._replace(trial=trials)
+
+        return runs if runs.trial is None else _when(ends_cohort | is_due, assess_all, runs)
 
     def _deliver(self, runs: Run, source: Source, pool: Pool, streams: Streams, stop: Array) -> Run:
         """Take in the rewards of the batch that ends before round `stop`."""
@@ -126,28 +174,19 @@ class Loop:
 
         if runs.order is None:
             return self._watch(_each(totals, runs, source, streams))
-        return self._watch(
-            jax.lax.fori_loop(
-                first, stop, lambda t, runs: _each(single, runs, source, streams, t), runs
-            )
-        )
 
-    def _watch(self, runs: Run, is_ruled: Array | bool = True) -> Run:
-        """After new rewards: the rules, if they are due, and the verdict."""
+        def take(t: Array, runs: Run) -> Run:
+            return self._assess(_each(single, runs, source, streams, t), t + 1, t + 1 == stop)
 
-        def rule(runs: Run) -> Run:
-            # The data of a trial that has ended are extreme, so their posterior would be costly.
-            results = jax.tree.map(lambda x: x * (runs.end == np.inf), runs.tally)
-            allowed = jax.vmap(self.step.allowed, (-1, None))(results, self.available)
-            return runs._replace(allowed=allowed)
+        return self._watch(jax.lax.fori_loop(first, stop, take, runs))
 
-        runs = runs if runs.allowed is None else _when(is_ruled, rule, runs)
+    def _watch(self, runs: Run) -> Run:
+        """After new rewards, see whether the verdict stops."""
         if (stopping := self.setup.stopping) is None:
             return runs
         watch = partial(stopping.watch, self.step.engine, self.setup.available)
-        return runs._replace(
-            stops=jax.vmap(watch, (0, -1, 0))(runs.stops, runs.tally, runs.allowed)
-        )
+        allowed = runs.trial and jax.vmap(self.setup.allowed)(runs.trial)
+        return runs._replace(stops=jax.vmap(watch, (0, -1, 0))(runs.stops, runs.tally, allowed))
 
     def _rounds(
         self, runs: Run, source: Source, pool: Pool, streams: Streams, start: Array, stop: Array
@@ -175,8 +214,9 @@ class Loop:
                 runs,
             )
             runs = _each(pull, runs, source, streams, t)
-            is_ruled = bool(setup.stopping) or setup.cohort == 1 or (t + 1) % setup.cohort == 0
-            return runs if is_batched else self._watch(runs, is_ruled)
+            if is_batched:
+                return runs
+            return self._watch(self._assess(runs, t + 1, bool(setup.stopping)))
 
         def unrolled(run: Run, source: Source, streams: Streams) -> Run:
             def one(t: Array, run: Run) -> Run:
@@ -184,7 +224,7 @@ class Loop:
 
             return unrolled_loop(start, stop, one, run)
 
-        is_free = setup.cohort == 1 and runs.allowed is None
+        is_free = setup.cohort == 1 and runs.trial is None
         if is_free and is_batched and setup.policy.is_built_in:
             return _each(
                 lambda run, _, streams: self._choose_many(run, streams, start, stop),
@@ -248,8 +288,15 @@ class Loop:
     @jit("soon", 1)
     def finish(self, runs: Run) -> Array:
         """The arm that each run recommends."""
-        recommend = self.setup.recommend
-        return jax.vmap(lambda run: recommend(run.state, run.tally, run.end), (_AXES,))(runs)
+
+        def recommend(run: Run) -> Array:
+            trial = run.trial and run.trial._replace(
+                assessment=safety.assess(self.step.engine, run.tally),
+                has_stopped=run.trial.has_stopped | (run.end < np.inf),
+            )
+            return self.setup.recommend(run.state, run.tally, trial)
+
+        return jax.vmap(recommend, (_AXES,))(runs)
 
 
 def _each(
@@ -282,7 +329,7 @@ def shared_loop(setup: Setup) -> Loop:
 
 def run(job: Job, report: Report, loop: Loop) -> Outcome:
     """Play the job's runs to the horizon."""
-    runs, done, pulls = jax.device_put(loop.start(len(job.runs))), 0, []
+    runs, done, pulls, sums = jax.device_put(loop.start(len(job.runs))), 0, [], []
     fixed = jax.device_put((job.source, job.pool, job.runs, job.seed, int(job.checkpoints[-1])))
     pace = Pace()
     for checkpoint in job.checkpoints.tolist():
@@ -292,6 +339,9 @@ def run(job: Job, report: Report, loop: Loop) -> Outcome:
         done = checkpoint
         counts, pending = np.array(runs.tally.counts), runs.tally.pending
         pulls.append((counts if pending is None else counts + np.asarray(pending)).T)
+        sums += [np.array(runs.tally.sums).T] if runs.trial else []
     job.setup.check_pulls(pulls[-1], np.minimum(np.asarray(runs.end), done))
     found = runs.pruned, loop.finish(runs), runs.stops and runs.stops.found
-    return Outcome(np.stack(pulls, axis=1), *jax.device_get(found))
+    return Outcome(
+        np.stack(pulls, axis=1), np.stack(sums, axis=1) if sums else None, *jax.device_get(found)
+    )

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, Scalar
+from symbandit.engine.backend import Array
 from symbandit.engine.engine import engine_of
 from symbandit.errors import InputError
-from symbandit.evidence.ruling import at_the_start, permitted, ruling
+from symbandit.evidence import safety
+from symbandit.evidence.safety import Trial
 from symbandit.evidence.verdict import Stopping
 from symbandit.policies.policy import Policy, State, looks_best
 from symbandit.policies.step import Step
@@ -40,11 +41,12 @@ class Setup(NamedTuple):
         """Code that is compiled for the setup belongs to its engine."""
         return engine_of(self.problem).kept
 
-    @property
-    def first_allowed(self) -> np.ndarray:
-        """The arms that may be chosen before any result. Refuses rules that leave none."""
-        problem, available = self.problem, np.array(self.available)
-        return permitted(problem, at_the_start(problem), available) if problem.rules else available
+    def allowed(self, trial: Trial | None) -> Array:
+        """The available arms that a trial's rules, if there are any, allow."""
+        available = np.array(self.available)
+        if trial is None:
+            return available
+        return available & safety.ruling(engine_of(self.problem), trial).allowed
 
     @property
     def no_data(self) -> TallyArrays:
@@ -59,14 +61,14 @@ class Setup(NamedTuple):
                 f"{self.policy.name}.choose returned an index that is not an allowed arm's."
             )
 
-    def recommend(self, state: State, tally: TallyArrays, end: Scalar = np.inf) -> Array:
+    def recommend(self, state: State, tally: TallyArrays, trial: Trial | None) -> Array:
         """The policy's pick at the end; if that is not available, the arm that looks best.
 
-        Rules make their own, which is -1 if the trial came to an early `end` or no arm is safe.
+        A trial's rules make their own, which is -1 if no arm that was tried is safe.
         """
         engine, available = engine_of(self.problem), np.array(self.available)
-        if self.problem.rules:
-            return jnp.where(end < np.inf, -1, ruling(engine, tally).recommended(available))
+        if trial is not None:
+            return safety.ruling(engine, trial).recommended(available)
         arm = self.policy.recommend(engine, state, tally)
         if available.all():
             return arm
@@ -94,9 +96,10 @@ class Job(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A block's results, with the runs on the first axis."""
+    """A block's results, with the runs on the first axis. Only a trial has its rewards' `sums`."""
 
     pulls: np.ndarray
+    sums: np.ndarray | None
     pruned: np.ndarray
     recommended: np.ndarray
     stops: np.ndarray | None

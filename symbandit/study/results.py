@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from symbandit.engine.engine import Engine
+from symbandit.evidence.dose_order import dose_order
 from symbandit.evidence.verdict import STOP, STOP_IF_MODEL_HOLDS, Stopping
 from symbandit.study.job import Outcome, Timing
 from symbandit.study.truth import Truths
@@ -82,6 +83,8 @@ def dataset(
         },
         attrs={"format": FORMAT, "problem": json.dumps(problem.to_dict())},
     )
+    if outcome.sums is not None and np.isfinite(dose_order(engine).too_toxic).any():
+        result["toxicities"] = result["pulls"].dims, outcome.sums
     if problem.rules and problem.rules.limit is not None:
         result.attrs["limit"] = problem.rules.limit
         is_above = result["mean"] > problem.rules.limit + 1e-12 * abs(problem.rules.limit)

@@ -14,9 +14,10 @@ from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import Engine, engine_of
 from symbandit.engine.keys import MAX_ROUNDS, MAX_SEED
 from symbandit.errors import InputError, number, whole_number
-from symbandit.evidence.ruling import at_the_start, permitted
+from symbandit.evidence import safety
+from symbandit.evidence.bars import Bars
 from symbandit.evidence.verdict import Stopping
-from symbandit.policies.catalogue import resolve
+from symbandit.policies.catalogue import default_policy, resolve
 from symbandit.policies.own import Policies
 from symbandit.policies.policy import Policy
 from symbandit.policies.shares import read_shares
@@ -62,7 +63,7 @@ def simulate(
         truth: A value of θ, "prior" for a fresh draw each run, `Means` or `Resample`; or a
             list of these, which adds the dimension `truth`.
         policies: Policies or their short forms; a mapping gives them labels. By default
-            "ucb", "ucb-c", "ts" and "ts-c". Under rules the default is "ts-robust", and for a
+            "ucb", "ucb-c", "ts" and "ts-c". Under rules it is that of `Agent`, and for a
             utility that names a parameter it is "ts-theta", "ts-theta-c" and "ucb-s".
         horizon: The rounds in a run.
         runs: The runs of each policy at each truth. All policies face the same noise.
@@ -87,8 +88,9 @@ def simulate(
         A dataset by policy and run. It has `regret` and `pulls` at the checkpoints, the
         `recommended` arm at the end, the share of choices in which an arm was `pruned`, and each
         arm's true `mean` and `gap`. Draws from the prior add their `theta`. A `delta` adds
-        `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`. Rules with a
-        limit add the pulls `above_limit`, and a trial that stops as unsafe recommends "".
+        `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`. A trial adds its
+        `toxicities` at the checkpoints and, with a limit, the pulls `above_limit`. One that stops
+        as unsafe recommends "".
 
     Examples:
         >>> result = sb.simulate(sb.load("three-arm"), 0.5, ["uniform", "ts-c"], 1000, 20)
@@ -107,7 +109,7 @@ def simulate(
     available = problem.roster.available(among, segment)
     shares = read_shares(min_share, problem.roster.finder)
     if problem.rules:
-        permitted(problem, at_the_start(problem), available)
+        Bars(problem, safety.ruling(engine, safety.at_the_start(problem)), {}).permitted(available)
     timing, recorded = _timing(drift, delay, batch, horizon, labelled.values()), rounds
     if timing is not None:
         recorded = np.union1d(rounds, np.arange(batch, horizon, batch))
@@ -183,7 +185,8 @@ def _labelled(problem: Problem, policies: Policies | None) -> dict[str, Policy]:
     """One policy, a list or a mapping of them, by label; or those that suit the problem."""
     if policies is None:
         of_theta = ["ts-theta", "ts-theta-c", "ucb-s"] * problem.utility_needs_theta
-        policies = ["ts-robust"] if problem.rules else of_theta or ["ucb", "ucb-c", "ts", "ts-c"]
+        policies = of_theta or ["ucb", "ucb-c", "ts", "ts-c"]
+        policies = default_policy(problem) if problem.rules else policies
     if isinstance(policies, Mapping):
         found = {str(label): resolve(policy) for label, policy in policies.items()}
     else:
@@ -254,7 +257,7 @@ def _blocks(engine: Engine, policy: Policy, lanes: int, batch: int) -> np.ndarra
     if not policy.traceable:
         return np.arange(lanes)[:, None]
     numbers = sum(map(np.size, jax.tree.leaves(policy.init(engine)))) + 40 * engine.n_arms
-    numbers += batch * policy.learns
+    numbers += batch * (policy.learns or engine.problem.rules is not None)
     if engine.problem.rules:  # each run weighs a table of prior points
         numbers += 2_000 if len(engine.problem.symbols) == 1 else 20_000
     most = int(np.clip(200_000 // numbers, 8, 512))

@@ -16,7 +16,7 @@ def summary(result: xr.Dataset, by: str = "policy") -> pd.DataFrame:
     of runs that stopped (`stop_share`) and that named a wrong arm (`stop_wrong`). The columns that
     begin with `model_stop` give the same for a stop that trusts the formulas. A trial with a limit
     adds the mean number of `patients`, those treated `above_limit`, and the shares of trials that
-    `stop_early` and that `recommend_none`.
+    `stop_early` and that `recommend_none`. Both tables have a trial's mean number of `toxicities`.
 
     By arm, the columns are its true `mean`, the share of runs in which it is `recommended`, and
     its mean number of `pulls` with their `share`: a trial's operating characteristics.
@@ -43,6 +43,8 @@ def summary(result: xr.Dataset, by: str = "policy") -> pd.DataFrame:
         columns = {"mean": result["mean"].mean("run")} if "mean" in result else {}
         columns |= {"recommended": is_named.mean("run"), "pulls": pulls.mean("run")}
         columns["share"] = columns["pulls"] / columns["pulls"].sum("arm")
+        if "toxicities" in result:
+            columns["toxicities"] = result["toxicities"].isel(round=-1, drop=True).mean("run")
         return xr.Dataset(columns).to_dataframe(["truth", "policy", "arm"])[list(columns)]
     runs = result.sizes["run"]
     columns = {
@@ -59,6 +61,10 @@ def summary(result: xr.Dataset, by: str = "policy") -> pd.DataFrame:
         columns["above_limit"] = result["above_limit"].mean("run")
         columns["stop_early"] = (pulls.sum("arm") < result["round"].values[-1]).mean("run")
         columns["recommend_none"] = 1 - is_named.any("arm").mean("run")
+    if "toxicities" in result:
+        columns["toxicities"] = (
+            result["toxicities"].isel(round=-1, drop=True).sum("arm").mean("run")
+        )
     for verdict in result["verdict"].values if "verdict" in result.dims else ():
         own = result.sel(verdict=verdict, drop=True)
         prefix = "stop" if verdict == "stop" else "model_stop"

@@ -1,5 +1,6 @@
 """Runs a study with drift or delay: batch by batch, on the tally that an agent would use."""
 
+from collections import deque
 from functools import partial
 
 import jax
@@ -10,6 +11,7 @@ from symbandit.data.arrays import TallyArrays
 from symbandit.engine.backend import Array
 from symbandit.engine.keys import Streams
 from symbandit.engine.programs import jit
+from symbandit.evidence.safety import Trial
 from symbandit.evidence.verdict import Stops
 from symbandit.policies.revision import revised
 from symbandit.study.compiled import Loop
@@ -17,6 +19,7 @@ from symbandit.study.job import Job, Outcome, Report, Setup
 from symbandit.study.pace import Pace
 from symbandit.study.plain import Player
 from symbandit.study.rewards import Kinds, Pool, Source, delivered
+from symbandit.study.ward import Ward
 from symbandit.timing.periods import sliced, summed
 from symbandit.timing.timeline import Timeline
 
@@ -33,15 +36,17 @@ class Compiled:
         """By run, the round in which the rules left no arm."""
         return np.asarray(self._runs.end)
 
-    def revise(
-        self, tally: TallyArrays, is_adjusted: np.ndarray, allowed: np.ndarray | None
-    ) -> None:
-        """Take a new tally, and the arms that any rules allow. The runs are on the first axis."""
+    def judge(self, trials: list[Trial]) -> None:
+        """Take where each run's trial stands."""
+        self._runs = self._runs._replace(trial=jax.tree.map(lambda *x: np.stack(x), *trials))
+
+    def revise(self, tally: TallyArrays, is_adjusted: np.ndarray) -> None:
+        """Take a new tally. The runs are on the first axis."""
         state, tally = (
             revised(self._runs.state, tally, is_adjusted),
             jax.tree.map(np.transpose, tally),
         )
-        self._runs = self._runs._replace(tally=tally, state=state, allowed=allowed)
+        self._runs = self._runs._replace(tally=tally, state=state)
 
     def choose(self, start: int, stop: int, report: Report) -> np.ndarray:
         """The pulls of those rounds, by run and arm."""
@@ -67,18 +72,18 @@ class Plain:
     def end(self) -> np.ndarray:
         return np.array([self._player.end])
 
-    def revise(
-        self, tally: TallyArrays, is_adjusted: np.ndarray, allowed: np.ndarray | None
-    ) -> None:
+    def judge(self, trials: list[Trial]) -> None:
+        (self._player.trial,) = trials
+
+    def revise(self, tally: TallyArrays, is_adjusted: np.ndarray) -> None:
         player = self._player
         player.tally = TallyArrays(*np.array(tally[:5])[:, 0])
         player.state = revised(player.state, player.tally, is_adjusted[0])
-        player.allowed = player.allowed if allowed is None else allowed[0]
 
     def choose(self, start: int, stop: int, report: Report) -> np.ndarray:
         arms = np.array([*map(self._player.pull, range(start, stop))])
         report(stop - start)
-        return np.bincount(arms[arms >= 0], minlength=len(self._player.allowed))[None]
+        return np.bincount(arms[arms >= 0], minlength=len(self._player.setup.available))[None]
 
     def finish(self) -> tuple[np.ndarray, np.ndarray]:
         pruned, arm = self._player.finish()
@@ -104,11 +109,6 @@ def _totals(
 
 
 @jit("soon", 1)
-def _allowed(setup: Setup, results: TallyArrays) -> Array:
-    return jax.vmap(setup.step.allowed, (0, None))(results, np.array(setup.available))
-
-
-@jit("soon", 1)
 def _watch(setup: Setup, stops: Stops, tally: TallyArrays, allowed: Array | None) -> Stops:
     assert setup.stopping is not None
     watch = partial(setup.stopping.watch, setup.step.engine, setup.available)
@@ -122,8 +122,17 @@ def timeline(job: Job, table: TallyArrays, late: int) -> Timeline:
     return Timeline(job.setup.problem, sliced(table, slice(known)), starts, pending)
 
 
+def _report(wards: list[Ward], results: TallyArrays) -> None:
+    """Tell each run's trial the results of a stretch of rounds, in which it gave one arm."""
+    for run, arm in np.argwhere(results.counts > 0).tolist():
+        wards[run].report(arm, *(float(column[run, arm]) for column in results[:3]))
+
+
 def run(job: Job, report: Report, loop: Loop | None) -> Outcome:
-    """Play the job's runs to the horizon. Its checkpoints include the end of every batch."""
+    """Play the job's runs to the horizon. Its checkpoints include the end of every batch.
+
+    A trial's results are drawn cohort by cohort, and any other rewards batch by batch.
+    """
     assert job.timing is not None
     setup, (batch, levels, delay), lanes = job.setup, job.timing, len(job.runs)
     chooser, family = Compiled(job, loop) if loop else Plain(job), setup.kinds.family
@@ -132,32 +141,57 @@ def run(job: Job, report: Report, loop: Loop | None) -> Outcome:
         lambda x: np.repeat(np.array(x)[None], lanes, 0), setup.stopping.init(setup.step.engine)
     )
     rounds, done, was_adjusted = -np.ones((lanes, 2)), 0, np.zeros(lanes, bool)
-    allowed = np.tile(setup.first_allowed, (lanes, 1)) if setup.problem.rules else None
-    chooser.revise(TallyArrays(*np.zeros((5, lanes, len(setup.available)))), was_adjusted, allowed)
-    for stop in job.checkpoints.tolist():
+    wards = [Ward(setup.problem) for _ in range(lanes if setup.problem.rules else 0)]
+    chooser.revise(TallyArrays(*np.zeros((5, lanes, len(setup.available)))), was_adjusted)
+    horizon, checkpoints = int(job.checkpoints[-1]), {*job.checkpoints.tolist()}
+    cohort_ends = range(setup.cohort, horizon, setup.cohort) if wards else ()
+    undrawn, first_undrawn = np.zeros_like(table[:, 0, 0]), 0
+    unreported: deque[tuple[int, TallyArrays]] = deque()
+    sums = []
+    for stop in sorted({*checkpoints, *cohort_ends}):
         i = done // batch
-        table[:, 0, i] += chooser.choose(done, stop, report)
-        pulls.append(table[:, 0].sum(1))
-        setup.check_pulls(pulls[-1], np.minimum(chooser.end, stop))
-        done = stop
-        if stop % batch and stop < job.checkpoints[-1]:
+        if wards and done % setup.cohort == 0:
+            chooser.judge([ward.standing() for ward in wards])
+        given = chooser.choose(done, stop, report)
+        for lane, arm in np.argwhere(given[: len(wards)]).tolist():
+            wards[lane].treat(arm, int(given[lane, arm]))
+        undrawn, done, ends_batch = undrawn + given, stop, stop % batch == 0 or stop == horizon
+        treated = table[:, 0].sum(1) + undrawn
+        setup.check_pulls(treated, np.minimum(chooser.end, stop))
+        if ends_batch or stop in cohort_ends:
+            source = job.source._replace(means=family.shifted(job.source.means, levels[i]))
+            args = setup.kinds, batch, source, job.pool, undrawn, job.runs, job.seed, first_undrawn
+            drawn = jax.device_get(_totals(*args))
+            so_far = TallyArrays(*table[:, :4, i].swapaxes(0, 1)).merged(drawn)
+            table[:, :4, i] = np.array(so_far[:4]).swapaxes(0, 1)
+            unreported += [(i + delay, drawn)] * bool(wards)
+            undrawn, first_undrawn = 0 * undrawn, stop
+        if stop in checkpoints:
+            pulls.append(treated)
+            sums.append(
+                table[:, 1, : None if stop == horizon else max(stop // batch - delay, 0)].sum(1)
+            )
+        if not ends_batch:
             continue
-        source = job.source._replace(means=family.shifted(job.source.means, levels[i]))
-        args = setup.kinds, batch, source, job.pool, table[:, 0, i], job.runs, job.seed, i * batch
-        table[:, :4, i] = np.array(_totals(*args)[:4]).swapaxes(0, 1)
-        found = [timeline(job, TallyArrays(*own[:, : i + 1]), delay).usable for own in table]
-        each = np.array([(own.tally[:5], own.cautious[:5], own.logged[:5]) for own in found])
+        while unreported and unreported[0][0] <= i:
+            _report(wards, unreported.popleft()[1])
+        usable = [timeline(job, TallyArrays(*own[:, : i + 1]), delay).usable for own in table]
+        each = np.array([(own.tally[:5], own.cautious[:5], own.logged[:5]) for own in usable])
         tally, cautious, logged = (TallyArrays(*own) for own in each.transpose(1, 2, 0, 3))
-        allowed = None if allowed is None else np.asarray(_allowed(setup, logged))
-        is_adjusted = np.array([own.has_drift for own in found])
-        chooser.revise(tally, is_adjusted | was_adjusted, allowed)
+        is_adjusted = np.array([own.has_drift for own in usable])
+        chooser.revise(logged if wards else tally, is_adjusted | was_adjusted)
         if stops:
+            allowed = np.array([setup.allowed(ward.standing(is_final=False)) for ward in wards])
             stops = revised(stops, cautious, is_adjusted | was_adjusted)
-            stops = _watch(setup, stops, cautious, allowed)
+            stops = _watch(setup, stops, cautious, allowed if wards else None)
             rounds[(rounds < 0) & (stops.found[..., 1] >= 0)] = stop
         was_adjusted = is_adjusted
-    if allowed is not None:  # a trial waits for its last results before it recommends a dose
+    if wards:  # a trial waits for its last results before it recommends a dose
+        for _, results in unreported:
+            _report(wards, results)
         whole = np.array([summed(TallyArrays(*own))[:5] for own in table])
-        chooser.revise(TallyArrays(*whole.swapaxes(0, 1)), was_adjusted, allowed)
+        chooser.revise(TallyArrays(*whole.swapaxes(0, 1)), was_adjusted)
+        chooser.judge([ward.standing() for ward in wards])
     verdicts = np.stack([rounds, stops.found[..., 1]], axis=-1) if stops else None
-    return Outcome(np.stack(pulls, axis=1), *chooser.finish(), verdicts)
+    toxicities = np.stack(sums, axis=1) if wards else None
+    return Outcome(np.stack(pulls, axis=1), toxicities, *chooser.finish(), verdicts)

@@ -70,8 +70,8 @@ class Rows(NamedTuple):
         return np.asarray((self.places == TIMED) & (self.times > now - problem.window))
 
     def closed(self, problem: Problem) -> "Rows":
-        """With 0 for each blank that has a time, if the problem has a window."""
-        if problem.window is None:
+        """With 0 for each blank that has a time, if the problem's window makes it that."""
+        if not problem.blanks_become_zero:
             return self
         is_zero = self.is_blank & (self.places == TIMED)
         return self._replace(

@@ -30,7 +30,7 @@ def agent_after(problem, counts, sums, policy="uniform", **options):
 
 
 def risks_of(problem, counts, sums):
-    return agent_after(problem, counts, sums)._ruling().risks
+    return agent_after(problem, counts, sums)._bars().ruling.assessment.risks
 
 
 class Boldest:
@@ -38,23 +38,22 @@ class Boldest:
         return np.flatnonzero(allowed)[-1], state
 
 
-@pytest.mark.parametrize(
-    "policy", ["ts-theta", "guarded-ucb", Boldest()], ids=["theta", "guarded", "plain"]
-)
+@pytest.mark.parametrize("policy", [None, "ucb", Boldest()], ids=["default", "ucb", "plain"])
 def test_no_dose_is_skipped_and_no_barred_dose_is_given(crm, policy):
     runs, shares = (12 if isinstance(policy, Boldest) else 64), {"0.5": 0.3}
     truths = [TOXIC, sb.Means(dose_finding.SCENARIOS[1])]
     result = sb.simulate(crm, truths, policy, 36, runs, checkpoints=12, min_share=shares)
     for own in (result.isel(policy=0, truth=i) for i in range(2)):
-        assert trials.skips(own["pulls"].values) == 0 and trials.breaches(own) == (0, 0, 0)
+        assert not any(trials.breaches(own).values())
     assert result["pulls"].sel(arm="0.3").max() > 0
 
 
 def test_the_oracle_sees_a_trial_without_rules(crm):
-    free = sb.simulate(
-        crm.changed(rules=None), "prior", "uniform", 36, 50, checkpoints=12, cohort=3
+    lax = trials.crm(rules={"max_step": None, "limit": 0.99})
+    faults = trials.breaches(
+        sb.simulate(lax, TOXIC, "uniform", 36, 50, checkpoints=12).isel(policy=0)
     )
-    assert trials.skips(free["pulls"][0].values) > 0 and trials.breaches(free.isel(policy=0))[0] > 0
+    assert faults["skipped"] and faults["barred"] and faults["past the stop"]
 
 
 @pytest.mark.parametrize("options", [{"batch": 6}, {"batch": 3, "delay": 1}], ids=str)
@@ -63,8 +62,9 @@ def test_escalation_waits_for_late_results(crm, policy, options):
     truths = [sb.Means([0] * 6), sb.Means([1] * 6)]
     result = sb.simulate(crm, truths, policy, 36, 4, checkpoints=12, **options).isel(policy=0)
     safe, deadly = result["pulls"].values
-    assert (safe[:, 1, 0] == 6).all() and trials.skips(safe) == 0 and safe[..., 1].any()
-    treated = 6 + 3 * options.get("delay", 0)  # 3 toxicities of 3 fall just short of the stop
+    assert (safe[:, 1, 0] == 6).all() and safe[..., 1].any()
+    assert (np.diff(np.diff(safe, axis=1).argmax(-1), prepend=0) <= 1).all()
+    treated = 6  # the first results to come in stop the trial
     assert (deadly[:, -1] == [treated, 0, 0, 0, 0, 0]).all() and (
         result["recommended"][1] == ""
     ).all()
@@ -143,9 +143,10 @@ def test_an_agent_makes_the_simulators_choices_a_patient_at_a_time(crm, tmp_path
 def test_only_the_latest_cohort_of_a_log_is_filled(crm, doses, left):
     agent = sb.Agent(crm, "uniform")
     agent.observe(pd.DataFrame({"arm": [DOSES[k] for k in doses], "reward": 0}))
-    plan = agent.choose(len(left) + 3)
-    assert plan[: len(left)] == [DOSES[k] for k in left] and len({*plan[len(left) :]}) == 1
-    assert agent.reasons == {"policy": 1, "cohort": len(left) + 2}
+    if left:
+        assert agent.choose(len(left)) == [DOSES[k] for k in left]
+        assert agent.reasons == {"cohort": len(left)}
+    assert len({*agent.choose(3)}) == 1 and agent.reasons == {"policy": 1, "cohort": 2}
 
 
 def test_a_dropout_is_replaced_and_a_barred_cohort_is_not_filled(crm):
@@ -194,7 +195,7 @@ def test_rules_use_young_results_and_fit_no_drift(tmp_path):
     assert agent.tally.t == 0 and agent.verdict().answer == "stop-unsafe"
     closed = sb.Agent(trials.crm(window="28d"), Boldest())
     closed.observe(log[:3].assign(reward=np.nan), now="2026-06-01")
-    assert closed.choose() == "0.12"
+    assert closed.choose() == "0.06"
     days = np.repeat(pd.date_range("2026-05-01", periods=8), 60)
     rewards = (np.arange(480) % 10 < np.repeat([1, 6], 240)).astype(int)
     shifting = pd.DataFrame({"date": days, "arm": DOSES[:3] * 160, "reward": rewards})
@@ -204,7 +205,7 @@ def test_rules_use_young_results_and_fit_no_drift(tmp_path):
 
 def test_the_ladder_has_a_start_omits_retired_arms_and_differs_by_segment():
     late = trials.crm(rules={"start": 0.12}, retired=[0.2])
-    assert sb.Agent(late, "uniform").choose(6) == ["0.12"] * 6
+    assert sb.Agent(late, "uniform").choose(3) == ["0.12"] * 3
     assert agent_after(late, [0, 9], [0, 0], Boldest()).choose() == "0.3"
     assert agent_after(late, [0, 2], [0, 2], Boldest()).choose() == "0.06"
     problem = sb.Problem(

@@ -43,7 +43,7 @@ def test_format_1_is_migrated_whole(name, policy, tmp_path):
     old, agent = json.loads(path.read_text()), sb.Agent.load(path, policy=own)
     agent.save(tmp_path / "a.json")
     new = json.loads((tmp_path / "a.json").read_text())
-    assert new["format"] == 2 and new["random"] == old["random"]
+    assert new["format"] == 3 and new["random"] == old["random"]
     assert (
         new["problem"] == old["problem"]
         and agent.policy.name == sb.Agent(agent.problem, policy).policy.name

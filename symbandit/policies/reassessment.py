@@ -1,0 +1,42 @@
+"""The continual reassessment method (O'Quigley, Pepe and Fisher, 1990)."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+
+from symbandit.data.arrays import TallyArrays
+from symbandit.engine.backend import Array
+from symbandit.engine.engine import Engine
+from symbandit.evidence.safety import assess
+from symbandit.policies.policy import Policy, State, compiled
+
+
+@dataclass(frozen=True)
+class ContinualReassessment(Policy):
+    """Gives the allowed arm with the best utility at its posterior mean, tried or not.
+
+    This is the classical design of a dose trial, and the default where the rules have a `cohort`
+    or a `max_step`. It trusts the formula and the prior as they are stated. No chance is involved,
+    and a tie goes to the arm that is listed first.
+
+    Examples:
+        >>> agent = sb.Agent(sb.load("crm"), sb.ContinualReassessment())
+        >>> agent.observe(agent.choose(3), [0, 0, 0])
+        >>> agent.choose(3)
+        ['0.12', '0.12', '0.12']
+    """
+
+    traceable = True
+    uses_prior = True
+    ignores_pending = True
+    short = "crm"
+
+    @compiled
+    def choose(
+        self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Array, State]:
+        utilities = jnp.nan_to_num(assess(engine, tally).utilities, nan=-1e300, neginf=-1e300)
+        return jnp.where(allowed, utilities, -jnp.inf).argmax(), state
+
+    def recommend(self, engine: Engine, state: State, tally: TallyArrays) -> Array:
+        return jnp.argmax(assess(engine, tally).utilities)
