@@ -95,6 +95,14 @@ def server():
         yield found
 
 
+@pytest.fixture
+def pooled_url(server):
+    """Of an empty database behind PgBouncer in transaction mode."""
+    needs("PgBouncer", postgres.pgbouncer())
+    with server.pooled(server.database()) as found:
+        yield found
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def url(request, tmp_path):
     """Of an empty database."""

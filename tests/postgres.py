@@ -1,5 +1,6 @@
 """A PostgreSQL server of the tests' own, in a temporary folder."""
 
+import contextlib
 import os
 import shutil
 import socket
@@ -21,6 +22,16 @@ def programs():
     return found and Path(found).resolve().parent
 
 
+def pgbouncer():
+    """The path of the pooler, or None."""
+    return shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 class Server:
     def __enter__(self):
         self._folder = Path(tempfile.mkdtemp())
@@ -28,8 +39,7 @@ class Server:
         (self._folder / "password").write_text(PASSWORD)
         if self._user:
             shutil.chown(self._folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self._port = free.getsockname()[1]
+        self._port = free_port()
         self._run("initdb", "-NU", "shop", "-A", "scram-sha-256", "--pwfile=password", "-EUTF8")
         self.start()
         return self
@@ -52,9 +62,33 @@ class Server:
         """As in a crash."""
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
-    def database(self):
+    def database(self, options=""):
         """The URL of a new one."""
         base, name = f"postgresql://shop:{PASSWORD}@127.0.0.1:{self._port}/", f"t{uuid.uuid4().hex}"
         with psycopg.connect(base + "postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return base + name
+
+    @contextlib.contextmanager
+    def pooled(self, url):
+        """The URL of the same database behind PgBouncer, which has two sessions for all clients."""
+        port = free_port()
+        (self._folder / "users").write_text(f'"shop" "{PASSWORD}"')
+        (self._folder / "pool.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\n"
+        )
+        command = [pgbouncer(), "-q", "pool.ini"]
+        with subprocess.Popen(command, cwd=self._folder, user=self._user) as pooler:
+            try:
+                while pooler.poll() is None:
+                    with (
+                        contextlib.suppress(OSError),
+                        socket.create_connection(("127.0.0.1", port)),
+                    ):
+                        break
+                yield url.replace(f":{self._port}/", f":{port}/")
+            finally:
+                pooler.kill()

@@ -29,8 +29,12 @@ from symbandit.engine.programs import constant, kept
 from symbandit.engine.reach import Lowered
 from symbandit.engine.rivals import LoweredRivals
 from symbandit.engine.table import LoweredTable
+from symbandit.engine.values import saturation_depth
 from symbandit.exact.enclosure import Enclosure
 from symbandit.problem.parts import Part, Rivals
+
+_NO_MASS, _IN_DOUBT = 40, 0.5
+"""Differences of log mass: by which a cell is negligible, and by which bounds are too far apart."""
 
 
 class Grid(NamedTuple):
@@ -78,7 +82,7 @@ class Approximation:
     def __init__(self, engine: Engine, part: Lowered, stated: Part) -> None:
         self.engine, self.part, self.kept = engine, part, engine.kept
         self.arms, self.params = np.array(stated.arms), np.array(stated.params)
-        self.prior = prior_of(engine.problem, stated.params)
+        self.prior, self._stated_part = prior_of(engine.problem, stated.params), stated
 
     @cached_property
     def first(self) -> Enclosure:
@@ -103,7 +107,13 @@ class Approximation:
 
     def fit_of(self, deviance: Deviance) -> smc.LogLikelihood:
         """The log likelihood of coordinates."""
-        return lambda z, share: deviance.log_likelihood(deviance.tempered(share)(self._means(z)))
+        depth = saturation_depth(self._stated_part)
+
+        def fit(z: Array, share: Scalar) -> Array:
+            tempered = deviance.tempered(share)(self._means(z), depth(self.prior.theta(z)))
+            return deviance.log_likelihood(tempered)
+
+        return fit
 
     def build(self, deviance: Deviance, rng: Array, fine: bool = False) -> Grid:
         """A grid for this deviance; a much larger one if `fine`."""
@@ -189,9 +199,14 @@ class _OnLine(Approximation):
                 score > (-30 if fine else -6), upper + 2 * jnp.log(doubt + 0.1), -jnp.inf
             )
 
-        return self._grid(
-            *refine(self.part, self.first, deviance.importance, measure, urgency, self._size(fine))
-        )
+        def dispensable(measures: Array) -> Array:
+            """The cells that surely have no mass, while that of the others is still in doubt."""
+            upper, lower = jnp.where(jnp.isnan(measures), -jnp.inf, measures)
+            least = jax.nn.logsumexp(lower)
+            return (upper < least - _NO_MASS) & (jax.nn.logsumexp(upper) > least + _IN_DOUBT)
+
+        args = self.part, self.first, deviance.importance, measure, urgency, self._size(fine)
+        return self._grid(*refine(*args, dispensable))
 
 
 class _OnBoxes(Approximation):

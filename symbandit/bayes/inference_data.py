@@ -62,10 +62,17 @@ def inference_data(
             if problem.noise.samples_sigma
             else observed.dispersion[arms]
         )
-        predicted = family.total(NUMPY, rng, counts, expected, dispersion)
-        fit = log_density(NUMPY, family, counts, sums, expected, dispersion)
+        # A wide prior may give a mean so large that chance is below the precision of a float.
+        with np.errstate(all="ignore"):
+            is_sure = ~(counts * expected**2 < 1e17 * dispersion * family.variance(NUMPY, expected))
+        is_sure &= (expected > 1) & (family.link.low == 0)
+        predicted = family.total(NUMPY, rng, counts, np.where(is_sure, 1, expected), dispersion)
+        predicted = np.where(is_sure, counts * expected, predicted) if is_sure.any() else predicted
         by_row = ("chain", "draw", "row")
         groups[f"{name}_predictive"] = _group({"reward": (by_row, predicted)})
+        if name == "prior":
+            continue
+        fit = log_density(NUMPY, family, counts, sums, expected, dispersion)
         groups["log_likelihood"] = _group({"reward": (by_row, fit)})
         groups["observed_data"] = _group(
             {"reward": ("row", sums.round().astype(int) if family.is_discrete else sums)}

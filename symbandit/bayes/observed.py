@@ -14,6 +14,7 @@ from symbandit.engine.backend import Array, Scalar
 from symbandit.engine.deviance import Deviance
 from symbandit.engine.draws import Draws
 from symbandit.engine.engine import Engine, engine_of
+from symbandit.engine.values import saturation_depth
 from symbandit.errors import InputError
 from symbandit.problem.problem import Problem
 
@@ -75,7 +76,11 @@ def log_likelihood(engine: Engine, point: Array, data: Observed, share: Scalar) 
     problem, tally = engine.problem, data.tally
     means = engine.values(point[: len(problem.symbols)])[0][:, None]
     deviance = data.deviance(engine, point).tempered(share)
-    fit = -jnp.stack([deviance.part(arms)(means[arms])[0] for arms in engine.arms]).sum() / 2
+    by_part = [
+        deviance.part(arms)(means[arms], saturation_depth(part)(point[params, None]))[0]
+        for part, params, arms in zip(problem.parts, engine.params, engine.arms, strict=True)
+    ]
+    fit = -jnp.stack(by_part).sum() / 2
     if not problem.noise.samples_sigma:
         return fit
     dof = tally.freedom + (tally.counts > 0)

@@ -247,9 +247,10 @@ def rival_weights(problem: Problem) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
+@in_float64
 def sigma_law(noise: Noise) -> Truncated:
     """The prior of σ; or, if none is stated, a wide one of σ over the data's own estimate."""
-    with about("the prior of sigma"), jax.core.eval_context(), jax.enable_x64(True):
+    with about("the prior of sigma"), jax.core.eval_context():
         positive = domain(sp.Interval.open(0, sp.oo))
         assert isinstance(positive, Ranges)
         stated = Named("LogNormal", (0.0, 2.0)) if noise.sigma_prior is None else noise.sigma_prior

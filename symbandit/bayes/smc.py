@@ -17,7 +17,11 @@ from symbandit.engine.backend import Array, Scalar, while_loop
 if TYPE_CHECKING:
     from symbandit.bayes.prior import Prior
 
-_MOST_STAGES, _MOST_TRIALS = 200, 40
+_MOST_STAGES, _MOST_TRIALS = 10_000, 40
+_FIRST_LEVEL = -600.0
+"""The log of a share of the data that is as good as none, however wide the prior is."""
+_HOPELESS = -1e25
+"""Log likelihoods are cut off here, so below it they tell no particle from another."""
 _EFFECTIVE = 0.35, 0.65
 """The share of the particles that a stage's weights should leave effective."""
 
@@ -65,7 +69,7 @@ def _stage(old: Particles, fit: LogLikelihood, level: Array, guess: Array) -> tu
         found = fit(old.z, jnp.exp(level + step))
         weights = jax.nn.softmax(found - old.fit)
         effective = 1 / (len(weights) * weights @ weights)
-        is_long = effective < _EFFECTIVE[0]
+        is_long = (effective < _EFFECTIVE[0]) | (found.max() <= _HOPELESS)
         is_done = ~is_long & ((effective < _EFFECTIVE[1]) | (step == -level))
         short, long = jnp.where(is_long, short, step), jnp.where(is_long, step, long)
         after = jnp.minimum(2 * step, (short + long) / 2)
@@ -83,7 +87,7 @@ def temper(
 
     def fit(z: Array, share: Scalar) -> Array:
         found = log_likelihood(z, share)
-        return jnp.where(found > -1e25, found, -1e25)
+        return jnp.where(found > _HOPELESS, found, _HOPELESS)
 
     def stage(
         carry: tuple[Array, Array, Array, Particles, Array],
@@ -103,5 +107,5 @@ def temper(
         return stages + 1, level + step, jnp.clip(step, 0.01, 2), moved, evidence
 
     first = Particles(prior.sample(jax.random.fold_in(rng, _MOST_STAGES), count), jnp.zeros(count))
-    start = 0, -80.0, 80.0, first, 0.0
+    start = 0, _FIRST_LEVEL, -_FIRST_LEVEL, first, 0.0
     return while_loop(lambda c: (c[1] < 0) & (c[0] < _MOST_STAGES), stage, start)[3:]

@@ -19,6 +19,8 @@ from symbandit.problem.domain import Domain, Ranges
 from symbandit.problem.prior import Named
 
 _DRAWS = 4096
+_NEAREST = 1e-280
+"""No knot is nearer than this to an end."""
 
 
 def built(prior: Any, size: int = 1) -> Any:
@@ -83,7 +85,10 @@ class Truncated(dist.Distribution):
             low = max(low, float(getattr(base.support, "lower_bound", low)))
             high = min(high, float(getattr(base.support, "upper_bound", high)))
             marks = self._marks(np.r_[marks, low, high])
-        self.knots = np.unique(marks[np.isfinite(marks) & (low <= marks) & (marks <= high)])
+        is_kept = np.isfinite(marks) & (low <= marks) & (marks <= high)
+        for end in filter(np.isfinite, (low, high)) if base is not None else ():
+            is_kept &= (marks == end) | (abs(marks - end) >= max(_NEAREST, 1e-12 * abs(end)))
+        self.knots = np.unique(marks[is_kept])
         nodes, shares = np.polynomial.legendre.leggauss(4)
         widths = np.diff(self.knots)[:, None]
         x = self.knots[:-1, None] + widths * (nodes + 1) / 2
@@ -91,6 +96,8 @@ class Truncated(dist.Distribution):
         densities = np.where(densities < np.inf, densities, -np.inf)
         with np.errstate(all="ignore"):
             masses = logsumexp(densities + np.log(widths) + np.log(shares / 2), axis=1)
+        if base is not None and len(masses) > 1:
+            masses[[0, -1]] = self._end_masses(masses[[0, -1]], np.array([low, high]))
         if not (masses > -np.inf).any():
             raise InputError("has no mass in the parameter's range. Move one of them.")
         self._log_total = logsumexp(masses)
@@ -98,14 +105,35 @@ class Truncated(dist.Distribution):
         self._below, self._above = np.r_[0, masses.cumsum()], np.r_[masses[::-1].cumsum()[::-1], 0]
         self._support = bounds(low, high)
 
+    def _end_masses(self, by_quadrature: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The log masses of the first and the last cell, with what no float can reach.
+
+        Gamma(0.001, 0.001) has half its mass below 1e-300. Toward an end a density is taken to be
+        a power of the distance, whose integral is known.
+        """
+        is_finite = np.isfinite(ends)
+        origins = np.where(is_finite, ends, 0)
+        offsets = np.where(is_finite, self.knots[[1, -2]], self.knots[[0, -1]]) - origins
+        points = origins + offsets * np.array([np.ones(2), np.where(is_finite, 2, 0.5)])
+        outer, inner = constant(lambda: self._unscaled(jnp.asarray(points)))
+        with np.errstate(all="ignore"):
+            # The mass within a distance d of an end goes as d^power; beyond d, as d^-power.
+            power = (inner - outer) / np.log(2) + np.where(is_finite, 1, -1)
+            tails = outer + np.log(abs(offsets)) - np.log(power)
+            masses = np.where(is_finite, tails, np.logaddexp(tails, by_quadrature))
+        return np.asarray(np.where(np.isfinite(tails), masses, by_quadrature))
+
     def _marks(self, ends: np.ndarray) -> np.ndarray:
         """Knots where the base has mass, along its tails, and close to each end."""
         try:
             draws = constant(lambda: self.base.sample(jax.random.key(0), (_DRAWS,)))
         except NotImplementedError:
             raise InputError("cannot be sampled. Give a proper distribution.") from None
-        ends = np.unique(ends[np.isfinite(ends)])
-        steps = np.r_[np.geomspace(1e-280, 1e-12, 200), np.geomspace(1e-12, 1e15, 600)]
+        ends, draws = (
+            np.unique(ends[np.isfinite(ends)]),
+            np.clip(draws, -1 / _NEAREST, 1 / _NEAREST),
+        )
+        steps = np.r_[np.geomspace(_NEAREST, 1e-12, 600), np.geomspace(1e-12, 1e15, 600)]
         centre, spread = np.median(draws), np.subtract(*np.percentile(draws, [75, 25]))
         body = centre + spread * np.sinh(np.linspace(-8, 8, 4001))
         around = np.r_[ends, centre][:, None] + np.r_[steps, -steps]
@@ -141,11 +169,16 @@ class Truncated(dist.Distribution):
         )
         if self.base is None and len(self.domain.starts) == 1:
             return narrow
+        # JAX's interp takes knots that are under 1e-32 apart for one.
+        ends, knots = jnp.stack([low, high]), jnp.asarray(self.knots)
+        cells = jnp.clip(jnp.searchsorted(knots, ends) - 1, 0, len(knots) - 2)
+        shares = jnp.clip((ends - knots[cells]) / (knots[cells + 1] - knots[cells]), 0, 1)
         below, above = (
-            jnp.interp(jnp.stack([low, high]), self.knots, t) for t in (self._below, self._above)
+            table[cells] + shares * (table[cells + 1] - table[cells])
+            for table in map(jnp.asarray, (self._below, self._above))
         )
         mass = jnp.where(below[0] < 0.5, below[1] - below[0], above[0] - above[1])
-        is_wide = jnp.diff(jnp.searchsorted(self.knots, jnp.stack([low, high])), axis=0)[0] > 1
+        is_wide = (cells[1] - cells[0] > 1) | (cells[0] == 0) | (cells[1] == len(knots) - 2)
         return jnp.where(
             is_wide & (mass > 0), jnp.log(mass), jnp.where(low < high, narrow, -jnp.inf)
         )

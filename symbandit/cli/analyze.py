@@ -33,7 +33,14 @@ def analyze(
     json: options.Json = False,
 ) -> None:
     """Say where each arm is best, which arms cost regret, and how much."""
+    given = locals()
     output.check_targets([plot], [model])
+    if horizon is None:
+        options.refuse_unused(analyze, given, ["alpha"], "without --horizon")
+    if truth is None and plot is None:
+        options.refuse_unused(analyze, given, ["dispersion"], "without --truth or --plot")
+    if json:
+        options.refuse_unused(analyze, given, ["latex"], "with --json")
     if horizon is not None and truth is None:
         raise InputError("The bounds at a horizon depend on θ*. Add --truth.")
     analysis = sb.analyze(sb.load(model), only)

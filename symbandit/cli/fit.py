@@ -39,7 +39,10 @@ def fit(
     reward: options.RewardColumn = None,
     count: options.CountColumn = None,
     sum: options.SumColumn = None,
+    mean_column: options.MeanColumn = None,
     sd: options.SdColumn = None,
+    se: options.SeColumn = None,
+    cumulative: options.Cumulative = None,
     time: options.TimeColumn = None,
     segment: options.SegmentColumn = None,
     id: options.IdColumn = None,
@@ -101,7 +104,7 @@ def fit(
     payoffs = payoffs.values.reshape(-1, len(problem.names))
     comparisons = [
         Comparison.of(problem, payoffs, tally, problem.roster.available(None, own), baseline)
-        for own in problem.roster.segments or [None]
+        for own in ([only] if only is not None else problem.roster.segments or [None])
     ]
     arms = {
         name: {"count": tally.counts[name], "observed": tally.means.get(name)}

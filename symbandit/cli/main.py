@@ -1,6 +1,7 @@
 """The symbandit command."""
 
 import gc
+import io
 import os
 import sys
 import warnings
@@ -52,6 +53,12 @@ def main(arguments: list[str]) -> None:
 
 def run() -> None:
     """The command as a process of its own."""
+    for stream in (sys.stdout, sys.stderr):
+        # Windows gives a pipe an encoding that has no θ, and in which names would be lost.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
     gc.set_threshold(100_000)  # imports and tracing make many objects, and little garbage
     try:
         main(sys.argv[1:])

@@ -12,7 +12,6 @@ from typer import Option
 import symbandit as sb
 from symbandit.cli import options, output
 from symbandit.data.files import printable
-from symbandit.errors import InputError
 
 if TYPE_CHECKING:
     from symbandit.reporting.report import Report
@@ -47,7 +46,10 @@ def next_arm(
     reward: options.RewardColumn = None,
     count: options.CountColumn = None,
     sum: options.SumColumn = None,
+    mean_column: options.MeanColumn = None,
     sd: options.SdColumn = None,
+    se: options.SeColumn = None,
+    cumulative: options.Cumulative = None,
     time: options.TimeColumn = None,
     segment: options.SegmentColumn = None,
     id: options.IdColumn = None,
@@ -65,8 +67,9 @@ def next_arm(
     problem, data = options.problem_and_data(given)
     among, shares = options.arms(among, problem.roster.arms), options.shares(min_share)
     if by is not None:
-        if batch or plot or timeline:
-            raise InputError("--by gives one arm for each user. Drop --batch and the pictures.")
+        of_one_experiment = "batch", "baseline", "per_day", "max_loss", "delta", "margin", "only"
+        why = "with --by, which gives only an arm for each user"
+        options.refuse_unused(next_arm, given, [*of_one_experiment, "plot", "timeline"], why)
         _print_users(
             sb.next_arms(
                 problem, data, "user", policy, seed, among=among, min_share=shares

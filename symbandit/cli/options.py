@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,6 +48,15 @@ Dispersion = Annotated[
 SdColumn = Annotated[
     str | None, Option("--sd", help="The column of standard deviations, for totals.")
 ]
+MeanColumn = Annotated[
+    str | None, Option("--mean-column", help="The column of mean rewards, in place of sums.")
+]
+SeColumn = Annotated[
+    str | None, Option("--se", help="The column of the means' standard errors, in place of --sd.")
+]
+Cumulative = Annotated[
+    bool | None, Option(help="Whether each row of totals includes its arm's earlier ones.")
+]
 ArmColumn = Annotated[str, Option("--arm", help="The log's column of arms.")]
 RewardColumn = Annotated[str | None, Option("--reward", help="The log's column of rewards.")]
 CountColumn = Annotated[str | None, Option("--count", help="The column of counts, for totals.")]
@@ -59,7 +69,7 @@ Now = Annotated[
 ]
 Segment = Annotated[str | None, Option("--for", help="One segment of the model.")]
 
-_COLUMNS = ("arm", "reward", "count", "sum", "sd", "propensity", "time", "segment", "id")
+_COLUMNS = ("arm", "reward", "count", "sum", "sd", "se", "propensity", "time", "segment", "id")
 _URLS: dict[str, str] = {}
 
 
@@ -82,17 +92,32 @@ def problem_and_data(given: Mapping[str, Any], rows: bool = False) -> tuple["sb.
     model, log = given["model"], given["log"]
     columns = {role: given[role] for role in _COLUMNS if given.get(role) not in (None, role)}
     columns |= {"user": given["by"]} if given.get("by") else {}
+    columns |= {"mean": given["mean_column"]} if given.get("mean_column") else {}
     if not is_database(model if log is None else log):
         if log is None:
             raise InputError(
                 "The log is missing. Give a model and its log, or an experiment's URL."
             )
         named = {role: given[role] for role in _COLUMNS if role in given}
-        return sb.load(model), sb.read_log(log, now=given["now"], **named | columns)
+        return sb.load(model), sb.read_log(
+            log, now=given["now"], cumulative=given.get("cumulative"), **named | columns
+        )
     for role in columns:
         raise InputError(f"An experiment has no columns to name. Leave out the one for the {role}.")
+    if given.get("cumulative") is not None:
+        raise InputError("An experiment sums up its own results. Leave out --cumulative.")
     problem = None if log is None else sb.load(model)
     return from_database(problem, url(log or model), given["now"], rows=rows)
+
+
+def refuse_unused(
+    command: Callable[..., None], given: Mapping[str, Any], names: Sequence[str], why: str
+) -> None:
+    """Refuse each of the command's named options that was given, since it would have no effect."""
+    defaults = inspect.signature(command).parameters
+    for name in (name for name in names if given[name] != defaults[name].default):
+        option = "for" if name == "only" else name.replace("_", "-")
+        raise InputError(f"--{option} has no effect {why}. Leave it out.")
 
 
 def split(values: list[str] | None, default: str = "") -> list[str]:

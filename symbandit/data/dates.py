@@ -2,7 +2,7 @@
 
 import datetime
 import re
-import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,69 +13,133 @@ from symbandit.errors import InputError
 DAY = 86_400.0
 WEEK = 7 * DAY
 _UNITS = {"week": WEEK, "day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
-_MOST_DAYS, _SPREADSHEET, _UNIX = 3650, (30_000, 80_000), (1e9, 1e10)
-_DELIMITED = r"^(?:[^\W\d]+,? +)?(\d\d?)([-./]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d),?"
-_WHOLE_DATE = r"\d{4}[-./]\d\d?[-./]\d|\d{8}|\d[^:]*\b\d{4}\b|\d[- ][^\W\d]{3,}[- ]\d\d\b"
+_MOST_DAYS, _SPREADSHEET = 3650, (30_000, 80_000)
+_UNIX = {"s": (1e9, 1e10), "ms": (1e12, 1e13)}
+_DIGITS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_DAYS = "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"
+_DAYS_WITH_NAMES = "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y"
+_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?"
+_ZONE = r" ?(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?$| ?(?:Z|UTC|GMT)\b"
+_CLOCK = rf"(?i)T?(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[AP]M)?(?:{_ZONE})?)"
+_SPAN_OF_HOURS = r"(?<![T:\d])\d\d?:\d\d ?[-–] ?\d\d?:\d\d$"
+_WEEKDAY_OR_ORDINAL = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_LIKE_A_DATE = (
+    r"(?i)(?<![\w.-])(?:\d{4}[-./] ?\d\d?[-./] ?\d\d?|(?:\d\d?[-./] ?){2}(?:\d\d){1,2})(?!\.?\d)"
+    rf"|\d(?:st|nd|rd|th|\.)?[- ]?{_MONTH}\W*\d\d|\b{_MONTH}\W+\d.*\d{{4}}|\d{{4}}\W{_MONTH}\W\d"
+)
 _REMEDY = "Write dates as 2025-03-04, with the year first."
 
+Refuse = Callable[[Any, str], None]
+"""Raises for the first marked value, with a cause in which {} stands for that value."""
 
-def times(source: str, column: pd.Series, numbers: bool = True) -> pd.Series:
-    """The column as times in UTC. Small `numbers` count days, and stay as they are."""
-    if column.dtype.kind == "M" and column.notna().all():
-        return pd.to_datetime(column, utc=True).dt.tz_localize(None)
+
+def _distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """The number of each row's text, and the distinct texts; "" for a blank."""
     codes, values = pd.factorize(
         column.map(str, na_action="ignore") if column.dtype == object else column,
         use_na_sentinel=False,
     )
+    texts = pd.Series(values).astype(str).str.strip(" \t\xa0'")
+    return codes, texts.mask(pd.isna(values), "")
+
+
+def looks_like_dates(column: pd.Series, numbers: bool) -> bool:
+    """Whether every row has what is meant as a date. `numbers` admits those that stand for one."""
+    if column.dtype.kind == "M":
+        return bool(column.notna().all())
+    for rows in (column.iloc[:1], column):  # most columns are settled by their first row
+        texts = _distinct(rows)[1]
+        if not texts.str.contains(_LIKE_A_DATE).all() and not (
+            numbers and _from_numbers(texts) is not None
+        ):
+            return False
+    return True
+
+
+def times(source: str, column: pd.Series, has_rows: bool = True) -> pd.Series:
+    """The column as times in UTC, all in one format. Small numbers count days, and stay so."""
+    if column.dtype.kind == "M" and column.notna().all():
+        return pd.to_datetime(column, utc=True).dt.tz_localize(None)
+    codes, texts = _distinct(column)
 
     def refuse(wrong: Any, cause: str) -> None:
         if np.any(wrong):
             i = int(np.argmax(wrong))
-            row = f", row {column.index[(codes == i).argmax()]}" if source != "now" else ""
-            raise InputError(f"{source}{row}: {cause.format(values[i])}")
+            row = f", row {column.index[(codes == i).argmax()]}" * has_rows
+            raise InputError(f"{source}{row}: {cause.format(texts.iloc[i])}")
 
-    texts = pd.Series(values).astype(str).str.strip(" \t\xa0'")
-    refuse(pd.isna(values) | (texts == ""), "the time is blank. Fill it in.")
-    found: Any = None
-    if numbers and len(texts) and texts.iloc[0].replace(".", "", 1).isdecimal():
-        plain = pd.to_numeric(texts, errors="coerce")
-        if plain.between(0, _MOST_DAYS).all():
-            found = plain.astype(float)
-        elif plain.between(*_SPREADSHEET).all():
-            found = pd.to_datetime(plain, unit="D", origin="1899-12-30").dt.round("s")
-        elif plain.between(*_UNIX).all():
-            found = pd.to_datetime(plain, unit="s")
-    if found is None:
-        texts = _year_first(texts, refuse)
-        refuse(~texts.str.contains(_WHOLE_DATE), f'the time "{{}}" is no whole date. {_REMEDY}')
-        # dateutil reads GMT+2 as two hours behind, and warns of a zone that it does not know.
-        texts = texts.str.replace(r"(?:GMT|UTC) ?([-+])", r"\1", regex=True)
-        with warnings.catch_warnings(action="ignore"):
-            found = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
-        refuse(found.isna(), f'the time "{{}}" cannot be read. {_REMEDY} A zone is +01:00.')
-        refuse(~found.dt.year.between(1900, 2200), f'the time "{{}}" is no date. {_REMEDY}')
-        found = found.dt.tz_localize(None)
-    return pd.Series(found.to_numpy()[codes], column.index)
+    refuse(texts == "", "the time is blank. Fill it in.")
+    is_number = len(texts) and texts.iloc[0].replace(".", "", 1).isdecimal()
+    if is_number and (days := pd.to_numeric(texts, errors="coerce")).between(0, _MOST_DAYS).all():
+        parsed = days.astype(float)
+    elif not is_number or (parsed := _from_numbers(texts)) is None:
+        parsed = _from_text(texts, refuse).dt.tz_localize(None)
+        refuse(~parsed.dt.year.between(1900, 2200), f'the time "{{}}" is no date. {_REMEDY}')
+    return pd.Series(parsed.to_numpy()[codes], column.index)
 
 
-def _year_first(texts: pd.Series, refuse: Any) -> pd.Series:
-    """Dates such as 4/3/25 in ISO order, which the column as a whole has to settle."""
-    is_delimited = texts.str.match(_DELIMITED).to_numpy()
-    if not is_delimited.any():
-        return texts
-    parts = texts.str.extract(_DELIMITED + "(.*)")
-    first, second, year = (pd.to_numeric(parts[i]) for i in (0, 2, 3))
-    is_day_first, is_month_first = (first > 12).any(), (second > 12).any()
-    if is_day_first and is_month_first:
-        refuse(second > 12, f'"{{}}" has the month first, and other dates the day. {_REMEDY}')
-    if not (is_day_first or is_month_first):
+def _from_numbers(texts: pd.Series) -> Any:
+    """Digits such as 20250304, a spreadsheet's serials, or Unix times; None for anything else."""
+    numbers = pd.to_numeric(texts, errors="coerce")
+    if (form := _DIGITS.get(len(texts.iloc[0]))) and texts.str.len().nunique() == 1:
+        parsed = pd.to_datetime(texts, format=form, errors="coerce")
+        if parsed.dt.year.between(1900, 2200).all():
+            return parsed
+    if numbers.between(*_SPREADSHEET).all():
+        return pd.to_datetime(numbers, unit="D", origin="1899-12-30").dt.round("s")
+    for unit, span in _UNIX.items():
+        if numbers.between(*span).all():
+            return pd.to_datetime(numbers, unit=unit)
+    return None
+
+
+def _from_text(texts: pd.Series, refuse: Refuse) -> pd.Series:
+    refuse(
+        texts.str.contains(_SPAN_OF_HOURS),
+        '"{}" could be a span of hours, or a time and its zone. Give only the start; or write a '
+        "zone after the seconds, as in 10:00:00-05:00.",
+    )
+    unreadable = f'the time "{{}}" cannot be read. {_REMEDY} A zone is +01:00.'
+    if texts.str.fullmatch(_ISO).all():
+        parsed = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+        refuse(parsed.isna(), unreadable)
+        return parsed
+    refuse(~texts.str.contains(_LIKE_A_DATE), f'the time "{{}}" is no whole date. {_REMEDY}')
+    # dateutil reads GMT+2 as two hours behind.
+    clocks = texts.str.extract(_CLOCK)[0].fillna("00:00")
+    clocks = "1970-01-01 " + clocks.str.replace(r"(?i)(?:GMT|UTC)(?=[-+])", "", regex=True)
+    of_day = pd.to_datetime(clocks, format="mixed", utc=True, errors="coerce")
+    refuse(of_day.isna(), unreadable)
+    days = _days(texts.str.replace(_CLOCK, " ", n=1, regex=True), refuse, unreadable)
+    return of_day + (days - pd.Timestamp(0))
+
+
+def _days(texts: pd.Series, refuse: Refuse, unreadable: str) -> pd.Series:
+    """Dates without a time of day, in the one format that reads them all."""
+    words = texts.str.replace(_WEEKDAY_OR_ORDINAL, "", regex=True)
+    words = words.str.replace(r"([A-Za-z]{3})[A-Za-z]*", r" \1 ", regex=True)
+    words = words.str.replace(r"[-./,\s]+", " ", regex=True).str.strip()
+
+    def read(form: str) -> pd.Series:
+        return pd.to_datetime(words, format=form, errors="coerce")
+
+    readings = sorted(map(read, _DAYS + _DAYS_WITH_NAMES), key=lambda days: days.isna().sum())
+    best, second = readings[:2]
+    refuse(
+        best.isna() & second.notna(),
+        f'"{{}}" is not in the format of the other dates, which a column must share. {_REMEDY}',
+    )
+    refuse(best.isna(), unreadable)
+    if (year_first := read("%y %m %d")).notna().all():
+        refuse(
+            np.ptp(year_first.to_numpy()) < np.ptp(best.to_numpy()),
+            f'"{{}}" could have the year first or last. {_REMEDY}',
+        )
+    if second.notna().all():
         cause = '"{}" could have the day or the month first, and no other date settles which.'
-        refuse(is_delimited & (first != second), f"{cause} {_REMEDY}")
-    if year[year < 100].nunique() > min(first.nunique(), 2):
-        refuse(year < 100, f'"{{}}" could have the year first or last. {_REMEDY}')
-    day, month = (parts[i].str.zfill(2) for i in ((0, 2) if is_day_first else (2, 0)))
-    years = parts[3].where(year >= 100, "20" + parts[3])
-    return (years + "-" + month + "-" + day + parts[4]).where(is_delimited, texts)
+        refuse(best != second, f"{cause} {_REMEDY}")
+    return best
 
 
 def seconds(column: pd.Series) -> np.ndarray:
@@ -85,11 +149,27 @@ def seconds(column: pd.Series) -> np.ndarray:
     return column.to_numpy().astype("datetime64[us]").astype(np.int64) / 1e6
 
 
-def moment(given: Any) -> float:
+def moment(given: Any, name: str = "now") -> float:
     """One time in seconds. The word "now" is the clock's."""
     if isinstance(given, str) and given.strip().lower() == "now":
         given = datetime.datetime.now(datetime.UTC)
-    return float(seconds(times("now", pd.Series([given])))[0])
+    return float(seconds(times(name, pd.Series([given]), has_rows=False))[0])
+
+
+def lacks_zone(given: Any) -> bool:
+    """Whether one time has a time of day, and does not say where."""
+    text = str(given).strip()
+    if re.fullmatch(r"[\d.]+", text):
+        return text.isdecimal() and len(text) in (12, 14)
+    clock = re.search(_CLOCK, text)
+    return clock is not None and not re.search(f"(?i){_ZONE}", clock[1])
+
+
+def busy_span(times: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """The first and the last time of some pulls, less a few at each end whose clock may be off."""
+    order, strays = np.argsort(times), min(counts.sum() // 100, 100)
+    first, last = np.searchsorted(counts[order].cumsum(), [strays + 0.5, counts.sum() - strays])
+    return float(times[order[first]]), float(times[order[last]])
 
 
 def is_day_number(time: float) -> bool:

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import warnings
 import zipfile
 import zlib
@@ -100,7 +101,14 @@ def _workbook(path: str | os.PathLike[str]) -> str:
     with _reading(path, KeyError, SyntaxError), warnings.catch_warnings(action="ignore"):
         with zipfile.ZipFile(path) as archive:
             _check_size(path, sum(member.file_size for member in archive.infolist()))
-        sheets = {name: rows for name, rows in _sheets(path, True).items() if any(map(any, rows))}
+            # A program that writes formulas stores 0 for each, and asks the reader to calculate.
+            is_stale = re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml"))
+        if not (sheets := _sheets(path, True)):
+            raise InputError(
+                f'{path} has no sheet that can be read. If it was saved as "Strict Open XML", save '
+                'it again as an ordinary "Excel Workbook", or as CSV.'
+            )
+        sheets = {name: rows for name, rows in sheets.items() if any(map(any, rows))}
         if len(sheets) > 1:
             raise InputError(
                 f"{path} has data on several sheets: {listing(sheets)}. Save the one you mean as "
@@ -109,10 +117,11 @@ def _workbook(path: str | os.PathLike[str]) -> str:
         if not sheets:
             return ""
         ((name, rows),) = sheets.items()
-        if any(None in row for row in rows):
-            # A formula that was never calculated has no value, and must not pass for a blank.
+        doubtful = {None, "0"} if is_stale else {None}
+        if any(doubtful & {*row} for row in rows):
+            # A formula that was never calculated must not pass for a blank, or for a 0.
             rows = [
-                [formula if cell is None else cell for cell, formula in zip(*pair, strict=True)]
+                [formula if cell in doubtful else cell for cell, formula in zip(*pair, strict=True)]
                 for pair in zip(rows, _sheets(path, False)[name], strict=True)
             ]
     text, width = io.StringIO(), max(map(len, rows))
@@ -127,7 +136,7 @@ def _sheets(path: str | os.PathLike[str], data_only: bool) -> dict[str, list[lis
 
     def text(cell: Any) -> str | None:
         if cell.value is not None:
-            return str(cell.value)
+            return str(getattr(cell.value, "text", cell.value))  # an array formula has its text
         return None if cell.data_type == "n" and hasattr(cell, "row") else ""
 
     found = {}

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from symbandit.data import dates, formats, numerals, sheets
+from symbandit.data import dates, formats, numerals, sheets, totals
 from symbandit.data.names import TOTALS, identity, is_summary, loose
-from symbandit.data.order import is_chronological
+from symbandit.data.time_column import time_column
 from symbandit.errors import InputError, listing, quoted
 from symbandit.progress import working
 
@@ -17,10 +17,10 @@ Log: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 """A data frame, or the path of a file."""
 
 _LABELS = ("arm", "user", "segment", "id")
-_NUMBERS = ("reward", "count", "sum", "sd", "propensity")
+_NUMBERS = ("reward", "count", "sum", "mean", "sd", "se", "propensity")
 # A column with such a role's own name has that role without being named.
-_DEFAULTS = ("arm", "reward", "count", "sum", "sd", "propensity", "segment")
-_TIMES = ("time", "date", "timestamp")
+_DEFAULTS = ("arm", "reward", "count", "sum", "mean", "sd", "se", "propensity", "segment")
+_OF_TOTALS = ("count", "sum", "mean", "sd", "se")
 
 
 @working("Reading")
@@ -31,13 +31,16 @@ def read_log(
     reward: str | None = None,
     count: str | None = None,
     sum: str | None = None,
+    mean: str | None = None,
     sd: str | None = None,
+    se: str | None = None,
     user: str | None = None,
     propensity: str | None = None,
     time: str | None = None,
     segment: str | None = None,
     id: str | None = None,
     now: Any = None,
+    cumulative: bool | None = None,
 ) -> pd.DataFrame:
     """Read a file or a data frame as a log, which any function that takes `data` accepts.
 
@@ -45,16 +48,20 @@ def read_log(
         source: A data frame, or the path of a CSV (plain, .gz, .bz2 or .xz), .xlsx or .parquet.
         arm: The column of arms.
         reward: The column of single rewards; "reward" if none is named.
-        count: For totals, the column of their counts; "count" if none is named.
+        count: For totals, the column of their counts; "count" or "n" if none is named.
         sum: For totals, the column of their sums; "sum" if none is named.
+        mean: In place of a sum, the column of their means; "mean" if there is no sum.
         sd: For totals, the standard deviation of a row's rewards; "sd" if there is one.
+        se: In place of that, the standard error of the row's mean; "se" if there is no sd.
         user: The column of users, if each is to be told apart.
         propensity: The column with each row's chance of its arm; "propensity" if there is one.
-        time: The column with the time of each pull. By default it is one called "time", "date" or
-            "timestamp", if that holds dates that are in order within each arm.
+        time: The column with the time of each pull. By default it is a column of dates that has
+            a usual name such as "date", is in order within each arm, or dates rows of totals.
         segment: The column of segments; "segment" if there is one.
         id: A column that names each row. Rows that repeat a name count once.
         now: The time to which a `window` counts a row's age; by default the log's latest.
+        cumulative: Whether the rows are running totals, each of which includes its arm's earlier
+            ones. It is needed where totals rise from date to date as such ones would.
 
     Returns:
         A frame with `arm`, either `reward` (NaN while pending) or `count` and `sum`, and the other
@@ -67,7 +74,8 @@ def read_log(
         0    5   0.125
     """
     given = {"arm": arm, "user": user, "reward": reward, "count": count, "sum": sum}
-    given |= {"sd": sd, "propensity": propensity, "time": time, "segment": segment, "id": id}
+    given |= {"mean": mean, "sd": sd, "se": se}
+    given |= {"propensity": propensity, "time": time, "segment": segment, "id": id}
     if isinstance(source, pd.DataFrame):  # a log that is read again keeps its roles
         given |= {x: x for x in source.attrs.get("roles", ()) if x in source and not given[x]}
     named = {role: name for role, name in given.items() if name not in (None, "")}
@@ -82,7 +90,7 @@ def read_log(
         raise InputError(f"The data must be a Tally, a data frame or a path, not {quoted(source)}.")
     name, is_file, attrs = frame.attrs.get("source", "The data"), frame is not source, frame.attrs
     if frame.shape == (0, 0):
-        needed = ("count", "sum") if named.keys() & {"count", "sum"} else ("reward",)
+        needed = ("count", "sum") if named.keys() & {*_OF_TOTALS} else ("reward",)
         frame = pd.DataFrame(
             columns=[*({role: role for role in ("arm", *needed)} | named).values()]
         )
@@ -97,6 +105,7 @@ def read_log(
     whole = [i for i, role in enumerate(numeric) if role == "count"]
     log, mark = numerals.numbers(name, frame.iloc[:, [columns[x] for x in numeric]], sep, whole)
     log.columns = pd.Index(numeric)
+    log = totals.from_means(log)
     for i, (role, column) in enumerate(labels.items()):
         log.insert(i, role, column.to_numpy())
     if is_file:
@@ -116,8 +125,18 @@ def read_log(
     if "id" in log:
         first, kept = _once_each(name, log)
         frame, log = frame.iloc[first], log.iloc[kept].copy()
-    notes = [] if "time" in log else _add_time(frame, columns, log)
+    notes: list[str] = []
+    if "time" not in log:
+        times, notes = time_column(name, frame, columns.values(), log)
+        if times is not None:
+            log["time"] = times.to_numpy()
+    if cumulative:
+        log = totals.increments(name, log)
+    elif cumulative is None and "cumulative" not in attrs:
+        totals.refuse_if_running(name, log)
     log.attrs = dict(attrs) | ({"notes": notes} if notes else {})
+    log.attrs |= {} if cumulative is None else {"cumulative": False}
+    log.attrs |= {"from_means": True} if "mean" in columns else {}
     if roles := [x for x in ("time", "id", "segment") if x in (log if x == "time" else named)]:
         log.attrs["roles"] = roles
     if now is not None and len(log):
@@ -131,27 +150,6 @@ def read_log(
     if is_file or mark:
         log.attrs["decimal"] = numerals.mark_of_labels(log["arm"].unique(), mark, sep)
     return log
-
-
-def _add_time(frame: pd.DataFrame, columns: Mapping[str, int], log: pd.DataFrame) -> list[str]:
-    """Put a time that is plain to see in the log. Returns why a likely column is not taken."""
-    notes = []
-    for i, name in enumerate(frame.columns):
-        if loose(name) not in _TIMES or i in columns.values() or not len(log):
-            continue
-        try:
-            found = dates.times("", frame.iloc[:, i], numbers=False)
-            arms = log.groupby(
-                [x for x in ("arm", "segment") if x in log], sort=False, dropna=False
-            )
-            if is_chronological(arms.ngroup().to_numpy(), dates.seconds(found)):
-                log["time"] = found.to_numpy()
-                return []
-            cause = "its dates are not in order. If they are the times of the pulls, name it."
-        except InputError as error:
-            cause = str(error).removeprefix(", ")
-        notes.append(f'The column "{name}" was not taken for the time: {cause}')
-    return notes
 
 
 def _once_each(source: str, log: pd.DataFrame) -> tuple[np.ndarray | slice, np.ndarray | slice]:
@@ -195,20 +193,31 @@ def _columns(
                 f'{source} has no column "{name}" for the {role}. Name one of: {listing(header)}.'
             )
     arm, reward, count, total = (wanted.get(x, x) for x in ("arm", "reward", "count", "sum"))
-    if "reward" in named and named & {"count", "sum", "sd"}:
+    if "reward" in named and named & {*_OF_TOTALS}:
         raise InputError("Name a reward for single results, or a count and a sum, but not both.")
+    for first, second in (("sum", "mean"), ("sd", "se")):
+        if {first, second} <= named:
+            raise InputError(f"The {first} and the {second} say the same. Name only one of them.")
+        if first in found and second in found:
+            del found[first if second in named else second]
+    if "reward" in found and not named & {*_OF_TOTALS}:
+        found.pop("mean", None)  # beside single rewards, it is some summary of them
+    elif "count" not in found and found.keys() & {"sum", "mean"}:
+        sizes = [i for i, x in enumerate(header) if loose(x) == "n" and i not in found.values()]
+        found |= {"count": sizes[0]} if len(sizes) == 1 else {}
     if "sum" in named and loose(total) in ("mean", "average", "avg"):
         raise InputError(
-            f'{source}: "{total}" holds means, not sums. Add a column "sum" with mean × count, '
-            "or in Python pass Tally(counts, means)."
+            f'{source}: "{total}" holds means, and a sum is mean × count. '
+            "Name it with mean= or --mean-column instead."
         )
-    if "sum" in named and "count" not in found:
+    if named & {"sum", "mean"} and "count" not in found:
+        summary = total if "sum" in named else wanted["mean"]
         raise InputError(
-            f'{source} has no column "{count}" to say how many results "{total}" adds up. '
+            f'{source} has no column "{count}" to say how many results "{summary}" is of. '
             f"Name it with count= or --count; or, if a row is one result, name the reward. "
             f"It has: {listing(header)}."
         )
-    has_totals = "count" in found and "sum" in found
+    has_totals = "count" in found and bool(found.keys() & {"sum", "mean"})
     if "arm" not in found or not ("reward" in found or has_totals):
         raise InputError(
             f'{source} needs the columns "{arm}" and "{reward}" (or "{count}" and "{total}" for '
@@ -216,7 +225,7 @@ def _columns(
             "Name yours with --arm and --reward; or for totals with --arm, --count and --sum, "
             "where a sum is mean × count. read_log takes arm= and so on."
         )
-    if "sd" in named and not has_totals:
+    if named & {"sd", "se"} and not has_totals:
         raise InputError(f"{source} has single rewards, and an sd is for totals. Leave it out.")
     if "reward" in found and "count" in found and not has_totals and loose(reward) != "sum":
         raise InputError(
@@ -224,7 +233,7 @@ def _columns(
             f'For totals call the rewards "{total}", which must be mean × count; else rename the '
             "count."
         )
-    unused = ("reward",) if has_totals and "reward" not in named else ("count", "sum", "sd")
+    unused = ("reward",) if has_totals and "reward" not in named else _OF_TOTALS
     return {role: i for role, i in found.items() if role not in unused}
 
 
@@ -243,7 +252,11 @@ def _read_file(path: str | os.PathLike[str], wanted: Mapping[str, Any]) -> tuple
             roles = {role for role, name in wanted.items() if loose(name) in names}
             if names and (score := (len(roles), len(names) > 1)) > best:
                 best, header, sep = score, start, own
-            if roles >= {"arm", "reward"} or roles >= {"arm", "count", "sum"}:
+            if (
+                roles >= {"arm", "reward"}
+                or roles >= {"arm", "count", "sum"}
+                or roles >= {"arm", "mean"}
+            ):
                 header, sep = start, own
                 break
     return sheets.cells(source, text, header, sep, is_table=False), sep

@@ -119,6 +119,11 @@ def _styled(values: Sequence[str], counts: Sequence[int], sep: str) -> tuple[np.
     under = {mark: np.array([each.get(mark, np.nan) for each in read]) for mark in OTHER_MARK}
     point, comma = np.isfinite(under["."]), np.isfinite(under[","])
     is_filled = np.array([*map(bool, texts)])
+    refuse(
+        holds("^="),
+        "is not a finite number, but a formula that was never calculated. Open the file in a "
+        "spreadsheet, let it recalculate, and save it.",
+    )
     refuse(is_filled & ~point & ~comma, "is not a finite number. Correct it, or blank it.")
     currencies = [*dict.fromkeys(CURRENCY.findall("".join(texts)))]
     for other in currencies[1:]:
@@ -141,9 +146,10 @@ def _styled(values: Sequence[str], counts: Sequence[int], sep: str) -> tuple[np.
         # Prices rarely have three decimals, and semicolons come with decimal commas.
         is_foreign = sep == ";" or any(text[-1:] in currencies for text in texts)
         suspect = OTHER_MARK[mark] if mark else ".," if is_foreign else ","
+        is_count = np.isin(np.arange(len(texts)), counts)
         if not (mark and has_groups):
             refuse(
-                doubtful & holds(f"[{suspect}]"),
+                doubtful & (holds(f"[{suspect}]") | (is_count & (not mark))),
                 "could have decimals or a thousands mark. Write thousands without a mark, and "
                 "decimals with the file's one mark and a 0 at the end, as in 1,2340 or 1.2340.",
             )

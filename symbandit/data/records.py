@@ -17,6 +17,7 @@ from symbandit.data.numerals import CURRENCY
 from symbandit.data.order import places
 from symbandit.data.roster import Roster
 from symbandit.data.tally import MAX_REWARD, Tally
+from symbandit.data.totals import whole_sums
 from symbandit.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,6 +32,9 @@ class Rewards(Protocol):
 
     @property
     def rule(self) -> str: ...
+
+    @property
+    def is_discrete(self) -> bool: ...
 
     def impossible(self, counts: np.ndarray, sums: np.ndarray) -> "Array | bool": ...
     def check_mean(self, owner: str, mean: float) -> None: ...
@@ -210,6 +214,8 @@ def records(data: Data, roster: Roster, family: Rewards) -> Records:
     is_single = "reward" in log
     sums = log["reward" if is_single else "sum"].to_numpy()
     counts = np.ones(len(log)) if is_single else log["count"].to_numpy()
+    if family.is_discrete and "from_means" in log.attrs:
+        sums = whole_sums(counts, sums)
     refuse(abs(sums) >= MAX_REWARD, "the reward {:g} is infinite or too large. Correct it.", sums)
     refuse(np.isnan(counts), "the count is blank but the sum is {:g}. Fill it in.", sums)
     is_whole = (counts >= 0) & (counts < 2**53) & (counts == np.floor(counts))

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -19,7 +20,9 @@ __all__ = [
     "JAX",
     "Array",
     "Scalar",
+    "device",
     "in_float64",
+    "on_cpu",
     "refresh",
     "refuse_if_forked",
     "unless_all",
@@ -42,13 +45,36 @@ def refuse_if_forked() -> None:
         )
 
 
+@functools.cache
+def _spare_cpu() -> Any:
+    """The CPU, if JAX would by itself take an accelerator, on which this work is slower."""
+    if jax.default_backend() == "cpu":
+        return None
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:  # JAX_PLATFORMS has left it out
+        return None
+
+
+def on_cpu() -> AbstractContextManager[object]:
+    """A context in which JAX works on the CPU, unless the user has chosen a device."""
+    cpu = _spare_cpu()
+    return nullcontext() if cpu is None or jax.default_device.value else jax.default_device(cpu)
+
+
+def device() -> Any:
+    """The device that JAX now compiles for."""
+    chosen = jax.default_device.value
+    return chosen if hasattr(chosen, "platform") else jax.local_devices(backend=chosen)[0]
+
+
 def in_float64(function: Callable[P, T]) -> Callable[P, T]:
-    """Run with 64-bit JAX types, for this thread and this call only."""
+    """Run on the CPU with 64-bit JAX types, for this thread and this call only."""
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         refuse_if_forked()
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), on_cpu():
             return function(*args, **kwargs)
 
     return call

@@ -9,6 +9,9 @@ import jax.numpy as jnp
 from symbandit.engine.backend import Array, Scalar, while_loop
 from symbandit.exact.enclosure import Enclosure
 
+_MOST_HALVINGS = 1100
+"""So many take the widest range of floats down to a width below 1."""
+
 
 @runtime_checkable
 class Divisible(Protocol):
@@ -30,6 +33,7 @@ def refine(
     measure: Callable[[Enclosure], Array],
     urgency: Callable[[Array, Array], Array],
     size: tuple[int, int],
+    dispensable: Callable[[Array], Array] | None = None,
 ) -> tuple[Enclosure, Array]:
     """Halve the most urgent cells again and again. Returns the cover and its real cells' mask.
 
@@ -41,6 +45,8 @@ def refine(
         urgency: From all the measures and the step's number, a score for each cell. Spare
             slots measure NaN. The work ends early when no score is above -inf.
         size: The most steps, and the cells halved in each.
+        dispensable: From all the measures, marks cells that may be dropped. Past the most steps,
+            the work goes on in their slots for as long as there are enough of them.
     """
     steps, width = size
     dimension, count = first.low.shape
@@ -62,15 +68,27 @@ def refine(
         )
         return jnp.where(is_open, jnp.nan_to_num(found), closed).astype(jnp.float32)
 
+    def reusable(table: Array) -> Array:
+        assert dispensable is not None
+        return dispensable(table[2 * dimension + 1 :])
+
     def halve(carry: tuple[Array, jax.Array, Array]) -> tuple[Array, jax.Array, Array]:
         step, table, ranks = carry
-        chosen = jax.lax.top_k(ranks, width)[1]
+        chosen, slots = jax.lax.top_k(ranks, width)[1], count + step * width + jnp.arange(width)
+        if dispensable is not None:
+            reused = jax.lax.top_k(reusable(table).astype(jnp.float32), width)[1]
+            slots = jnp.where(step < steps, slots, reused)
         halves = columns(part.enclose(*part.halve(*cells_of(table[:, chosen])), weights))
         table = table.at[:, chosen].set(halves[:, :width], unique_indices=True)
-        table = jax.lax.dynamic_update_slice_in_dim(
-            table, halves[:, width:], count + step * width, 1
-        )
+        table = table.at[:, slots].set(halves[:, width:], unique_indices=True)
         return step + 1, table, scores(table, step + 1)
+
+    def goes_on(carry: tuple[Array, jax.Array, Array]) -> Array:
+        step, table, ranks = carry
+        has_room = step < steps
+        if dispensable is not None:
+            has_room |= (step < _MOST_HALVINGS) & (reusable(table).sum() >= width)
+        return has_room & (ranks.max() > -1.5e30)
 
     table = columns(first)
     point = first.centre[:, 0]  # a spare slot holds a single point, which loosens no bound
@@ -83,11 +101,6 @@ def refine(
     )
     table = jnp.hstack([table, jnp.repeat(spare, steps * width, axis=1)])
     start = jnp.array(0)
-    done, table, _ = while_loop(
-        lambda c: (c[0] < steps) & (c[2].max() > -1.5e30),
-        halve,
-        (start, table, scores(table, start)),
-    )
-    return part.enclose(*cells_of(table), weights), jnp.arange(
-        table.shape[1]
-    ) < count + done * width
+    done, table, _ = while_loop(goes_on, halve, (start, table, scores(table, start)))
+    is_real = jnp.arange(table.shape[1]) < count + done * width
+    return part.enclose(*cells_of(table), weights), is_real

@@ -55,19 +55,26 @@ class Deviance:
         """With a share of the data's weight."""
         return replace(self, weights=share * self.weights)
 
-    def terms(self, means: Array) -> Array:
-        """Each arm's share, at each column of means."""
-        weights = self.weights[:, None]
-        found = 2 * weights * self.family.divergence(JAX, self.observed[:, None], means)
+    def terms(self, means: Array, depth: Array | None = None) -> Array:
+        """Each arm's share, at each column of means.
+
+        Far out in a wide range, all means round to 0 or 1 and would fit alike. There KL goes on
+        rising with the `depth` of the formula's saturation, which leads a sampler to the data.
+        """
+        weights, observed = self.weights[:, None], self.observed[:, None]
+        divergence = self.family.divergence(JAX, observed, means)
+        if depth is not None:
+            divergence += self.family.saturation(JAX, observed, means) * depth
+        found = 2 * weights * divergence
         return jnp.where(weights > 0, jnp.where(found < HUGE, found, HUGE), 0)
 
     def total(self, terms: Array) -> Array:
         """The deviance at each column of terms. It rises with each of them."""
         return terms.sum(0)
 
-    def __call__(self, means: Array) -> Array:
+    def __call__(self, means: Array, depth: Array | None = None) -> Array:
         """The deviance at each column of means."""
-        return self.total(self.terms(means))
+        return self.total(self.terms(means, depth))
 
     def least(self, cells: Enclosure) -> Array:
         """A lower bound on each cell."""

@@ -17,8 +17,9 @@ from symbandit.engine.ordered import LoweredOrdered
 from symbandit.engine.reach import Lowered, Reach
 from symbandit.engine.rivals import LoweredRivals
 from symbandit.engine.table import LoweredTable
-from symbandit.engine.utility import Utility
+from symbandit.engine.utility import Utility, check_by_arm
 from symbandit.engine.values import differentiable
+from symbandit.errors import InputError
 from symbandit.problem.formula import MEAN
 from symbandit.problem.parts import Boxes, Line, Linear, Ordered, Part, Rivals, Table
 from symbandit.problem.problem import Problem, checked
@@ -86,12 +87,27 @@ class Engine:
         problem = self.problem
         if not problem.utility_needs_theta:
             return self.utility(means)
-        found = Stack(problem.utilities, [MEAN, *problem.symbols]).rowwise(JAX, means, *theta)
+        check_by_arm("means", means, self.n_arms)
+        utilities = Stack(problem.utilities, [MEAN, *problem.symbols])
+        found = utilities.rowwise(JAX, means, *self._points(theta))
         return jnp.where(jnp.isnan(found), -jnp.inf, found)
 
+    def _points(self, theta: Array) -> Array:
+        theta, size = jnp.atleast_1d(jnp.asarray(theta, float)), len(self.problem.symbols)
+        theta = theta[None] if size == 1 and theta.ndim == 1 and len(theta) != 1 else theta
+        if len(theta) != size:
+            raise InputError(
+                f"θ has {len(theta)} entries on its first axis, and the problem {size} parameters. "
+                "Give one entry for each parameter; many values of θ go on a second axis."
+            )
+        return theta
+
     def values(self, theta: Array) -> tuple[Array, Array]:
-        """Each arm's mean and utility at θ, which has the parameters on its first axis."""
-        theta = jnp.atleast_1d(jnp.asarray(theta, float))
+        """Each arm's mean and utility at θ, which has the parameters on its first axis.
+
+        With one parameter, a list of several numbers is so many values of θ.
+        """
+        theta = self._points(theta)
         found = [
             part.values(take(theta, own)) for part, own in zip(self.parts, self.params, strict=True)
         ]
@@ -100,10 +116,12 @@ class Engine:
 
     def derived(self, theta: Array) -> dict[str, Array]:
         """Each derived quantity at θ, which has the parameters on its first axis."""
-        stated, symbols = self.problem.derived, self.problem.symbols
+        stated, symbols, theta = self.problem.derived, self.problem.symbols, self._points(theta)
         return {name: differentiable(Stack([f], symbols))(theta)[0] for name, f in stated.items()}
 
     def _reach(self, low: Array, high: Array, available: Array | None = None) -> list[Reach]:
+        for name, values in (("low", low), ("high", high), ("available", available)):
+            check_by_arm(name, values, self.n_arms)
         return [
             part.reach(
                 take(low, arms),

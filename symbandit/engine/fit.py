@@ -11,6 +11,7 @@ import sympy as sp
 from symbandit.calculus.boxes import Axes
 from symbandit.calculus.core import to_core
 from symbandit.engine.backend import JAX, Array, while_loop
+from symbandit.engine.boxes import LoweredBoxes
 from symbandit.engine.convex import convex
 from symbandit.engine.cover import Divisible, refine
 from symbandit.engine.deviance import Deviance
@@ -42,6 +43,13 @@ def coarse_cover(part: Lowered, stated: Part) -> Enclosure:
     return part.cover(
         np.linspace(low, high, 33) if np.isfinite(high - low) else np.r_[0, powers, -powers]
     )
+
+
+def _toward_zero(part: Lowered, stated: Part) -> Array:
+    """Points of Θ at every scale. Far out in a wide range a formula may be flat, and no guide."""
+    points = coarse_cover(part, stated).centre[:, ::8, None] * 10.0 ** -np.arange(1, 20)
+    axes = Axes([(d.starts, d.ends) for d in stated.domains])
+    return axes.below(np, points.reshape(len(points), -1))
 
 
 def best_fit(engine: Engine, deviance: Deviance, fine: bool = False) -> Fit:
@@ -87,8 +95,12 @@ def _of_part(part: Lowered, stated: Part, deviance: Deviance, fine: bool) -> Fit
             urgency,
             size,
         )
-    i = jnp.where(jnp.isnan(cells.means).any(0), jnp.inf, deviance(cells.means)).argmin()
-    start = Fit(jnp.asarray(cells.centre)[:, i], jnp.asarray(cells.means)[:, i], 0)
+    points, means = jnp.asarray(cells.centre), jnp.asarray(cells.means)
+    if isinstance(part, LoweredBoxes) and stated.constraint is None:
+        points = jnp.hstack([points, _toward_zero(part, stated)])
+        means = jnp.asarray(part.values(points)[0])
+    i = jnp.where(jnp.isnan(means).any(0), jnp.inf, deviance(means)).argmin()
+    start = Fit(points[:, i], means[:, i], 0)
     if isinstance(part, LoweredTable):
         return start
     return _polished(part, stated, deviance, start, _POLISH_STEPS[fine])

@@ -122,8 +122,11 @@ class LoweredLine:
         return Enclosure(low, high, centre, *means, *payoffs, best, tag).among(jnp, available)
 
     def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:
-        """Twice as many cells."""
-        cut = middle(jnp, low, high)
+        """Twice as many cells. One that spans powers of ten is cut at its geometric mean."""
+        near, far = jnp.minimum(abs(low), abs(high)), jnp.maximum(abs(low), abs(high))
+        is_vast = (jnp.sign(low) == jnp.sign(high)) & (far > 1e3 * near) & jnp.isfinite(far)
+        geometric = jnp.sign(low) * jnp.sqrt(near) * jnp.sqrt(far)
+        cut = jnp.where(is_vast, geometric, middle(jnp, low, high))
         return jnp.hstack([low, cut]), jnp.hstack([cut, high]), jnp.tile(tag, 2)
 
     def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:

@@ -1,5 +1,7 @@
 """Linear means: one small linear program for each arm, by the dual simplex method."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -52,6 +54,7 @@ class LoweredLinear(LoweredBoxes):
         rows = np.vstack([slopes, -slopes, walls])
         limits = jnp.concatenate([top - offsets, offsets - bottom, room])
         is_alive = (bottom < top).all()
+        largest = partial(self._largest, tolerance=1e-9 * jnp.nanmin(jnp.r_[top - bottom, 1]))
         is_in = np.ones(len(slopes), bool) if available is None else available
         slopes, offsets = self._ranking
         if not self._is_plain:  # the bands say nothing more of a utility
@@ -60,7 +63,7 @@ class LoweredLinear(LoweredBoxes):
         def where_best(slope: Array, offset: Array) -> Array:
             leads = jnp.where(is_in, offset - offsets, jnp.inf)
             ahead = jnp.vstack([rows, slopes - slope]), jnp.concatenate([limits, leads])
-            return self._largest(slope, *ahead) + offset
+            return largest(slope, *ahead) + offset
 
         def mean(index: Array) -> Array:
             inside = self._link(JAX, [index])[0]
@@ -70,7 +73,7 @@ class LoweredLinear(LoweredBoxes):
 
         peak = jax.vmap(where_best)(slopes, offsets)
         goals = np.vstack([slopes, -slopes])
-        most, least = jnp.split(jax.vmap(lambda row: self._largest(row, rows, limits))(goals), 2)
+        most, least = jnp.split(jax.vmap(lambda row: largest(row, rows, limits))(goals), 2)
         possible = is_alive & is_in & (peak > -jnp.inf)
         floor = jnp.where(is_in, jnp.maximum(mean(offsets - least), low), -jnp.inf).max()
         return Reach(
@@ -82,7 +85,7 @@ class LoweredLinear(LoweredBoxes):
             jnp.where(is_alive & (most > -jnp.inf).all(), floor, jnp.inf),
         )
 
-    def _largest(self, goal: Array, rows: Array, limits: Array) -> Array:
+    def _largest(self, goal: Array, rows: Array, limits: Array, tolerance: Array) -> Array:
         """An upper bound of goal @ θ under rows @ θ <= limits; -inf if they cannot all hold.
 
         Far walls close an unbounded range. A bound that leans on one of them is not used.
@@ -97,7 +100,7 @@ class LoweredLinear(LoweredBoxes):
             theta = inverse @ limits[basis]
             excess = rows @ theta - limits
             entering = excess.argmax()
-            is_solved = excess[entering] <= 1e-9 + 1e-13 * abs(theta).max()
+            is_solved = excess[entering] <= tolerance + 1e-13 * abs(theta).max()
             column = rows[entering] @ inverse
             ratios = jnp.where(column > _TINY, jnp.maximum(goal @ inverse, 0) / column, jnp.inf)
             leaving = ratios.argmin()

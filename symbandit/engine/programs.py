@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar, cast
 import jax
 
 from symbandit.engine import store
+from symbandit.engine.backend import device, on_cpu
 from symbandit.progress import working
 
 T = TypeVar("T")
@@ -46,7 +47,11 @@ def _options(aim: str) -> dict[str, Any]:
         jax.jit(lambda: 0).lower().compile(_OPTIONS[aim])
     except jax.errors.JaxRuntimeError:
         return {}
-    return _OPTIONS[aim] if jax.default_backend() == "cpu" else {}
+    return _OPTIONS[aim]
+
+
+def _compiled(lowered: jax.stages.Lowered, aim: str) -> jax.stages.Compiled:
+    return lowered.compile(_options(aim) if device().platform == "cpu" else {})
 
 
 class Program:
@@ -83,7 +88,7 @@ class Program:
 
     def _compile(self, args: tuple[Any, ...]) -> jax.stages.Compiled:
         traced = jax.jit(self._bound(), donate_argnums=(0,) * self._donates)
-        return traced.lower(*args).compile(_options(self._aim))
+        return _compiled(traced.lower(*args), self._aim)
 
 
 def jit(
@@ -113,10 +118,10 @@ def jit(
 
 def constant(compute: Callable[[], T]) -> T:
     """The result as NumPy arrays, worked out now even if other code is being traced."""
-    with jax.core.eval_context(), jax.enable_x64(True):
+    with jax.core.eval_context(), jax.enable_x64(True), on_cpu():
         lowered = jax.jit(compute).lower()
         code = store.fetched(
-            (lowered.as_text(), str(lowered.out_tree)), lambda: lowered.compile(_options("soon"))
+            (lowered.as_text(), str(lowered.out_tree)), lambda: _compiled(lowered, "soon")
         )
         found: T = jax.device_get(code())
     return found

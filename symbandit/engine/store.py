@@ -25,6 +25,7 @@ import sympy
 from jax.experimental import serialize_executable
 
 import symbandit
+from symbandit.engine.backend import device
 
 MAX_BYTES = 500_000_000
 
@@ -32,7 +33,8 @@ MAX_BYTES = 500_000_000
 def folder() -> Path | None:
     """Where the code is kept; None if it is not. A folder that others can write to is not used."""
     given = os.environ.get("SYMBANDIT_CACHE")
-    if given == "off" or jax.default_backend() != "cpu" or jax.default_device.value:
+    # Code that came out of JAX's own cache lacks its kernels when it is written out again.
+    if given == "off" or device().platform != "cpu" or jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         return None
     found = Path(given or platformdirs.user_cache_dir("symbandit")) / "compiled"
     try:
@@ -104,7 +106,7 @@ def fetched(key: object, make: Callable[[], jax.stages.Compiled]) -> jax.stages.
         path.touch()
         _link_lapack()
         return serialize_executable.deserialize_and_load(
-            saved, takes, gives, execution_devices=jax.devices()[:1]
+            saved, takes, gives, backend="cpu", execution_devices=[device()]
         )
     code = make()
     # Neither a full disk nor code that JAX cannot write out must stop the work.
@@ -117,9 +119,13 @@ def fetched(key: object, make: Callable[[], jax.stages.Compiled]) -> jax.stages.
 
 def _write(path: Path, data: bytes) -> None:
     """All at once and for the owner alone; then drop the files that were used longest ago."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(data)
-    os.replace(file.name, path)
+    handle, draft = tempfile.mkstemp(dir=path.parent)
+    try:
+        with open(handle, "wb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
     total = 0
     for entry in sorted(os.scandir(path.parent), key=lambda own: -own.stat().st_mtime):
         total += entry.stat().st_size

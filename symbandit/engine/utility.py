@@ -12,6 +12,15 @@ from symbandit.problem.formula import MEAN, about
 from symbandit.problem.problem import Problem
 
 
+def check_by_arm(name: str, values: Array | None, arms: int) -> None:
+    """Refuse an array that does not have one entry for each arm on its first axis."""
+    if values is not None and np.shape(values)[:1] != (arms,):
+        raise InputError(
+            f"{name} has the shape {np.shape(values)}, and the problem {arms} arms. "
+            "Give one entry for each arm."
+        )
+
+
 class Utility:
     """A mean at which the utility has no value counts as the nearest one at which it has."""
 
@@ -55,6 +64,7 @@ class Utility:
         """The utility of each arm's mean."""
         if self.is_plain:
             return means
+        check_by_arm("means", means, self._marks.shape[1])
         found = self._formulas.rowwise(JAX, jnp.clip(means, self._marks[0], self._marks[-1]))
         return jnp.where(jnp.isnan(found), -jnp.inf, found)
 

@@ -1,14 +1,20 @@
 """A part's formulas at given values of θ."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import cast
 
 import jax
 import jax.numpy as jnp
+import sympy as sp
 
+from symbandit.calculus.arrays import expit, for_arrays
 from symbandit.calculus.stack import Stack
 from symbandit.engine.backend import JAX, Array
+from symbandit.families.family import IDENTITY
 from symbandit.problem.parts import Part
+
+_SATURATING = expit, sp.exp, sp.erf
 
 
 class Values:
@@ -21,6 +27,24 @@ class Values:
     def __call__(self, theta: Array) -> tuple[Array, Array]:
         means = self._means(theta)
         return means, means if self._payoffs is None else self._payoffs(theta)
+
+
+@lru_cache(maxsize=256)
+def saturation_depth(part: Part) -> Callable[[Array], Array | None]:
+    """By arm, the size of the arguments of the functions that round to a constant far out.
+
+    For the mean expit(u) that is |u|. The function returns None if no mean can round to an end.
+    """
+
+    def depth(mean: sp.Expr) -> sp.Expr:
+        arguments = {call.args[0] for call in for_arrays(mean).atoms(*_SATURATING)}
+        return sp.Add(*(sp.Abs(u, evaluate=False) for u in arguments if not u.has(*_SATURATING)))
+
+    depths = [] if part.family.link is IDENTITY else [*map(depth, part.means)]
+    if not any(depths):
+        return lambda theta: None
+    stack = Stack(depths, part.symbols)
+    return lambda theta: jnp.nan_to_num(stack(JAX, jax.lax.stop_gradient(theta)), posinf=0)
 
 
 def differentiable(stack: Stack) -> Callable[[Array], Array]:

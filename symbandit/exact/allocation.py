@@ -16,6 +16,24 @@ _ROUNDS = 300
 _TOLERANCE = 1e-7
 
 
+def _cheapest(table: np.ndarray) -> np.ndarray:
+    """The x >= 0 of least sum with table @ x >= 1.
+
+    HiGHS has absolute tolerances, and so misses a row that is far cheaper to meet than the dearest.
+    What it has missed is met by a further program in its own units.
+    """
+    amounts, sizes = np.zeros(table.shape[1]), table.max(axis=1)
+    for _ in table:
+        shortfalls = 1 - table @ amounts
+        if not (is_open := shortfalls > _TOLERANCE / 10).any():
+            break
+        needs = (shortfalls / sizes)[is_open]
+        rows, options = (table / sizes[:, None])[is_open], {"primal_feasibility_tolerance": 1e-10}
+        solution = linprog(np.ones(len(amounts)), -rows, -needs / needs.max(), options=options)
+        amounts += np.maximum(solution.x, 0) * needs.max()
+    return amounts
+
+
 class Allocation:
     """Minimises Σ cost_k c_k subject to Σ c_k KL_k(θ*, θ) >= 1 at every alternative θ.
 
@@ -34,17 +52,12 @@ class Allocation:
             if not new:
                 break
             self._cuts += new
-            table = np.array([cut.divergences for cut in self._cuts])[:, is_used]
-            sizes = (table / prices[is_used]).max(axis=1)
-            if sizes.min() <= 1e-30:
+            table = np.array([cut.divergences for cut in self._cuts])[:, is_used] / prices[is_used]
+            if table.max(axis=1).min() <= 1e-30 * prices[is_used].min() / prices.max():
                 self.floats[is_used] = np.inf
                 break
-            # In these units the costs are 1, and so is the largest entry of each side.
-            rows = table / prices[is_used] / sizes[:, None]
-            options = {"primal_feasibility_tolerance": 1e-10}
-            found = linprog(np.ones(is_used.sum()), -rows, -sizes.min() / sizes, options=options)
             before, self.floats = self.floats, np.zeros(len(costs))
-            self.floats[is_used] = np.maximum(found.x, 0) / prices[is_used] / sizes.min()
+            self.floats[is_used] = _cheapest(table) / prices[is_used]
             if (before == self.floats).all():
                 break
 

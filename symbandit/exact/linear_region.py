@@ -21,6 +21,7 @@ from symbandit.problem.parts import Linear
 
 TOLERANCE = 1e-9
 _ROUNDING = 1e-14
+_FAR = 1e7
 _INFEASIBLE, _UNBOUNDED = 2, 3
 
 
@@ -84,11 +85,28 @@ class LinearRegion(Constrained):
         a, b, strict = map(np.array, zip(*(row for row in rows if row[1] < np.inf), strict=True))
         return a, b, strict
 
-    @property
+    @cached_property
+    def _band_indices(self) -> dict[int, np.ndarray]:
+        """The two ends, as indices, of each band that has both."""
+        ends = {
+            k: np.array([self._index(band.low, -1), self._index(band.high, 1)])
+            for k, band in self.bands.items()
+        }
+        return {k: own for k, own in ends.items() if np.isfinite(own).all() and own[0] < own[1]}
+
+    @cached_property
     def _unit(self) -> float:
-        """How far the indices range over Θ, if that is less than 1."""
-        form = self.part.form
-        return float(min(((form.high - form.low) * form.scales).max(), 1))
+        """The least of 1, how far the indices range over Θ, and the width of the narrowest band."""
+        form, widths = self.part.form, (np.ptp(own) for own in self._band_indices.values())
+        return float(min(((form.high - form.low) * form.scales).max(), 1, *widths))
+
+    @cached_property
+    def _origin(self) -> np.ndarray:
+        """A point of Θ near the bands, from which the programs measure θ."""
+        form, arms = self.part.form, [*self._band_indices]
+        middles = np.array([own.mean() for own in self._band_indices.values()]) - form.offsets[arms]
+        scaled = np.linalg.lstsq(form.slopes[arms] / form.scales, middles)[0]
+        return np.asarray((scaled / form.scales).clip(form.low, form.high))
 
     def _least(
         self, a: np.ndarray, b: np.ndarray, slack: bool = False
@@ -111,20 +129,12 @@ class LinearRegion(Constrained):
                 [a * steps / unit, -np.ones((len(a), 1))],
             ]
         )
-        sizes = abs(matrix[:, :-1]).max(axis=1)
+        sizes, origin = abs(matrix[:, :-1]).max(axis=1), self._origin
         sizes = np.where(sizes > 0, sizes, 1)
-        found = linprog(
-            np.eye(matrix.shape[1])[-1],
-            matrix / sizes[:, None],
-            np.concatenate([limits, -b]) / unit / sizes,
-            bounds=[*zip(form.low / steps, form.high / steps, strict=True), (None, None)],
-            options={"primal_feasibility_tolerance": TOLERANCE, "presolve": False},
-        )
-        if found.status in (_INFEASIBLE, _UNBOUNDED):
-            return (np.inf if found.status == _INFEASIBLE else -np.inf), None
-        if not found.success:
-            raise ArithmeticError(f"HiGHS could not solve a linear program: {found.message}")
-        return float(found.fun) * unit, found.x[:-1] * steps
+        room = np.r_[limits - rows @ origin, -b - a @ origin] / unit / sizes
+        ends = np.c_[(np.array([form.low, form.high]) - origin) / steps, [-np.inf, np.inf]]
+        least, point = _least_last(matrix / sizes[:, None], room, ends)
+        return least * unit, None if point is None else origin + point[:-1] * steps
 
     @cached_property
     def _interior(self) -> np.ndarray | None:
@@ -202,7 +212,7 @@ class LinearRegion(Constrained):
         if point is None or self._interior is None:
             return NOWHERE
         is_top_open = self.top.low.is_finite and not self.top.has_low
-        if is_top_open or any(point[i] == end for i, _, end in self._open_ends):
+        if is_top_open or any(np.isclose(point[i], end, 1e-14, 0) for i, _, end in self._open_ends):
             point += 1e-12 * (self._interior - point)
         reached = self._mean(slope @ point + offset)
         distance = rounded(
@@ -215,6 +225,37 @@ class LinearRegion(Constrained):
 
     def is_exact(self) -> bool:
         return True
+
+
+def _least_last(
+    matrix: np.ndarray, room: np.ndarray, ends: np.ndarray
+) -> tuple[float, np.ndarray | None]:
+    """The least last unknown x with matrix @ x <= room and x between the two rows of `ends`.
+
+    HiGHS fails on limits that are far larger than the others, so it is first asked without them.
+    If they turn out to matter, the answer is itself large, and is sought in larger units.
+    """
+    unit, goal = 1.0, np.eye(matrix.shape[1])[-1]
+    while True:
+        is_near, is_bound = room < _FAR * unit, ends * [[-1], [1]] < _FAR * unit
+        solution = linprog(
+            goal,
+            matrix[is_near],
+            room[is_near] / unit,
+            bounds=np.where(is_bound, ends / unit, [[-np.inf], [np.inf]]).T,
+            options={"primal_feasibility_tolerance": TOLERANCE, "presolve": False},
+        )
+        if solution.status == _INFEASIBLE:
+            return np.inf, None
+        if solution.success:
+            point = solution.x * unit
+            is_inside = is_bound | (point * [[-1], [1]] <= ends * [[-1], [1]])
+            if is_inside.all() and (is_near | (matrix @ point <= room)).all():
+                return float(solution.fun) * unit, point
+        elif solution.status == _UNBOUNDED and is_near.all() and (is_bound | np.isinf(ends)).all():
+            return -np.inf, None
+        if (unit := unit * 1e3) > 1e290:
+            raise ArithmeticError(f"HiGHS could not solve a linear program: {solution.message}")
 
 
 def _proved(

@@ -99,7 +99,8 @@ class InOrder:
         weights = pulls / (pulls.max() or 1) + 1e-9
 
         def cost(means: np.ndarray) -> tuple[float, np.ndarray]:
-            return standing.divergences(means) @ weights, standing.slopes(means) * weights
+            slopes = (means - standing.floats) * standing.information(means - standing.floats)
+            return standing.divergences(means) @ weights, slopes * weights
 
         start, options = np.clip(standing.floats, *ends), {"ftol": 1e-14, "maxiter": 200}
         means = minimize(

@@ -84,6 +84,11 @@ class Point(Report):
         is_solved = all(region.is_exact() for region in self._whole.regions)
         return is_solved and not self.notes and all(number.exact for number in numbers)
 
+    @property
+    def _undecided(self) -> list[str]:
+        """The arms that count as competitive only because nothing shows that they are not."""
+        return [name for name in self.competitive if name not in self.witnesses]
+
     @cached_property
     def notes(self) -> list[str]:
         """Sentences that say what could not be decided."""
@@ -91,11 +96,10 @@ class Point(Report):
         first, *tied = (self._standing.payoffs[k] for k in self._standing.best)
         if not all(other.exact and is_identity(first.expr - other.expr) for other in tied):
             notes.append("Undecided: 256 bits cannot part the best arms, so they count as tied.")
-        for name in self.competitive:
-            if name not in self.witnesses:
-                notes.append(
-                    f'Undecided: no witness and no proof for "{name}", so it counts as competitive.'
-                )
+        for name in self._undecided:
+            notes.append(
+                f'Undecided: no witness and no proof for "{name}", so it counts as competitive.'
+            )
         return notes
 
     def pull_bound(self, horizon: float, alpha: float = 3) -> PullBound:
@@ -145,6 +149,7 @@ class Point(Report):
         means, gaps = self.means, self.gaps
         for name, (low, high) in self.epsilon_bounds.items():
             standing = "competitive" if self._rivalries[name].is_competitive else "not competitive"
+            standing = "undecided" if name in self._undecided else standing
             standing = "best" if name in self.best else "never best" if low == sp.oo else standing
             is_sharp = plain(low) == plain(high) or (low == 0 and name in self.witnesses)
             epsilon = low if is_sharp else f"{plain(low)} to {plain(high)}"
@@ -153,14 +158,22 @@ class Point(Report):
 
     def remarks(self) -> list[str]:
         place = ", ".join(f"{name} = {plain(value)}" for name, value in self.theta.items())
+        count = len(self.competitive)
+        rivals = [name for name in self.witnesses if name not in self.best]
         if self.bounded:
             outlook = "regret is bounded"
-        elif len(self.competitive) == len(self.problem.names):
+        elif not rivals:
+            outlook = "it is undecided whether regret is bounded"
+        elif len(self.witnesses) == len(self.problem.names):
             outlook = "every arm is competitive, so the formulas bound no arm's pulls or the regret"
         else:
-            rivals = listing(name for name in self.competitive if name not in self.best)
-            outlook = f"regret is not bounded, since the pulls of {rivals} can grow as log T"
+            outlook = (
+                f"regret is not bounded, since the pulls of {listing(rivals)} can grow as log T"
+            )
+        size = (
+            f"C is {count - len(self._undecided)} to {count}" if self._undecided else f"C = {count}"
+        )
         witnesses = [
             str(witness) for name, witness in self.witnesses.items() if name not in self.best
         ]
-        return [f"At {place}, C = {len(self.competitive)}: {outlook}.", *witnesses, *self.notes]
+        return [f"At {place}, {size}: {outlook}.", *witnesses, *self.notes]

@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symbandit.calculus.arrays import NUMPY, Array
+from symbandit.calculus.real import Real
 from symbandit.problem.problem import Problem
 
 
@@ -45,16 +46,32 @@ class Standing:
     def _float_dispersions(self) -> np.ndarray:
         return np.array(self.dispersions, float)
 
+    def changes(self, others: Sequence[Real]) -> np.ndarray:
+        """The other means less the arms' own, subtracted before they are rounded."""
+        pairs = zip(others, self.means, strict=True)
+        return np.array([float(new.distance(old)) * (-1 if new < old else 1) for new, old in pairs])
+
     def divergences(self, others: Array) -> np.ndarray:
         """KL from each arm's mean to others, which have the arms on their last axis."""
-        return np.asarray(
-            self._family.divergence(NUMPY, self.floats, others) / self._float_dispersions
-        )
+        return self.divergences_after(np.asarray(others) - self.floats)
 
-    def slopes(self, others: np.ndarray) -> np.ndarray:
-        """Of those divergences, in the other means."""
-        variance = self._family.variance(NUMPY, self._family.inside(NUMPY, others))
-        return np.asarray((others - self.floats) / variance / self._float_dispersions)
+    def divergences_after(self, changes: np.ndarray) -> np.ndarray:
+        """The same from the changes of the means, which may be too small to add to them.
+
+        The terms of KL cancel for a small change d. There it is d²/2V, with V two thirds of the
+        way along, which is right to the third order.
+        """
+        family, means = self._family, self.floats
+        room = np.minimum(means - family.link.low, family.link.high - means)
+        with np.errstate(all="ignore"):
+            near = changes**2 / (2 * family.variance(NUMPY, means + 2 * changes / 3))
+            far = family.divergence(NUMPY, means, means + changes)
+        return np.asarray(np.where(abs(changes) < 1e-4 * room, near, far) / self._float_dispersions)
+
+    def information(self, changes: np.ndarray) -> np.ndarray:
+        """1/φV after the changes. Times the changes, it is the slope of those divergences."""
+        variance = self._family.variance(NUMPY, self._family.inside(NUMPY, self.floats + changes))
+        return np.asarray(1 / (variance * self._float_dispersions))
 
     def allows(self, others: np.ndarray) -> np.ndarray:
         """Whether every KL to these means is finite. If not, a few pulls rule them out for free."""

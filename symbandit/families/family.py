@@ -164,6 +164,12 @@ class Family(Hashable, Protocol):
         found = _evaluate(backend, _formulas(self).divergence, self.inside(backend, q), p)
         return found if self.link is IDENTITY else backend[0].maximum(found, 0)
 
+    def saturation(self, backend: Backend, p: Array, q: Array) -> Array:
+        """KL's slope on the link's scale where q is rounded to an end of its range; else 0."""
+        inner = self.inside(backend, q)
+        slope = backend[0].abs(inner - p) * _evaluate(backend, _formulas(self).rate, inner)
+        return backend[0].where(inner != q, slope, 0)
+
     def exact_divergence(self, p: sp.Expr, q: sp.Expr) -> sp.Expr:
         """KL(p, q) at φ = 1 for an exact p, with 0·log 0 as 0. `q` may be a formula."""
         formula = _formulas(self).divergence

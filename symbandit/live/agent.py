@@ -297,6 +297,8 @@ class Agent:
         pending = np.array(tally.waiting)
         if arm is not None:
             pending[roster.index(arm, segment)] -= whole_number("n", n)
+        elif n != 1:
+            raise InputError("n counts the pulls of one arm. Name that arm, or leave n out.")
         else:
             start = 0 if segment is None else roster.start(segment)
             pending[start : None if segment is None else start + len(roster.arms)] = 0

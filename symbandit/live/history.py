@@ -172,7 +172,9 @@ class History:
     def course(self, tally: TallyArrays, latest: np.ndarray) -> Course:
         """A trial's course, as far as the periods show it. In a tie, the `latest` arm is last."""
         pending, (time, place) = self._own(tally), (self.now, self._size)
-        chosen = [(k, pending[k], np.nan, 0, 0, time, place) for k in np.flatnonzero(pending)]
+        chosen = [
+            (k, pending[k], np.nan, 0, 0, time, place) for k in np.flatnonzero(pending).tolist()
+        ]
         rows = self._rows.joined(self._named, Rows.from_table([*self._singles, *chosen]))
         order = np.lexsort([rows.arms, latest[rows.arms], rows.places, rows.times])
         patients = Patients.of(rows.records(self.problem.names)).at(order)

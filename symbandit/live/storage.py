@@ -11,6 +11,7 @@ import numpy as np
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.files import locked, read_text, replacing
+from symbandit.engine.backend import in_float64
 from symbandit.engine.engine import engine_of
 from symbandit.errors import InputError
 from symbandit.evidence.course import Course
@@ -86,9 +87,9 @@ def _version(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
 
 
+@in_float64
 def _restored(saved: Any, problem: Problem, policy: Policy) -> State:
-    with jax.enable_x64(True):
-        fresh = policy.init(engine_of(problem))
+    fresh = policy.init(engine_of(problem))
     try:
         state = encoding.state_from_json(saved, fresh)
     except (AttributeError, TypeError):

@@ -71,6 +71,8 @@ def report(
         problem, data = from_database(checked(problem), data, now)
     elif not (data is None or isinstance(data, Tally)):
         data = read_log(data, now=now)
+    elif now is not None:
+        raise InputError("A Tally has no time, so now has no use. Give a log, or leave it out.")
     return Report(
         checked(problem), data, Question(baseline, per_day, max_loss, delta, margin, among), segment
     )

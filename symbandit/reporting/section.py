@@ -41,19 +41,22 @@ class Question:
 
 def traffic(records: Records) -> float | None:
     """The pulls a day over the log's last week. Of bare dates, the last may be unfinished."""
-    if records.log is None or records.times is None or not len(records.arms):
+    if records.log is None or records.times is None or not records.counts.any():
         return None
-    times, days = records.times, np.floor(records.times / dates.DAY)
+    first, last = dates.busy_span(records.times, records.counts)
+    times, counts = records.times, records.counts
+    times, counts = (x[(first <= times) & (times <= last)] for x in (times, counts))
+    days = np.floor(times / dates.DAY)
     if "recent" in records.log.attrs or (records.has_rows and np.ptp(times % dates.DAY) > 3600):
-        span = min(np.ptp(times), dates.WEEK)
-        count, span = records.log.attrs.get("recent", ((times > times.max() - span).sum(), span))
+        span = min(last - first, dates.WEEK)
+        count, span = records.log.attrs.get("recent", ((times > last - span).sum(), span))
         return float(count * dates.DAY / span) if span >= 3600 else None
     if np.ptp(days) < 1:
         return None
     # Weekly totals have one date a week, so the stretch begins at a date that the log has.
     earlier = np.unique(days)[:-1]
     first = earlier[min(np.searchsorted(earlier, days.max() - 7), len(earlier) - 1)]
-    return float(records.counts[(days >= first) & (days < days.max())].sum() / (days.max() - first))
+    return float(counts[(days >= first) & (days < days.max())].sum() / (days.max() - first))
 
 
 class Section:

@@ -104,6 +104,8 @@ def simulate(
     )
     seed, cohort = whole_number("seed", seed, 0, MAX_SEED), _cohort(problem, cohort)
     batch = min(whole_number("batch", batch, 1, MAX_BATCH), horizon)
+    if margin and delta is None:
+        raise InputError("margin belongs to the verdict. Give a delta too, or leave it out.")
     stopping = None if delta is None else Stopping(delta, margin)
     rounds, labelled = _rounds(checkpoints, horizon), _labelled(problem, policies)
     available = problem.roster.available(among, segment)

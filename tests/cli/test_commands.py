@@ -89,7 +89,7 @@ def test_next_and_simulate_keep_a_trials_rules(cli, tmp_path):
     assert "Stop, unsafe" in printed and "Next: none" in printed
     options = "--policy", "uniform", "--horizon", 36, "--runs", 4, "--plot", tmp_path / "a.png"
     found = json.loads(cli("simulate", "crm", "--means", "1,1,1,1,1,1", "--json", *options))
-    assert found["results"][0]["stop_early"] == 1 and found["arms"][0]["pulls"] == 6
+    assert found["results"][0]["stop_early"] == 1 and found["arms"][0]["pulls"] == 3
     assert dose_finding.trial([1] * 6) is None
 
 
@@ -137,3 +137,26 @@ def test_help_imports_neither_jax_nor_sympy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "simulate" in done.stdout and "typer" in imported
     assert not imported & {"jax", "sympy", "numpy"}
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["--for US", "--baseline arm1", "--delta 0.1", "--margin 1", "--per-day 9", "--batch 2"],
+)
+def test_next_by_user_refuses_the_options_that_it_would_ignore(cli, tmp_path, option):
+    (log := tmp_path / "log.csv").write_text("user,arm,reward\nann,arm1,2\n")
+    message = cli("next", "three-arm", log, "--by", "user", *option.split(), status=2)
+    assert f"{option.split()[0]} has no effect with --by" in message
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("analyze three-arm --truth 1 --alpha 4", "without --horizon"),
+        ("analyze three-arm --dispersion 4", "without --truth"),
+        ("analyze three-arm --latex --json", "with --json"),
+        ("simulate three-arm --truth 1 --margin 1", "Give a delta"),
+    ],
+)
+def test_an_option_is_used_or_refused(cli, command, cause):
+    assert cause in cli(*command.split(), status=2)

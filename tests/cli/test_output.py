@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 from symbandit.cli import output
 from symbandit.cli.next import _percent
@@ -34,7 +37,14 @@ def test_fit_has_pending_pulls_in_its_table(cli, tmp_path):
 
 def test_a_trial_says_that_its_dose_is_drawn_and_what_is_untested(cli, tmp_path):
     (log := tmp_path / "log.csv").write_text("arm,count,sum\n0.06,3,0\n")
-    printed = cli("next", "crm", log, "--batch", 3)
+    printed = cli("next", "crm", log, "--batch", 3, "--policy", "ts-robust")
     assert "drawn at random, with the chances 0.06" in printed
+    assert "at random" not in cli("next", "crm", log, "--batch", 3)
     log.write_text("arm,count,sum\n0.06,3,3\n")
     assert "too few arms have data" in cli("next", "crm", log)
+
+
+def test_a_pipe_gets_utf8_whatever_the_system_prefers():
+    command = [sys.executable, "-m", "symbandit", "analyze", "three-arm", "--truth", "1.5"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "θ*" in printed.decode()

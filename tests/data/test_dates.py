@@ -1,5 +1,7 @@
 """Times, ids and the order of rows in a log."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,7 +28,11 @@ def read(tmp_path, times, header="when", **roles):
         ("3/4/2025", "3/14/2025"),
         ("3/4/2025 12:00 AM", "3/14/2025 0:00"),
         ("4 March 2025", "Fri, 14 Mar 2025"),
-        ("Mar 4, 2025", "14-Mar-25"),
+        ("Mar 4, 2025", "March 14th, 2025"),
+        ("4-Mar-25", "14-Mar-25"),
+        ("0:00 4/3/2025", "0:00 14/3/2025"),
+        ("2025030400", "2025031400"),
+        ("1741046400000", "1741910400000"),
         ("2025-03-04T01:00:00+01:00", "2025-03-14T00:00:00Z"),
         ("2025-03-04 02:00 GMT+2", "2025-03-14 00:00 UTC"),
         ("45720", "45730.0"),
@@ -36,27 +42,78 @@ def read(tmp_path, times, header="when", **roles):
 def test_dates_as_people_write_them(times, tmp_path):
     found = read(tmp_path, times, time="when")["time"]
     assert found.tolist() == [pd.Timestamp(2025, 3, 4), pd.Timestamp(2025, 3, 14)]
+    assert read(tmp_path, times, "Created At")["time"].tolist() == found.tolist()
 
 
 @pytest.mark.parametrize(
     ("times", "cause"),
     [
         (("3/4/2025", "3/5/2025"), "day or the month first"),
-        (("13/4/2025", "4/14/2025"), "month first, and other dates the day"),
+        (("13/4/2025", "4/14/2025"), "not in the format of the other dates"),
         (("25/03/04", "25/03/14", "25/03/15"), "year first or last"),
         (("25-03-04", "25-03-05"), "year first or last"),
+        (("Mar 4, 2025", "14-Mar-25"), "not in the format of the other dates"),
+        (("Mar 3 - 9, 2025", "Mar 10 - 16, 2025"), "cannot be read"),
+        (("2025-03-04 10:00-11:00", "2025-03-04 11:00-12:00"), "span of hours"),
+        (("2025-03-04 10:00 EST", "2025-03-04 11:00 EST"), "cannot be read"),
+        (("2025-02-28", "2025-02-30"), "row 3.*cannot be read"),
+    ],
+)
+@pytest.mark.parametrize("roles", [{}, {"time": "date"}], ids=["unnamed", "named"])
+def test_doubtful_dates_are_refused(times, cause, roles, tmp_path):
+    with pytest.raises(sb.InputError, match=cause):
+        read(tmp_path, times, "date", **roles)
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
         (("1234.5678", "5345.6789"), "Write dates as"),
         (("2025-03-04", ""), "row 3: the time is blank"),
         (("10:15", "10:30"), "no whole date"),
         (("Mon", "Tue"), "no whole date"),
-        (("2025-02-28", "2025-02-30"), "row 3.*cannot be read"),
     ],
 )
-def test_a_doubtful_date_is_refused_if_named_and_else_noted(times, cause, tmp_path):
+def test_what_is_no_date_is_refused_if_named_and_else_noted(times, cause, tmp_path):
     with pytest.raises(sb.InputError, match=cause):
         read(tmp_path, times, time="when")
     unnamed = read(tmp_path, times, "date")
     assert "time" not in unnamed and "not taken for the time" in unnamed.attrs["notes"][0]
+
+
+SHUFFLED = "2025-03-14", "2025-03-04", "2025-03-09"
+
+
+@pytest.mark.parametrize(
+    ("header", "times", "is_time"),
+    [
+        ("Day", SHUFFLED, True),
+        ("created_at", SHUFFLED, True),
+        ("shown", sorted(SHUFFLED), True),
+        ("shown", SHUFFLED, False),
+        ("exported", ["2025-03-14"] * 3, False),
+        ("Day", (45730, 45720, 45725), True),
+        ("income", (45720, 45725, 45730), False),
+        ("order", (20250304, 20250305, 20250306), False),
+        ("date", ("1950-03-04", "1971-01-01", "1999-12-31"), False),
+    ],
+)
+def test_which_column_is_the_time(header, times, is_time, tmp_path):
+    assert ("time" in read(tmp_path, times, header)) == is_time
+
+
+def test_a_choice_between_columns_of_dates_is_told():
+    log = pd.DataFrame({"arm": "A", "reward": 1, "paid": sorted(SHUFFLED), "day": SHUFFLED})
+    assert sb.read_log(log).attrs["notes"][0].startswith('The column "day" was taken')
+
+
+@pytest.mark.parametrize("header", ["day", "Tag"])
+def test_a_promotion_is_seen_in_totals_that_are_sorted_in_any_way(header):
+    """In this made-up log 8 is best, and 10 had most of its traffic during a promotion."""
+    log = pd.read_csv(Path(__file__).with_name("sorted_by_arm.csv")).rename(columns={"day": header})
+    problem = shop.problem(sorted(set(log["arm"])))
+    for rows in (log, log.sample(frac=1, random_state=0)):
+        assert sb.report(problem, rows).to_dict()["choice"] == "8"
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def test_arms_that_are_numbers(read, text, arms, right):
         ("arm\treward\nA\t1.234 €\n", "A", "decimals or a thousands mark"),
         ("arm,reward\nA,1\nA,1\x005\n", "A", "row 3.*not a finite number"),
         ("arm;count;sum\nA;12.000;5.000\n", "A", "decimals or a thousands mark"),
-        ("arm,count,sum\nA,21.456,5\n", "A", "the count is 21.456"),
+        ("arm,count,sum\nA,21.456,5\n", "A", "21.456. could have decimals or a thousands mark"),
         ("arm,count,sum\nA,,5\n", "A", "the count is blank"),
         ("arm,reward\nTotal,1\nA,1\n", "A", 'row 2: "Total" is not an arm'),
         ("day,arm,count,sum\nMon,A,5,1\nTue,A,5,2\nTotal,A,10,3\n", "A", "row 4.*count twice"),
@@ -151,7 +151,7 @@ def test_what_the_file_does_not_settle_is_refused(read, text, arms, message):
         ("arm;count;sum\nA;21.456;1.203\n", 21456, 1203),
         ("arm;count;sum\nA;21.000;10,5\n", 21000, 10.5),
         ("arm\tcount\tsum\nA\t21.456\t300\n", 21456, 300),
-        ("arm,count,sum\nA,12.000,5.125\n", 12, 5.125),
+        ("arm,count,sum\nA,12.000,0.125\n", 12, 0.125),
         ("arm;count;sum\nA;12,000;0,125\n", 12, 0.125),
     ],
 )

@@ -142,3 +142,13 @@ def test_the_memo_changes_no_choice(monkeypatch):
         monkeypatch.setattr(memo, "_WORTH_IT", threshold)
         results.append(sb.simulate(problem, 1.3, sb.Competitive(Fresh()), 1500, 6))
     xr.testing.assert_identical(*results)
+
+
+def test_the_engine_uses_or_refuses_every_entry_of_an_array(three_arm, x64):
+    engine, thetas = sb.Agent(three_arm, "ucb").engine, np.array([0.5, 1.5, 2.6, 4, 6])
+    expected = [np.maximum(2, thetas - 1), 4 - thetas, np.minimum(3, 7 - 2 * thetas)]
+    assert np.asarray(engine.values(thetas)[0]) == pytest.approx(np.array(expected))
+    with pytest.raises(sb.InputError, match="5 entries on its first axis"):
+        sb.Agent(sb.load("logistic"), "ucb").engine.values(thetas)
+    with pytest.raises(sb.InputError, match="one entry for each arm"):
+        engine.possible(thetas - 1, thetas + 1)

@@ -4,13 +4,14 @@ import subprocess
 import sys
 import weakref
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
 from exp3 import EXP3
 
 import symbandit as sb
-from symbandit.engine import engine, store
+from symbandit.engine import backend, engine, store
 from symbandit.engine.programs import Program
 
 
@@ -111,3 +112,36 @@ def test_an_engine_goes_with_its_last_agent():
     engine._recent.cache_clear()
     gc.collect()
     assert found() is None
+
+
+def test_jaxs_own_cache_does_no_harm(tmp_path):
+    """The second process finds JAX's cache full and ours empty, and the third follows it."""
+    code = "import symbandit as sb; print(sb.Agent(sb.load('three-arm'), 'ucb').choose())"
+    settings = os.environ | {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "jax"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    printed = {
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=settings | {"SYMBANDIT_CACHE": str(tmp_path / own)}
+        )
+        for own in "abb"
+    }
+    assert len(printed) == 1 and [*(tmp_path / "jax").iterdir()]
+
+
+def test_a_failed_write_leaves_no_draft(home, monkeypatch):
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "replace", fail)
+    assert run_anew() == [0, 2, 4] and not [*home.iterdir()]
+
+
+def test_work_stays_on_the_cpu_where_jax_would_take_a_gpu(home, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(backend, "_spare_cpu", backend._spare_cpu.__wrapped__)
+    assert backend.in_float64(lambda: jax.default_device.value)().platform == "cpu"
+    assert jax.default_device.value is None
+    assert [backend.in_float64(run_anew)() for _ in "12"] == [[0, 2, 4]] * 2
+    assert len([*home.iterdir()]) == 1

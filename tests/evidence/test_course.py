@@ -133,7 +133,7 @@ def test_results_take_their_patients_places_in_any_order(crm):
 
 def test_more_than_the_open_cohort_is_refused(crm):
     agent = sb.Agent(crm)
-    with pytest.raises(sb.InputError, match="room for 3, not for 24.*at most 3 now"):
+    with pytest.raises(sb.InputError, match=r"room for 3, not for 24.*at most 3 now"):
         agent.choose(24)
     agent.choose()
     with pytest.raises(sb.InputError, match="open cohort has room for 2, not for 3"):

@@ -1,10 +1,11 @@
 """Connections to SQLite or PostgreSQL that survive a fork, and errors that show no password."""
 
 import os
+import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,25 @@ from symbandit.errors import DatabaseError, InputError
 
 _EXAMPLES = '"sqlite:///prices.db" or "postgresql://user@host/prices"'
 _WAIT, _CONNECT = 60, 10
-"""The seconds to wait for SQLite's lock, and for a server."""
+"""The seconds to wait for SQLite's lock; and for a server, or for a lock of its own."""
+_OLDEST_SQLITE = 3, 35
+_SETTINGS = (
+    "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL extra_float_digits = 3; "
+    "SET LOCAL lock_timeout = '{}s'; "
+)
+_LOCKED, _UNTRANSLATABLE = "55P03", "22P05"
+
+
+def _execute_with_settings(cursor: Any, statement: str, values: Any, _: object) -> bool:
+    """Send PostgreSQL a statement with the settings that it relies on, as one transaction.
+
+    A pooler such as PgBouncer gives each transaction another session. So neither a setting of the
+    session nor a prepared statement would last, and either would reach other programs.
+    """
+    cursor.execute(_SETTINGS.format(_CONNECT) + statement, values)
+    while cursor.nextset():
+        pass
+    return True
 
 
 class _Forks:
@@ -62,7 +81,7 @@ def _url(given: Any) -> sa.URL:
         url = sa.make_url(given)
     except (sa.exc.ArgumentError, ValueError):
         raise InputError(f"That is no database URL. Write one such as {_EXAMPLES}.") from None
-    if url.drivername in ("postgres", "postgresql"):
+    if url.get_backend_name() in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() not in ("sqlite", "postgresql"):
         raise InputError(f"An experiment needs SQLite or PostgreSQL, such as {_EXAMPLES}.")
@@ -94,22 +113,41 @@ class Database:
             raise DatabaseError(
                 f"There is no database at {self.name}. Check the path, or start the experiment."
             )
-        patience = {"timeout": _WAIT} if self.is_sqlite else {"connect_timeout": _CONNECT}
-        try:
-            self._engine = sa.create_engine(
-                url,
-                isolation_level="AUTOCOMMIT",
-                connect_args={key: x for key, x in patience.items() if key not in url.query},
-                pool_reset_on_return=None,
-                max_overflow=-1 if self.is_sqlite else 10,
+        options = self._sqlite_options() if self.is_sqlite else self._postgresql_options()
+        self._engine = sa.create_engine(
+            url,
+            isolation_level="AUTOCOMMIT",
+            connect_args={key: x for key, x in options.items() if key not in url.query},
+            pool_reset_on_return=None,
+            max_overflow=-1 if self.is_sqlite else 10,
+        )
+        if not self.is_sqlite:
+            sa.event.listen(self._engine, "do_execute", _execute_with_settings)
+        _FORKS.engines.add(self._engine)
+        weakref.finalize(self, self._engine.dispose)
+
+    def _sqlite_options(self) -> dict[str, Any]:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise DatabaseError(
+                f"This Python has SQLite {'.'.join(map(str, sqlite3.sqlite_version_info))}, and an "
+                "experiment needs 3.35 or newer. Upgrade Python or its SQLite, or use PostgreSQL."
             )
-        except (ImportError, sa.exc.NoSuchModuleError):
+        return {"timeout": _WAIT}
+
+    def _postgresql_options(self) -> dict[str, Any]:
+        try:
+            from psycopg import ClientCursor
+        except ImportError:
             raise InputError(
                 f'The driver of {self.name} is missing. For PostgreSQL: pip install ".[postgres]" '
                 "in symbandit's folder."
             ) from None
-        _FORKS.engines.add(self._engine)
-        weakref.finalize(self, self._engine.dispose)
+        return {
+            "connect_timeout": _CONNECT,
+            "client_encoding": "utf8",
+            "cursor_factory": ClientCursor,  # it can send several statements at once
+            "prepare_threshold": None,
+        }
 
     def close(self) -> None:
         """Close the idle connections. The next statement opens one again."""
@@ -135,10 +173,15 @@ class Database:
         with self.connection() as connection:
             return [*connection.execute(statement, values)]
 
+    def live_connection(self) -> AbstractContextManager[sa.Connection]:
+        """One that has just answered, for work that cannot simply be repeated."""
+        self.rows(sa.select(1))
+        return self.connection()
+
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
         """All of its statements take effect, or none; also those that create tables."""
-        with self.connection() as connection:
+        with self.live_connection() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
             try:
                 yield connection
@@ -147,11 +190,23 @@ class Database:
                 connection.invalidate()  # closing it rolls back, even if the server has gone
                 raise
 
-    def _failure(self, error: Exception) -> DatabaseError:
-        cause = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")
-        remedy = (
-            "Check that the file is an experiment, and that it and its folder can be written"
-            if self.is_sqlite
-            else "Check that the server is running, and that the URL is right"
+    def _failure(self, error: Exception) -> InputError:
+        original = getattr(error, "orig", error)
+        cause, state = (
+            str(original).partition("\n")[0].rstrip("."),
+            getattr(original, "sqlstate", ""),
         )
+        if state == _UNTRANSLATABLE:
+            return InputError(
+                f"The encoding of {self.name} cannot hold a name, so nothing was written: {cause}. "
+                "Use a database that was created with ENCODING 'UTF8'."
+            )
+        if state == _LOCKED:
+            remedy = f"Another session has held a lock for {_CONNECT} s. Wait for it, or end it"
+        elif self.is_sqlite:
+            remedy = (
+                "Check that the file is an experiment, and that it and its folder can be written"
+            )
+        else:
+            remedy = "Check that the server is running, and that the URL is right"
         return DatabaseError(f"The database {self.name} failed: {cause}. {remedy}; then try again.")

@@ -19,6 +19,8 @@ from symbandit.live.serving.database import Database
 from symbandit.live.serving.schema import ASSIGNMENTS, EXPERIMENT, REWARDS, SECOND, SHARES
 
 MAX_NAME = 500
+_PRESENT = 60
+"""A time within so many seconds of the clock is the present."""
 _UNIT, _TIME = sa.bindparam("key", type_=sa.Text), sa.bindparam("at", type_=sa.BigInteger)
 _OFFER = ASSIGNMENTS.c.arm, ASSIGNMENTS.c.propensity, ASSIGNMENTS.c.segment
 _ASSIGNED = sa.select(*_OFFER).where(ASSIGNMENTS.c.unit == _UNIT)
@@ -66,16 +68,26 @@ def reward_of(family: Family, given: Any) -> float:
     return float(given)
 
 
-def moment(given: Any) -> int:
+def moment(given: Any, name: str = "time") -> int:
     """A time as the tables hold it; for None, the clock's."""
     if given is None:
         return time.time_ns() // 1000
     if type(given) is datetime.datetime:
         seconds = given.replace(tzinfo=given.tzinfo or datetime.UTC).timestamp()
     else:
-        seconds = dates.moment(given)
+        seconds = dates.moment(given, name)
     if dates.is_day_number(seconds) or seconds < 0:
         raise InputError(f"An experiment goes by the clock, so {given!r} is no time. Give a date.")
+    offset = time.localtime(seconds).tm_gmtoff
+    if offset and seconds % dates.DAY and dates.lacks_zone(given):
+        # Only the present shows which of the two it is.
+        present = [x for x in (seconds, seconds - offset) if abs(x - time.time()) < _PRESENT]
+        if not present:
+            raise InputError(
+                f"{name}: {given} has no zone, so it could be this machine's time or UTC. Give it "
+                "one, as datetime.now(datetime.UTC) does, or as in 2025-03-04T10:00:00+09:00."
+            )
+        seconds = present[0]
     return round(seconds * SECOND)
 
 

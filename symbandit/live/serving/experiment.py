@@ -152,7 +152,8 @@ class Experiment:
 
         Args:
             unit: A unit that has been assigned.
-            reward: What it earned. A record that comes after the window is kept, but not counted.
+            reward: What it earned. A record from before the assignment or after the window is
+                kept, but not counted.
             id: A name of the event, such as the order's number. Sent again, it counts once.
             time: When this happens; by default now.
 
@@ -236,7 +237,7 @@ class Experiment:
             connection.execute(SHARES.insert(), shares.as_rows(roster, found, number, when))
 
     def _view(self, problem: Problem, now: Any) -> View:
-        return View(self._database, problem, events.moment(now), now is not None)
+        return View(self._database, problem, events.moment(now, "now"), now is not None)
 
     def log(self, now: Any = None) -> pd.DataFrame:
         """A row for each unit, as `read_log` gives: `arm`, `id`, `reward`, `propensity` and `time`.

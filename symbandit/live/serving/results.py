@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from symbandit.data.dates import DAY, WEEK
+from symbandit.data.dates import DAY, WEEK, busy_span
 from symbandit.live.serving.database import Database
 from symbandit.live.serving.schema import ASSIGNMENTS, REWARDS, SECOND
 from symbandit.problem.problem import Problem
@@ -14,6 +14,8 @@ from symbandit.problem.problem import Problem
 _UNITS, _RECORDS = ASSIGNMENTS.c, REWARDS.c
 _KEYS = ["segment", "arm", "period", "is_young"]
 _AT_ONCE = 100_000
+_CLOCK_ERROR = 300
+"""The seconds by which a record may precede its assignment, since servers' clocks differ."""
 
 
 def _whole(number: float) -> Any:
@@ -35,11 +37,11 @@ class View(NamedTuple):
     @property
     def _counts(self) -> Any:
         """Joins a unit to those of its records that count."""
-        found, window = (
-            (_RECORDS.unit == _UNITS.unit) & self._known(_RECORDS.time),
-            self.problem.window,
-        )
-        return found & (_RECORDS.time <= _UNITS.time + _whole(window * SECOND)) if window else found
+        is_own = (_RECORDS.unit == _UNITS.unit) & self._known(_RECORDS.time)
+        is_own &= _RECORDS.time >= _UNITS.time - _whole(_CLOCK_ERROR * SECOND)
+        if window := self.problem.window:
+            is_own &= _RECORDS.time <= _UNITS.time + _whole(window * SECOND)
+        return is_own
 
     @property
     def _reward(self) -> Any:
@@ -58,6 +60,7 @@ class View(NamedTuple):
         frame.index = pd.RangeIndex(1, len(frame) + 1)
         roles = (*roles, "time", *["segment"] * ("segment" in frame))
         frame.attrs = {"source": self.database.name, "roles": [*roles], "now": self.now / SECOND}
+        frame.attrs["cumulative"] = False
         return frame
 
     def log(self) -> pd.DataFrame:
@@ -65,7 +68,7 @@ class View(NamedTuple):
         reward = sa.select(self._reward).where(self._counts).scalar_subquery()
         columns = _UNITS.arm, _UNITS.segment, _UNITS.unit, reward, _UNITS.propensity, _UNITS.time
         names = ["arm", "segment", "id", "reward", "propensity", "time"]
-        with self.database.connection() as connection:
+        with self.database.live_connection() as connection:
             result = connection.execute(sa.select(*columns).where(self._known(_UNITS.time)))
             blocks = [pd.DataFrame(rows, columns=names) for rows in result.partitions(_AT_ONCE)]
         frame = pd.concat(blocks or [pd.DataFrame(columns=names)])
@@ -130,7 +133,9 @@ class View(NamedTuple):
         found = found[found["count"] > 0].sort_values(["time", "segment", "arm"], kind="stable")
         found = self._as_log(found[["arm", "segment", "count", "sum", "sd", "time"]])
         if len(units):
-            found.attrs["recent"] = self._recent(units["first"].min(), units["last"].max())
+            counts = units["count"].to_numpy()
+            starts, ends = (busy_span(units[end].to_numpy(), counts) for end in ("first", "last"))
+            found.attrs["recent"] = self._recent(starts[0], min(ends[1], self.now))
         return found
 
     def _recent(self, first: float, last: float) -> tuple[int, float]:

@@ -1,0 +1,72 @@
+"""Finds the column that holds the time of each pull, where the user has named none."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from symbandit.data import dates
+from symbandit.data.names import loose
+from symbandit.data.order import is_chronological
+from symbandit.errors import InputError, listing
+
+_USUAL_NAMES = (
+    *("time", "date", "timestamp", "datetime", "day", "week", "hour", "period", "ts", "dt", "ds"),
+    *("createdat", "created", "assignedat", "eventtime", "eventdate", "eventtimestamp"),
+)
+"""In the order of preference, and without the marks between their words."""
+_LONGEST = 3650 * dates.DAY
+"""Dates of which the middle 80% span more than this are births or the like."""
+
+
+def _rank(name: object) -> int:
+    key = re.sub(r"[\W_]", "", loose(name))
+    return _USUAL_NAMES.index(key) if key in _USUAL_NAMES else len(_USUAL_NAMES)
+
+
+def time_column(
+    source: str, frame: pd.DataFrame, taken: Collection[int], log: pd.DataFrame
+) -> tuple[pd.Series | None, list[str]]:
+    """The times of a log's rows from a column that is not `taken`; and notes on those passed over.
+
+    A column of dates is the time if it has a usual name, dates rows of totals, or is in order
+    within each arm. In the first two cases, dates that cannot be read are refused.
+    """
+    usable: dict[object, pd.Series] = {}
+    doubts: dict[object, str] = {}
+    free = [i for i in range(frame.shape[1]) if i not in taken and len(log)]
+    for i in sorted(free, key=lambda i: _rank(frame.columns[i])):
+        name, column = frame.columns[i], frame.iloc[:, i]
+        is_usual = _rank(name) < len(_USUAL_NAMES)
+        if not dates.looks_like_dates(column, numbers=is_usual):
+            doubts |= {name: "not every row has a date."} if is_usual else {}
+            continue
+        try:
+            times = dates.times(f'{source}, column "{name}"', column)
+        except InputError as error:
+            if not usable and (is_usual or "count" in log):
+                raise InputError(f"{error} If it is not the time, remove the column.") from None
+            continue
+        seconds = dates.seconds(times)
+        if np.ptp(np.quantile(seconds, [0.1, 0.9])) > _LONGEST:
+            doubts |= {name: "its dates span decades."} if is_usual else {}
+        elif is_usual or (np.ptp(seconds) and ("count" in log or _is_in_order(log, seconds))):
+            usable[name] = times
+        elif np.ptp(seconds):
+            doubts[name] = "its dates are not in order."
+    if not usable:
+        remedy = "If it holds the times of the pulls, name it."
+        lines = (f'"{name}" was not taken for the time: {why}' for name, why in doubts.items())
+        return None, [f"The column {line} {remedy}" for line in lines]
+    (name, times), *others = usable.items()
+    rivals = listing(f'"{other}"' for other, own in others if not own.equals(times))
+    note = (
+        f'The column "{name}" was taken for the time, and not {rivals}. If that is wrong, name it.'
+    )
+    return times, [note] * bool(rivals)
+
+
+def _is_in_order(log: pd.DataFrame, seconds: np.ndarray) -> bool:
+    arms = log.groupby([x for x in ("arm", "segment") if x in log], sort=False, dropna=False)
+    return is_chronological(arms.ngroup().to_numpy(), seconds)
