@@ -19,8 +19,8 @@ from symbandit.problem.domain import Domain, Ranges
 from symbandit.problem.prior import Named
 
 _DRAWS = 4096
-_NEAREST = 1e-280
-"""No knot is nearer than this to an end."""
+_NEAREST, _FARTHEST = 1e-280, 1e100
+"""The table reaches so near to a finite end, and so far toward an infinite one."""
 
 
 def built(prior: Any, size: int = 1) -> Any:
@@ -131,7 +131,7 @@ class Truncated(dist.Distribution):
             raise InputError("cannot be sampled. Give a proper distribution.") from None
         ends, draws = (
             np.unique(ends[np.isfinite(ends)]),
-            np.clip(draws, -1 / _NEAREST, 1 / _NEAREST),
+            np.clip(draws, -_FARTHEST, _FARTHEST),
         )
         steps = np.r_[np.geomspace(_NEAREST, 1e-12, 600), np.geomspace(1e-12, 1e15, 600)]
         centre, spread = np.median(draws), np.subtract(*np.percentile(draws, [75, 25]))

@@ -18,16 +18,20 @@ _UNIX = {"s": (1e9, 1e10), "ms": (1e12, 1e13)}
 _DIGITS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _DAYS = "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y"
 _DAYS_WITH_NAMES = "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y"
-_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?"
-_ZONE = r" ?(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?$| ?(?:Z|UTC|GMT)\b"
-_CLOCK = rf"(?i)T?(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[AP]M)?(?:{_ZONE})?)"
-_SPAN_OF_HOURS = r"(?<![T:\d])\d\d?:\d\d ?[-–] ?\d\d?:\d\d$"
-_WEEKDAY_OR_ORDINAL = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b"
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_LIKE_A_DATE = (
-    r"(?i)(?<![\w.-])(?:\d{4}[-./] ?\d\d?[-./] ?\d\d?|(?:\d\d?[-./] ?){2}(?:\d\d){1,2})(?!\.?\d)"
-    rf"|\d(?:st|nd|rd|th|\.)?[- ]?{_MONTH}\W*\d\d|\b{_MONTH}\W+\d.*\d{{4}}|\d{{4}}\W{_MONTH}\W\d"
+_ISO = r"(?:\d{4}-\d\d-\d\d|\d{8})(?:[T ]\d\d(?::?\d\d){0,2}(?:\.\d+)?(?:Z|[-+]\d\d(?::?\d\d)?)?)?"
+_ZONE = r" ?(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?$| [-+]\d{4}| ?(?:Z|UTC|GMT)\b"
+_HOURS = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AP]\.?M\.?)?|\d\d?\s?[AP]\.?M\b\.?"
+_CLOCK = rf"(?i)T?((?:{_HOURS})(?:{_ZONE})?)"
+_SPAN_OF_HOURS = r"(?<![T:\d])\d\d?:\d\d ?[-–] ?\d\d?(?::\d\d)?$"
+_FILLERS = (
+    r"(?i)\b(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at|of)\b|^[a-z]{2}\b|(?<=\d)(?:st|nd|rd|th)\b"
 )
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_WITH_A_YEAR = (
+    r"\d{4}[-/]\d\d?[-/]\d\d?|(?:\d\d?[-./] ?){2}\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?\.?[- ]*{_MONTH}\W*(?:\d\d){{1,2}}|{_MONTH}\W+\d\d?\W+\d{{4}}"
+)
+_LIKE_A_DATE = rf"(?i){_WITH_A_YEAR}|^(?:\d+[-.] ?){{2}}\d+\b|^\d{{8}}[T ]\d|{_MONTH}.*\d.*\d{{4}}"
 _REMEDY = "Write dates as 2025-03-04, with the year first."
 
 Refuse = Callable[[Any, str], None]
@@ -44,17 +48,32 @@ def _distinct(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     return codes, texts.mask(pd.isna(values), "")
 
 
-def looks_like_dates(column: pd.Series, numbers: bool) -> bool:
-    """Whether every row has what is meant as a date. `numbers` admits those that stand for one."""
+def _without_clock(texts: pd.Series) -> pd.Series:
+    days = texts.str.replace(_CLOCK, " ", n=1, regex=True)
+    return days.str.replace(_FILLERS, "", regex=True).str.strip(" ,")
+
+
+def holds_dates(column: pd.Series, is_expected: bool) -> bool:
+    """Whether every row has a date and nothing else.
+
+    Where that `is_expected`, anything that is meant as a date counts, and so do numbers that stand
+    for one. Elsewhere those are more likely versions, amounts or notes.
+    """
     if column.dtype.kind == "M":
         return bool(column.notna().all())
-    for rows in (column.iloc[:1], column):  # most columns are settled by their first row
-        texts = _distinct(rows)[1]
-        if not texts.str.contains(_LIKE_A_DATE).all() and not (
-            numbers and _from_numbers(texts) is not None
-        ):
-            return False
-    return True
+
+    def are_dates(texts: pd.Series) -> bool:
+        if not is_expected:
+            return bool(_without_clock(texts).str.fullmatch(f"(?i)(?:{_WITH_A_YEAR})").all())
+        return _are_like_dates(texts).all() or _from_numbers(texts) is not None
+
+    # Most columns are settled by their first row.
+    return all(are_dates(_distinct(rows)[1]) for rows in (column.iloc[:1], column))
+
+
+def _are_like_dates(texts: pd.Series) -> pd.Series:
+    is_like = texts.str.contains(_LIKE_A_DATE)
+    return is_like if is_like.all() else is_like | _without_clock(texts).str.contains(_LIKE_A_DATE)
 
 
 def times(source: str, column: pd.Series, has_rows: bool = True) -> pd.Series:
@@ -105,20 +124,20 @@ def _from_text(texts: pd.Series, refuse: Refuse) -> pd.Series:
         parsed = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
         refuse(parsed.isna(), unreadable)
         return parsed
-    refuse(~texts.str.contains(_LIKE_A_DATE), f'the time "{{}}" is no whole date. {_REMEDY}')
+    refuse(~_are_like_dates(texts), f'the time "{{}}" is no whole date. {_REMEDY}')
     # dateutil reads GMT+2 as two hours behind.
     clocks = texts.str.extract(_CLOCK)[0].fillna("00:00")
     clocks = "1970-01-01 " + clocks.str.replace(r"(?i)(?:GMT|UTC)(?=[-+])", "", regex=True)
+    clocks = clocks.str.replace(",", ".")
     of_day = pd.to_datetime(clocks, format="mixed", utc=True, errors="coerce")
     refuse(of_day.isna(), unreadable)
-    days = _days(texts.str.replace(_CLOCK, " ", n=1, regex=True), refuse, unreadable)
+    days = _days(_without_clock(texts), refuse, unreadable)
     return of_day + (days - pd.Timestamp(0))
 
 
 def _days(texts: pd.Series, refuse: Refuse, unreadable: str) -> pd.Series:
     """Dates without a time of day, in the one format that reads them all."""
-    words = texts.str.replace(_WEEKDAY_OR_ORDINAL, "", regex=True)
-    words = words.str.replace(r"([A-Za-z]{3})[A-Za-z]*", r" \1 ", regex=True)
+    words = texts.str.replace(r"([A-Za-z]{3})[A-Za-z]*", r" \1 ", regex=True)
     words = words.str.replace(r"[-./,\s]+", " ", regex=True).str.strip()
 
     def read(form: str) -> pd.Series:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from symbandit.data import dates, formats, numerals, sheets, totals
 from symbandit.data.names import TOTALS, identity, is_summary, loose
-from symbandit.data.time_column import time_column
+from symbandit.data.time_column import TimeColumn, time_column
 from symbandit.errors import InputError, listing, quoted
 from symbandit.progress import working
 
@@ -52,7 +52,7 @@ def read_log(
         sum: For totals, the column of their sums; "sum" if none is named.
         mean: In place of a sum, the column of their means; "mean" if there is no sum.
         sd: For totals, the standard deviation of a row's rewards; "sd" if there is one.
-        se: In place of that, the standard error of the row's mean; "se" if there is no sd.
+        se: In place of that, the standard error of the row's mean; "se" beside a mean.
         user: The column of users, if each is to be told apart.
         propensity: The column with each row's chance of its arm; "propensity" if there is one.
         time: The column with the time of each pull. By default it is a column of dates that has
@@ -125,17 +125,26 @@ def read_log(
     if "id" in log:
         first, kept = _once_each(name, log)
         frame, log = frame.iloc[first], log.iloc[kept].copy()
-    notes: list[str] = []
+    column = TimeColumn(None, [], "")
     if "time" not in log:
-        times, notes = time_column(name, frame, columns.values(), log)
-        if times is not None:
-            log["time"] = times.to_numpy()
-    if cumulative:
+        if is_file and len(log) > 1 and is_summary(log["arm"].iloc[-1]) and _is_undated(frame):
+            frame, log = frame.iloc[:-1], log.iloc[:-1].copy()
+        column = time_column(name, frame, columns.values(), log)
+        if column.times is not None:
+            log["time"] = column.times.to_numpy()
+    if cumulative and not attrs.get("cumulative"):  # a log that is read again is differenced once
         log = totals.increments(name, log)
     elif cumulative is None and "cumulative" not in attrs:
         totals.refuse_if_running(name, log)
-    log.attrs = dict(attrs) | ({"notes": notes} if notes else {})
-    log.attrs |= {} if cumulative is None else {"cumulative": False}
+    log.attrs = dict(attrs) | ({"notes": column.notes} if column.notes else {})
+    if time not in (None, ""):
+        log.attrs.pop("guessed_time", None)
+    log.attrs |= {"guessed_time": column.guessed} if column.guessed else {}
+    log.attrs |= (
+        {"cumulative": cumulative or bool(attrs.get("cumulative"))}
+        if cumulative is not None
+        else {}
+    )
     log.attrs |= {"from_means": True} if "mean" in columns else {}
     if roles := [x for x in ("time", "id", "segment") if x in (log if x == "time" else named)]:
         log.attrs["roles"] = roles
@@ -150,6 +159,12 @@ def read_log(
     if is_file or mark:
         log.attrs["decimal"] = numerals.mark_of_labels(log["arm"].unique(), mark, sep)
     return log
+
+
+def _is_undated(frame: pd.DataFrame) -> bool:
+    """Whether the last row is blank in a column that has dates above it."""
+    blank = (column for _, column in frame.items() if column.iloc[-1] == "")
+    return any(dates.holds_dates(column.iloc[:-1], is_expected=True) for column in blank)
 
 
 def _once_each(source: str, log: pd.DataFrame) -> tuple[np.ndarray | slice, np.ndarray | slice]:
@@ -200,6 +215,8 @@ def _columns(
             raise InputError(f"The {first} and the {second} say the same. Name only one of them.")
         if first in found and second in found:
             del found[first if second in named else second]
+    if "mean" not in found and "se" not in named:
+        found.pop("se", None)  # beside sums, it is more likely a country or a search engine
     if "reward" in found and not named & {*_OF_TOTALS}:
         found.pop("mean", None)  # beside single rewards, it is some summary of them
     elif "count" not in found and found.keys() & {"sum", "mean"}:

@@ -106,6 +106,18 @@ class Records:
                     "window counts to the latest time. Correct it; or if it is right, give now."
                 )
 
+    def refuse_guessed_order(self) -> None:
+        """A trial's next dose depends on the order, which a column that is a guess must not set."""
+        if self.log is None or self.times is None or "guessed_time" not in self.log.attrs:
+            return
+        if (np.diff(self.times) < 0).any():
+            raise InputError(
+                f"{self.log.attrs.get('source', 'The data')}: the dates under "
+                f'"{self.log.attrs["guessed_time"]}" put the patients in another order than the '
+                "rows do. Name the column with the time of treatment (time= or --time), or remove "
+                "this one."
+            )
+
     def where(self, is_kept: np.ndarray) -> "Records":
         """Some of the rows."""
         if is_kept.all():
@@ -225,6 +237,7 @@ def records(data: Data, roster: Roster, family: Rewards) -> Records:
     )
     wrong = np.asarray(family.impossible(counts, sums))
     hint = " If the rows are totals, name their count and sum." * is_single
+    hint += " That is what the row adds to the one before." * bool(log.attrs.get("cumulative"))
     refuse(wrong, f"the {'reward' if is_single else 'sum'} is {{:.15g}}. {family.rule}{hint}", sums)
     sd = log["sd"].to_numpy() if "sd" in log else np.full(len(log), np.nan)
     refuse((sd < 0) | (sd >= MAX_REWARD), "the sd is {:g}. Give one that is 0 or more.", sd)

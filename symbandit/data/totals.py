@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from symbandit.data.names import loose
+from symbandit.data.sheets import by_value
 from symbandit.errors import InputError
 
 _DATES = 6
 """With fewer dates than this, totals that only rise may well be a ramp."""
+_MOSTLY = 0.85
 
 
 def from_means(log: pd.DataFrame) -> pd.DataFrame:
@@ -28,20 +31,24 @@ def whole_sums(counts: np.ndarray, sums: np.ndarray) -> np.ndarray:
     return np.where(np.any(fits, 0) | np.isclose(whole, means), sums.round(), sums)
 
 
-def _keys(log: pd.DataFrame) -> list[str]:
-    return [role for role in ("arm", "segment", "user") if role in log]
+def _series(log: pd.DataFrame) -> pd.Series:
+    """For each row, a number for its arm within its segment and user, however they are spelled."""
+    keys = [by_value(log[role], loose) for role in ("arm", "segment") if role in log]
+    keys += [log["user"]] if "user" in log else []
+    return log.groupby([key.to_numpy() for key in keys], sort=False, dropna=False).ngroup()
 
 
 def refuse_if_running(source: str, log: pd.DataFrame) -> None:
-    """Refuse dated totals that look like running ones, since adding those up counts them often."""
-    if "count" not in log or "time" not in log or log["time"].nunique() < _DATES:
+    """Refuse totals that look like running ones, since adding those up counts them often."""
+    if "count" not in log or len(log := log.dropna(subset="sum")) < _DATES:
         return
-    by_date = log.dropna(subset="sum").groupby([*_keys(log), "time"], sort=False, dropna=False)
-    totals = by_date[["count", "sum"]].sum().sort_index(level="time", sort_remaining=False)
-    changes = totals.groupby(level=_keys(log), sort=False, dropna=False).diff().dropna()
-    overall = totals["count"].groupby(level="time").sum()
-    is_rising = len(overall) >= _DATES and (overall.diff().iloc[1:] > 0).all()
-    if is_rising and len(changes) and (changes >= 0).all(axis=None):
+    series = _series(log).to_numpy()
+    dates = (log["time"] if "time" in log else log.groupby(series).cumcount()).to_numpy()
+    totals = log.groupby([series, dates])[["count", "sum"]].sum()
+    changes = totals.groupby(level=0).diff().dropna()
+    rises = changes["count"].groupby(level=1).sum() > 0  # a day may have had no traffic
+    is_long = totals.groupby(level=0).size().max() >= _DATES
+    if is_long and rises.mean() > _MOSTLY and (changes >= 0).all(axis=None):
         raise InputError(
             f"{source}: no arm's count or sum ever falls from one date to the next, so these could "
             "be running totals. If they are, pass cumulative=True to read_log, or --cumulative. "
@@ -56,17 +63,20 @@ def increments(source: str, log: pd.DataFrame) -> pd.DataFrame:
             f"{source} has single rewards, and cumulative is for totals. Leave it out."
         )
     log = log.set_axis(pd.RangeIndex(len(log))).assign(row=log.index)
-    totals = log.dropna(subset="sum")
+    totals = log.assign(series=_series(log)).dropna(subset="sum")
     if "time" in log:
         totals = totals.sort_values("time", kind="stable")
-        for row in totals["row"][totals.duplicated([*_keys(log), "time"])]:
+        for row in totals["row"][totals.duplicated(["series", "time"])]:
             raise InputError(
                 f"{source}, row {row}: the arm has two running totals of one time. Remove one, or "
                 "name the column of segments that tells them apart."
             )
+    # Where only the sum has changed, late results have come in, and the later row has them all.
+    is_outdated = totals.groupby("series")["count"].diff(-1) == 0
+    log, totals = log.drop(totals.index[is_outdated]), totals[~is_outdated]
     totals = totals.assign(squares=totals.get("sd", np.nan) ** 2 * (totals["count"] - 1).clip(0))
     columns = ["count", "sum", "squares"]
-    before = totals.groupby(_keys(log), sort=False, dropna=False)[columns].shift(fill_value=0)
+    before = totals.groupby("series")[columns].shift(fill_value=0)
     added = totals[columns] - before
     for row in totals["row"][added["count"] < 0]:
         raise InputError(

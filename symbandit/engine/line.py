@@ -123,7 +123,7 @@ class LoweredLine:
 
     def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:
         """Twice as many cells. One that spans powers of ten is cut at its geometric mean."""
-        near, far = jnp.minimum(abs(low), abs(high)), jnp.maximum(abs(low), abs(high))
+        near, far = jnp.sort(jnp.abs(jnp.stack([low, high])), axis=0)
         is_vast = (jnp.sign(low) == jnp.sign(high)) & (far > 1e3 * near) & jnp.isfinite(far)
         geometric = jnp.sign(low) * jnp.sqrt(near) * jnp.sqrt(far)
         cut = jnp.where(is_vast, geometric, middle(jnp, low, high))

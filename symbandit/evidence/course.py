@@ -267,6 +267,14 @@ class Course:
         ruling = safety.ruling(engine_of(self.problem), trial)
         return course, Bars(self.problem, ruling, course.stops, (_NO_ORDER,) * is_guessed)
 
+    def stops_in(self, revised: Problem) -> dict[int, str]:
+        """The stops that hold for a revised problem: all, if it has the same first arm."""
+        old, new = self.problem.roster, revised.roster
+        if old.arms[old.active.argmax()] != new.arms[new.active.argmax()]:
+            return {}
+        names, places = old.segments or ("",), new.segments or ("",)
+        return {places.index(names[i]): why for i, why in self.stops.items() if names[i] in places}
+
     def to_json(self) -> dict[str, Any]:
         """A pending sum and an unknown time are null."""
         numbers = np.array(self.patients[:6], float).T

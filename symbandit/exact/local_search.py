@@ -223,7 +223,8 @@ class LocalSearch:
         ]
         bounds = []
         for i, (starts, ends) in enumerate(self._axes.ranges):
-            stretch = max(np.searchsorted(starts, self._theta[i] + start[i], side="right") - 1, 0)
+            x = self._theta[i] + start[i]
+            stretch = np.maximum(starts - x, x - ends).argmin()
             bounds.append((np.array([starts[stretch], ends[stretch]]) - self._theta[i]) / units[i])
         solution = minimize(
             lambda z: measure(*z)[0][0],

@@ -281,6 +281,7 @@ class Agent:
             newly_treated = np.asarray(tally.pulls - self._position.tally.pulls)
             self._course = self._course.observed(news.records, newly_treated)
         self._position = position._replace(tally=tally)
+        self._bars()  # so that a stop is kept, whether or not anyone asks
         if news.records.counts.sum() > FEW or self.problem.window:
             self._review = self._review._replace(is_due=True)
 
@@ -390,7 +391,7 @@ class Agent:
     def revise(self, problem: Problem) -> None:
         """Go on with a changed problem, and keep all the data.
 
-        A trial is judged anew under the changed problem, as its log would be.
+        A trial that has stopped stays so, unless it gets another first arm.
 
         Args:
             problem: It may have other formulas, priors or retired arms, and new arms or segments.
@@ -414,7 +415,8 @@ class Agent:
             patients = (
                 self._course or self._history.course(tally, np.zeros(len(numbers)))
             ).patients
-            self._course = Course(problem, patients._replace(arms=numbers[patients.arms]))
+            stops = self._course.stops_in(problem) if self._course else {}
+            self._course = Course(problem, patients._replace(arms=numbers[patients.arms]), stops)
         self.problem, self.engine, self._planner = problem, new.engine, new._planner
         self._history, self._review = self._history.revised(problem, numbers), Review(is_due=True)
 

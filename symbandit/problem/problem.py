@@ -331,6 +331,8 @@ class Problem:
         found = records(data, self.roster, self.noise.family)
         if self.window:
             found.refuse_stray_time(self.window)
+        if self.rules:
+            found.refuse_guessed_order()
         return found
 
     def point(self, theta: Any) -> tuple[sp.Expr, ...]:

@@ -31,6 +31,13 @@ def read(tmp_path, times, header="when", **roles):
         ("Mar 4, 2025", "March 14th, 2025"),
         ("4-Mar-25", "14-Mar-25"),
         ("0:00 4/3/2025", "0:00 14/3/2025"),
+        ("2025-03-04 00:00:00,000", "2025-03-14 00:00:00,000"),
+        ("March 4, 2025 at 12 AM", "March 14, 2025 at 12:00 a.m."),
+        ("20250304T000000Z", "20250314T000000Z"),
+        ("2025-03-04 00", "2025-03-14T00Z"),
+        ("4th of March 2025", "14th of March 2025"),
+        ("Tue Mar 04 01:00:00 +0100 2025", "Fri Mar 14 00:00:00 +0000 2025"),
+        ("Di, 04.03.2025", "Fr, 14.03.2025"),
         ("2025030400", "2025031400"),
         ("1741046400000", "1741910400000"),
         ("2025-03-04T01:00:00+01:00", "2025-03-14T00:00:00Z"),
@@ -55,6 +62,7 @@ def test_dates_as_people_write_them(times, tmp_path):
         (("Mar 4, 2025", "14-Mar-25"), "not in the format of the other dates"),
         (("Mar 3 - 9, 2025", "Mar 10 - 16, 2025"), "cannot be read"),
         (("2025-03-04 10:00-11:00", "2025-03-04 11:00-12:00"), "span of hours"),
+        (("2025-03-04 10:00-11", "2025-03-04 11:00-12"), "span of hours"),
         (("2025-03-04 10:00 EST", "2025-03-04 11:00 EST"), "cannot be read"),
         (("2025-02-28", "2025-02-30"), "row 3.*cannot be read"),
     ],
@@ -93,6 +101,7 @@ SHUFFLED = "2025-03-14", "2025-03-04", "2025-03-09"
         ("shown", SHUFFLED, False),
         ("exported", ["2025-03-14"] * 3, False),
         ("Day", (45730, 45720, 45725), True),
+        ("version", ("4.13.20", "4.13.21", "4.14.22"), False),
         ("income", (45720, 45725, 45730), False),
         ("order", (20250304, 20250305, 20250306), False),
         ("date", ("1950-03-04", "1971-01-01", "1999-12-31"), False),
@@ -100,6 +109,26 @@ SHUFFLED = "2025-03-14", "2025-03-04", "2025-03-09"
 )
 def test_which_column_is_the_time(header, times, is_time, tmp_path):
     assert ("time" in read(tmp_path, times, header)) == is_time
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("checkout 2025-03-01", "checkout 2025-03-02"),
+        ("1.2.10", "1.2.11"),
+        ("2025.1.0", "2025.1.3"),
+        ("logs/2025-03-04.csv", "logs/2025-03-05.csv"),
+        ("12-34-56", "12-34-57"),
+    ],
+)
+def test_what_only_resembles_a_date_leaves_totals_alone(cells):
+    assert "time" not in sb.read_log(pd.DataFrame({"arm": "A", "count": 9, "sum": 1, "x": cells}))
+
+
+def test_one_date_for_each_arm_is_no_time_and_a_doubtful_column_yields_to_a_clear_one():
+    log = pd.DataFrame({"arm": [*"ABC"], "count": 9, "sum": 1, "last_sale": SHUFFLED})
+    assert "time" not in sb.read_log(log)
+    assert "time" in sb.read_log(log.assign(date="01/03/2025", timestamp=SHUFFLED))
 
 
 def test_a_choice_between_columns_of_dates_is_told():

@@ -31,6 +31,40 @@ def test_running_totals_are_refused_until_they_are_declared(cli, tmp_path):
     assert " 14,000 " in cli("report", "three-arm", path, "--cumulative")
 
 
+UNTIDY = {
+    "a missing row": lambda log: log.drop(20),
+    "an arm that ends": lambda log: log.drop([11, 12]).iloc[::-1],
+    "stamps that differ": lambda log: log.assign(
+        date=log["date"] + log.index // 14 * pd.Timedelta("1s")
+    ),
+    "a quiet day": lambda log: pd.concat(
+        [log, log.iloc[[13, 27]].assign(date=DATES[-1] + DATES.freq)]
+    ),
+    "no dates": lambda log: log.drop(columns="date"),
+    "a footer": lambda log: pd.concat(
+        [log, pd.DataFrame([{"arm": "Total", "count": 28_000, "sum": 1400}])]
+    ),
+    "two spellings": lambda log: log.assign(
+        arm=[f"{x}{'0' * (i == 6)}" for i, x in enumerate(log["arm"])]
+    ),
+}
+
+
+@pytest.mark.parametrize("change", UNTIDY)
+def test_untidy_running_totals(change, tmp_path):
+    log = UNTIDY[change](daily(1000 * np.arange(1, 15), 50 * np.arange(1, 15)))
+    log.to_csv(path := tmp_path / "log.csv", index=False)
+    with pytest.raises(sb.InputError, match="running totals"):
+        sb.read_log(path)
+    twice = sb.read_log(sb.read_log(path, cumulative=True), cumulative=True)
+    assert shop.problem().records(twice).tally.t == 28_000
+
+
+def test_a_late_sale_changes_only_a_running_sum():
+    log = sb.read_log(daily([9, 9, 20], [1, 3, 4]), cumulative=True)
+    assert log[["count", "sum"]].values.tolist() == [[9, 3], [11, 1]] * 2
+
+
 @pytest.mark.parametrize(
     ("counts", "sums"),
     [
@@ -90,6 +124,10 @@ def test_a_published_table(header, error, roles, three_arm, tmp_path):
     (path := tmp_path / "t.csv").write_text(f"Table 2\n\narm,{header}\narm1,25,3.5,{error}\n")
     tally = three_arm.records(sb.read_log(path, **roles)).tally
     assert (tally.t, tally.means, tally.squares) == (25, {"arm1": 3.5}, {"arm1": 24 * 2**2})
+
+
+def test_se_beside_sums_is_no_standard_error():
+    assert "sd" not in sb.read_log(daily([9], [1]).assign(se="google"))
 
 
 def test_rounded_rates_give_whole_sums():

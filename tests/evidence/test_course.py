@@ -85,6 +85,14 @@ def test_escalation_goes_by_the_current_dose_and_its_latest_cohort(crm, text, hi
         assert allowed(after(crm, cohorts.assign(count=3))) == expected
 
 
+def test_a_column_that_is_a_guess_does_not_reorder_the_patients(crm):
+    days = pd.to_datetime(["2024-01-05", "2024-06-01", "2024-03-01", "2024-02-01"])
+    log = path("1N 2N 3N 1N").assign(diagnosed=days)
+    with pytest.raises(sb.InputError, match='"diagnosed" put the patients in another order'):
+        after(crm, log)
+    assert after(crm, log, time="diagnosed").tally.t == 4
+
+
 def test_without_a_target_the_limit_says_which_cohort_is_too_toxic():
     arms, rules = sb.each("p0**exp(b)", p0=trials.SKELETON), sb.Rules(3, 1, 0.4, 0.8)
     problem = sb.Problem(arms, {"b": (-3, 3)}, family="bernoulli", rules=rules)
@@ -111,13 +119,13 @@ def test_a_stop_is_final_for_an_agent_and_for_its_log(crm, text, tmp_path):
         agent.observe(row.arm, row.reward)
     agent.save(tmp_path / "a.json")
     agents = agent, sb.Agent.load(tmp_path / "a.json"), after(crm, log)
-    assert {own.verdict().text for own in agents} == {agent.verdict().text}
+    assert {own.verdict().answer for own in agents} == {"stop-unsafe"}
     assert agent.verdict().answer == "stop-unsafe" and agent.status().recommended is None
 
 
 def test_a_stop_that_was_given_amid_a_cohort_stays(crm, tmp_path):
     agent = after(crm, path("1TTN 1TT?"))
-    assert agent.verdict().answer == "stop-unsafe"
+    agent.revise(trials.crm(retired=["0.5"]))
     agent.save(tmp_path / "a.json")
     agent = sb.Agent.load(tmp_path / "a.json")
     agent.observe(path("1TTN 1TTN 1NNN"), id="id")

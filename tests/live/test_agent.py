@@ -146,7 +146,7 @@ def test_bad_state_files(three_arm, tmp_path):
         (text, "Pass it again as policy="),
         (text[: len(text) // 2], "truncated or damaged"),
         ("", "truncated or damaged"),
-        (json.dumps(json.loads(text) | {"format": 3}), "newer symbandit"),
+        (json.dumps(json.loads(text) | {"format": 4}), "newer symbandit"),
         ("[]", "not a saved agent"),
     ]:
         path.write_text(content)

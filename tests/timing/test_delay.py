@@ -193,7 +193,7 @@ def test_ids_get_their_time_once_the_dates_can_be_read(tmp_path):
     problem, log = shop.problem(window="2d"), shop.visits(14, a_day=200).reset_index(names="visit")
     log["reward"] = log["reward"].where(log["reward"] > 0)
     log["date"] = log["date"].dt.strftime("%m/%d/%Y")
-    agent = shop.agent_on(problem, log[:1000], tmp_path, id="visit")
+    agent = shop.agent_on(problem, log[:1000].assign(date="soon"), tmp_path, id="visit")
     assert "not taken for the time" in agent.status().notes[0]
     fresh = shop.agent_on(problem, log, tmp_path, id="visit")
     agent.observe(tmp_path / "log.csv", id="visit")

@@ -16,6 +16,8 @@ _KEYS = ["segment", "arm", "period", "is_young"]
 _AT_ONCE = 100_000
 _CLOCK_ERROR = 300
 """The seconds by which a record may precede its assignment, since servers' clocks differ."""
+_DATE_ERROR = 1.5 * DAY
+"""The same for a date without a time of day, which stands for that whole day in any zone."""
 
 
 def _whole(number: float) -> Any:
@@ -38,7 +40,11 @@ class View(NamedTuple):
     def _counts(self) -> Any:
         """Joins a unit to those of its records that count."""
         is_own = (_RECORDS.unit == _UNITS.unit) & self._known(_RECORDS.time)
-        is_own &= _RECORDS.time >= _UNITS.time - _whole(_CLOCK_ERROR * SECOND)
+        is_bare_date = _RECORDS.time % _whole(DAY * SECOND) == _whole(0)
+        early = sa.case(
+            (is_bare_date, _whole(_DATE_ERROR * SECOND)), else_=_whole(_CLOCK_ERROR * SECOND)
+        )
+        is_own &= _RECORDS.time >= _UNITS.time - early
         if window := self.problem.window:
             is_own &= _RECORDS.time <= _UNITS.time + _whole(window * SECOND)
         return is_own

@@ -34,6 +34,13 @@ def test_a_record_from_before_its_assignment_does_not_count(url, window):
     assert experiment.log()["reward"].tolist() == experiment.totals()["sum"].tolist() == [2]
 
 
+def test_a_bare_date_counts_on_the_day_of_the_assignment(url):
+    experiment = started(url, window="7d")
+    experiment.assign("a", time="2025-03-04T10:00:00Z")
+    experiment.record("a", 9, time="2025-03-04"), experiment.record("a", 1, time="2025-03-02")
+    assert experiment.log()["reward"].tolist() == [9]
+
+
 @pytest.fixture(params=["JST-9", "EST5"])
 def local_zone(request, monkeypatch):
     monkeypatch.setenv("TZ", request.param)
