@@ -25,7 +25,6 @@ POLICIES = (
     "kl-ucb-c",
     "ts-c",
     "ts-theta-c",
-    "guarded",
 )
 EMAX = "e0 + emax*dose/(ed50 + dose)"
 

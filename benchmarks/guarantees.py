@@ -39,12 +39,6 @@ def structure():
     regret(sb.simulate(sb.load("informative"), -0.5, ["ts-c", "ossb"], 100_000, 100))
 
 
-def guard():
-    table("truth", "policy", "regret ± se", "recommends the best")
-    wrong = sb.Means({"arm1": 4.5, "arm2": 3.5, "arm3": 3})
-    regret(sb.simulate(three_arm, [*TRUTHS, wrong], ["ts-theta-c", "guarded"], 5000, 400))
-
-
 def errors():
     table(
         "noise", "lost θ*", "wrong stop", "wrong stop of either kind", "wrong stop, wrong formulas"
@@ -121,7 +115,6 @@ def pull_bounds():
 if __name__ == "__main__":
     studies = [
         structure,
-        guard,
         errors,
         stopping,
         false_alarms,

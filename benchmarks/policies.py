@@ -10,10 +10,10 @@ from report import row, table
 from scipy.special import expit
 
 import symbandit as sb
-from symbandit.engine.backend import in_float64
-from symbandit.engine.engine import engine_of
-from symbandit.engine.threads import cores
+from symbandit._jax.backend import in_float64
+from symbandit._jax.threads import cores
 from symbandit.problem.catalogue import built_ins
+from symbandit.sets.engine import engine_of
 
 CASES = ["right", "off 0.1", "off 0.3", "off 1", "one arm", "shuffled"]
 DAILY = {"horizon": 28 * 2000, "batch": 2000}
@@ -102,7 +102,7 @@ def robust(names=(*(name for name in built_ins() if name != "crm"), *OWN)):
 
 def others():
     table("policy", *CASES, "runs")
-    for policy in ("ts-robust", "ts-theta", "ts-theta-c", "ts-c", "guarded", "ucb-c"):
+    for policy in ("ts-robust", "ts-theta", "ts-theta-c", "ts-c", "ucb-c"):
         share, _, runs = shares("periodic", policy)
         row(f"`{policy}`", *(f"{x:.2f}" for x in share), f"{runs:,}")
 

@@ -137,7 +137,7 @@ def _emax(rng):
 
 def coverage(runs=150):
     """It takes the report's table from the agent, which spares the verdict."""
-    from symbandit.reporting.comparison import Comparison
+    from symbandit.decision.comparison import Comparison
 
     table("model", "formulas", "intervals", "cover the lift", "of the leader")
     cases = ("shop", shop.problem(), _shop, 2000), ("emax", sb.load("emax"), _emax, 50)

@@ -20,12 +20,12 @@ from problems import SHOP
 from report import row, seconds, table
 
 import symbandit as sb
-from symbandit.bayes import robust
-from symbandit.engine import keys, unroll
-from symbandit.engine.backend import in_float64
-from symbandit.engine.engine import engine_of
-from symbandit.engine.programs import jit
-from symbandit.engine.threads import cores
+from symbandit._jax import keys, unroll
+from symbandit._jax.backend import in_float64
+from symbandit._jax.programs import jit
+from symbandit._jax.threads import cores
+from symbandit.inference import robust
+from symbandit.sets.engine import engine_of
 
 HERE = Path(__file__).parent
 PEERS = "SMPyBandits==0.9.7", "mabwiser==2.7.4", "bayesianbandits==1.4.0", "scipy==1.14.1"
@@ -82,7 +82,7 @@ def simulation(peers):
         (
             "three-arm",
             THREE_ARM,
-            "ts-theta ts-theta-c guarded ossb identify",
+            "ts-theta ts-theta-c ossb identify",
             128,
             20_000,
         ),
@@ -144,7 +144,7 @@ def same_law(_):
 def batches(_):
     table("problem", "time with batches of 2,000 ÷ time without, by policy")
     for name, case, quick, slow in [
-        ("three-arm", THREE_ARM, "uniform ucb kl-ucb ucb-s ts ucb-c ts-c", "ossb identify guarded"),
+        ("three-arm", THREE_ARM, "uniform ucb kl-ucb ucb-s ts ucb-c ts-c", "ossb identify"),
         ("the shop", SHOP, "uniform ucb ts", "kl-ucb ucb-c ts-theta ts-robust design"),
     ]:
         found = {
@@ -187,7 +187,7 @@ def building(_):
 def live(peers):
     table("problem", "policy", "µs a cycle", "after a million rewards", "× MABWiser's time")
     three = THREE_ARM[0], [2, 2.5, 3]
-    cases = [("three-arm", three, x) for x in ("ucb-c", "ts-c", "ts-robust", "guarded")]
+    cases = [("three-arm", three, x) for x in ("ucb-c", "ts-c", "ts-robust")]
     cases += [(f"{n} parameters, 100 arms", problems.many_doses(n), "ts-robust") for n in (4, 6)]
     for name, (problem, truth), policy in cases:
         agent, means, times = sb.Agent(problem, policy), problem.by_name(truth), []

@@ -17,10 +17,10 @@ from scipy.special import expit, logit
 import symbandit as sb
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.dates import DAY
-from symbandit.study import timed
-from symbandit.timing.logs import counted
-from symbandit.timing.periods import TIMED, Rows, summed
-from symbandit.timing.timeline import Timeline, Usable
+from symbandit.inference.logs import counted
+from symbandit.inference.periods import TIMED, Rows, summed
+from symbandit.inference.timeline import Timeline, Usable
+from symbandit.run import timed
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import shop

@@ -9,24 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from symbandit import plot, structures
-    from symbandit.bayes.model import numpyro_model
-    from symbandit.bayes.posterior import posterior
-    from symbandit.bayes.prediction import predict, target
+    from symbandit.analysis.analysis import analyze
     from symbandit.data.log import read_log
     from symbandit.data.tables import estimate_table
     from symbandit.data.tally import Tally
+    from symbandit.decision.check import check
     from symbandit.errors import DatabaseError, InputError
-    from symbandit.evidence.bands import Bands
-    from symbandit.evidence.check import check
-    from symbandit.evidence.confidence import confidence_set
-    from symbandit.evidence.likelihood import Likelihood
-    from symbandit.exact.analysis import analyze
-    from symbandit.live.agent import Agent
-    from symbandit.live.serving.experiment import Experiment
-    from symbandit.live.users import next_arms
+    from symbandit.inference.numpyro_model import numpyro_model
+    from symbandit.inference.prediction import predict, target
+    from symbandit.inference.sampling import posterior
     from symbandit.policies.competitive import Competitive
     from symbandit.policies.design import Design
-    from symbandit.policies.guarded import Guarded
     from symbandit.policies.identify import Identify
     from symbandit.policies.kl_ucb import KLUCB
     from symbandit.policies.ossb import OSSB
@@ -43,17 +36,23 @@ if TYPE_CHECKING:
     from symbandit.problem.rules import Rules
     from symbandit.problem.segments import by
     from symbandit.reporting.report import report
-    from symbandit.study.replay import replay
-    from symbandit.study.simulate import simulate
-    from symbandit.study.summary import summary
-    from symbandit.study.truth import Means, Resample
+    from symbandit.run.agent import Agent
+    from symbandit.run.replay import replay
+    from symbandit.run.simulate import simulate
+    from symbandit.run.summary import summary
+    from symbandit.run.truth import Means, Resample
+    from symbandit.run.users import next_arms
+    from symbandit.serving.experiment import Experiment
+    from symbandit.sets.bands import Bands
+    from symbandit.sets.confidence import confidence_set
+    from symbandit.sets.likelihood import Likelihood
 
 _IMPORTED = time.time()
 _MODULES = {
-    "numpyro_model": "bayes.model",
-    "posterior": "bayes.posterior",
-    "predict": "bayes.prediction",
-    "target": "bayes.prediction",
+    "numpyro_model": "inference.numpyro_model",
+    "posterior": "inference.sampling",
+    "predict": "inference.prediction",
+    "target": "inference.prediction",
     "Rules": "problem.rules",
     "Design": "policies.design",
     "read_log": "data.log",
@@ -61,16 +60,15 @@ _MODULES = {
     "Tally": "data.tally",
     "InputError": "errors",
     "DatabaseError": "errors",
-    "Experiment": "live.serving.experiment",
+    "Experiment": "serving.experiment",
     "report": "reporting.report",
-    "Bands": "evidence.bands",
-    "check": "evidence.check",
-    "confidence_set": "evidence.confidence",
-    "Likelihood": "evidence.likelihood",
-    "analyze": "exact.analysis",
+    "Bands": "sets.bands",
+    "check": "decision.check",
+    "confidence_set": "sets.confidence",
+    "Likelihood": "sets.likelihood",
+    "analyze": "analysis.analysis",
     "Competitive": "policies.competitive",
     "ContinualReassessment": "policies.reassessment",
-    "Guarded": "policies.guarded",
     "Identify": "policies.identify",
     "KLUCB": "policies.kl_ucb",
     "OSSB": "policies.ossb",
@@ -84,13 +82,13 @@ _MODULES = {
     "by": "problem.segments",
     "load": "problem.model_file",
     "Problem": "problem.problem",
-    "Agent": "live.agent",
-    "replay": "study.replay",
-    "simulate": "study.simulate",
-    "summary": "study.summary",
-    "Means": "study.truth",
-    "Resample": "study.truth",
-    "next_arms": "live.users",
+    "Agent": "run.agent",
+    "replay": "run.replay",
+    "simulate": "run.simulate",
+    "summary": "run.summary",
+    "Means": "run.truth",
+    "Resample": "run.truth",
+    "next_arms": "run.users",
 }
 __all__ = [
     "KLUCB",
@@ -104,7 +102,6 @@ __all__ = [
     "DatabaseError",
     "Design",
     "Experiment",
-    "Guarded",
     "Identify",
     "InputError",
     "Likelihood",
@@ -140,6 +137,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "Guarded":
+        errors = importlib.import_module("symbandit.errors")
+        raise errors.RemovedError(errors.NO_GUARD)
     if name not in __all__:
         raise AttributeError(f"module 'symbandit' has no attribute {name!r}")
     module = importlib.import_module(f"symbandit.{_MODULES.get(name, name)}")

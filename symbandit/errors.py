@@ -35,6 +35,16 @@ class DatabaseError(InputError):
     """
 
 
+class RemovedError(InputError, AttributeError):
+    """A name of an earlier release is gone. The message says what took its place."""
+
+
+NO_GUARD = (
+    "The guard has been removed, since it forced pulls of harmful arms. Leave the policy out, or "
+    'name "ts-robust": that default allows for wrong formulas, and loses less.'
+)
+
+
 def without_password(text: str) -> str:
     """With stars for the password in any URL, also one that has been taken for a path."""
     text = re.sub(r"(\w\w:/+[^\s:/]{0,200}:)[^\n]{0,500}@", r"\1***@", text)

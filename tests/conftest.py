@@ -10,8 +10,9 @@ import postgres
 import pytest
 
 import symbandit as sb
+from symbandit._jax import programs
 from symbandit.cli.main import main
-from symbandit.engine import engine, programs
+from symbandit.sets import engine
 
 matplotlib.use("Agg")
 

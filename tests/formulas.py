@@ -17,7 +17,7 @@ import scipy.special
 from hypothesis import strategies as st
 
 import symbandit as sb
-from symbandit.engine.engine import engine_of
+from symbandit.sets.engine import engine_of
 
 pick = st.sampled_from
 SIZES = ["1", "2", "0.5", "3", "0.3", "1.5", "0.2", "sqrt(2)", "(pi/4)", "log(3)", "expit(-1)", "e"]

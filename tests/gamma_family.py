@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from symbandit.families.family import LOG, Family, P, Q
+from symbandit.problem.families.family import LOG, Family, P, Q
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import sympy as sp
 from scipy import special
 
 import symbandit as sb
-from symbandit.engine.deviance import Deviance
-from symbandit.engine.engine import engine_of
-from symbandit.evidence import partition
-from symbandit.evidence.profile import Profile
+from symbandit.inference.deviance import Deviance
+from symbandit.sets import partition
+from symbandit.sets.engine import engine_of
+from symbandit.sets.profile import Profile
 
 theta = sp.Symbol("theta", real=True)
 

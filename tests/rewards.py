@@ -5,9 +5,9 @@ import numpy as np
 
 import symbandit as sb
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.engine import engine_of
-from symbandit.evidence.check import examine
-from symbandit.evidence.verdict import Stopping
+from symbandit.decision.check import examine
+from symbandit.decision.verdict import Stopping
+from symbandit.sets.engine import engine_of
 
 X = np.linspace(-1, 1, 7)
 BANDIT = np.array([100, 300, 3000, 10_000, 3000, 300, 100])

@@ -10,10 +10,10 @@ from symbandit.cli import options, output
 from symbandit.errors import InputError
 
 if TYPE_CHECKING:
-    from symbandit.exact.analysis import Analysis
-    from symbandit.exact.display import Report
-    from symbandit.exact.lower_bound import LowerBound
-    from symbandit.exact.point import Point
+    from symbandit.analysis.analysis import Analysis
+    from symbandit.analysis.display import Report
+    from symbandit.analysis.lower_bound import LowerBound
+    from symbandit.analysis.point import Point
 
 
 def analyze(
@@ -75,7 +75,7 @@ def analyze(
 
 def _cases(formula: Any) -> list[str]:
     """A piecewise formula, a line for each case."""
-    from symbandit.exact.display import plain
+    from symbandit.analysis.display import plain
 
     unit, cases = formula.as_independent(type(formula.args[-1])) if formula.is_Mul else (1, formula)
     if not getattr(cases, "is_Piecewise", False):

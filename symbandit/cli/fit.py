@@ -55,10 +55,10 @@ def fit(
 ) -> None:
     """Draw θ from its posterior, and check the formulas against the log."""
     given = locals()
-    from symbandit.bayes.fitted import utility_in  # it imports JAX, which --help does not need
-    from symbandit.bayes.prior import stand_in_notes
-    from symbandit.reporting.comparison import Comparison
-    from symbandit.timing.logs import counted
+    from symbandit.decision.comparison import Comparison
+    from symbandit.inference.fitted import utility_in  # it imports JAX, which --help does not need
+    from symbandit.inference.logs import counted
+    from symbandit.inference.prior import stand_in_notes
 
     output.check_targets([save, plot], [model, log])
     problem, data = options.problem_and_data(given)
@@ -185,7 +185,7 @@ def _quantiles(draws: Any) -> dict[str, float | None]:
 
 
 def _departures(idata: Any, check: Any) -> Any:
-    from symbandit.evidence.departures import Departures
+    from symbandit.decision.departures import Departures
 
     draws, spread = idata["posterior"], float(idata["constant_data"]["spread"])
     errors = (draws["mean"] - draws["formula"]).values

@@ -17,12 +17,6 @@ if TYPE_CHECKING:
     from symbandit.reporting.report import Report
     from symbandit.reporting.section import Section
 
-_FORCED = {
-    "min_share": "{:,} of these are set aside for minimum shares.",
-    "forced_exploration": "{:,} of these are forced by the guard to check a formula, however bad "
-    "their arms look.",
-}
-
 
 def next_arm(
     model: options.ModelOrUrl,
@@ -118,9 +112,7 @@ def _as_json(
         else {"batch": counts, "made_by": agent.reasons if status.next else {}}
     )
     found |= {"policy": agent.policy.name, "probabilities": chances}
-    found |= {
-        key: getattr(status, key) for key in ("candidates", "reasons", "uses_formulas", "notes")
-    }
+    found |= {key: getattr(status, key) for key in ("candidates", "reasons", "notes")}
     found["confidence_set"] = status.confidence_set.set
     reports = {key: getattr(status, key) for key in ("tally", "adjusted", "check", "departures")}
     return found | {key: vars(report) for key, report in reports.items()} | section.to_dict()
@@ -154,7 +146,8 @@ def _print(
         output.say(f"Next: {name}", f"{status.why} Its chance was {_percent(chances[name])}.")
     else:
         output.say("Next: " + ", ".join(f"{n:,} × {name}" for name, n in counts.items() if n))
-        output.say(*(_FORCED[why].format(n) for why, n in agent.reasons.items() if why in _FORCED))
+        if reserved := agent.reasons.get("min_share"):
+            output.say(f"{reserved:,} of these are set aside for minimum shares.")
     if status.next is not None and agent.problem.cohort > 1:
         odds = (f"{name} {_percent(x)}" for name, x in chances.items() if 0 < x < 1)
         drawn = (

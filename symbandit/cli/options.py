@@ -120,11 +120,9 @@ def refuse_unused(
         raise InputError(f"--{option} has no effect {why}. Leave it out.")
 
 
-def split(values: list[str] | None, default: str = "") -> list[str]:
+def split(values: list[str] | None) -> list[str]:
     """The items of an option that may be repeated or hold commas."""
-    return [
-        item.strip() for value in values or [default] for item in value.split(",") if item.strip()
-    ]
+    return [item.strip() for value in values or () for item in value.split(",") if item.strip()]
 
 
 def numbers(option: str, values: list[str] | None) -> list[float]:

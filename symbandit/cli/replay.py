@@ -39,7 +39,7 @@ def replay(
     table = sb.replay(
         problem,
         data,
-        options.split(policies, "uniform,ts,ts-c"),
+        options.split(policies) or None,
         horizon,
         seed,
         among=options.arms(among, problem.roster.arms),

@@ -13,7 +13,7 @@ from symbandit.data.files import replacing
 from symbandit.errors import InputError, whole_number
 
 if TYPE_CHECKING:
-    from symbandit.study.workers import Executor
+    from symbandit.run.workers import Executor
 
 
 def simulate(

@@ -11,11 +11,11 @@ import pandas as pd
 
 from symbandit.data import dates
 from symbandit.data.arrays import TallyArrays
+from symbandit.data.cells import Roster
 from symbandit.data.log import Log, read_log
 from symbandit.data.names import Names, identity, is_summary, loose
 from symbandit.data.numerals import CURRENCY
 from symbandit.data.order import places
-from symbandit.data.roster import Roster
 from symbandit.data.tally import MAX_REWARD, Tally
 from symbandit.data.totals import whole_sums
 from symbandit.errors import InputError

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from symbandit.analysis.atlas import atlas
+from symbandit.analysis.line_region import LineRegion
+from symbandit.analysis.region import Region
+from symbandit.analysis.table_region import TableRegion
 from symbandit.calculus.arrays import NUMPY
 from symbandit.calculus.cells import Cell, stretches
 from symbandit.calculus.core import X
 from symbandit.calculus.stack import Stack
 from symbandit.errors import InputError
-from symbandit.exact.atlas import atlas
-from symbandit.exact.line_region import LineRegion
-from symbandit.exact.region import Region
-from symbandit.exact.table_region import TableRegion
 from symbandit.plot import style
 from symbandit.problem.parts import Line, Rivals, Table
 from symbandit.problem.problem import Problem, checked

@@ -10,10 +10,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.patches import Patch
 
+from symbandit.analysis.analysis import Analysis
+from symbandit.analysis.enclosure import Encloser
 from symbandit.calculus.arrays import NUMPY
 from symbandit.errors import InputError
-from symbandit.exact.analysis import Analysis
-from symbandit.exact.enclosure import Encloser
 from symbandit.plot import style
 from symbandit.plot.rivals import for_each
 from symbandit.plot.structure import analysis_of

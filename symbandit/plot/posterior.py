@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from symbandit.bayes.fitted import DRAWS, fitted, is_by_arm, utility_in
-from symbandit.bayes.prediction import Curve, smooth_curve, target
 from symbandit.data.names import Arm
 from symbandit.data.records import Data
 from symbandit.errors import InputError
+from symbandit.inference.fitted import DRAWS, fitted, is_by_arm, utility_in
+from symbandit.inference.prediction import Curve, smooth_curve, target
 from symbandit.plot import style
 from symbandit.problem.problem import Problem
 

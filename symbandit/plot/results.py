@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter
 
 from symbandit.errors import InputError
 from symbandit.plot import style
-from symbandit.study.summary import summary
+from symbandit.run.summary import summary
 
 
 def regret(result: xr.Dataset, ax: Axes | np.ndarray | None = None) -> Any:

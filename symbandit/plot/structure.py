@@ -8,19 +8,19 @@ from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from symbandit.analysis.analysis import Analysis, analyze
+from symbandit.analysis.product import Product
 from symbandit.data.names import Among, Arm
 from symbandit.data.records import Data
-from symbandit.evidence.bands import Bands
-from symbandit.evidence.confidence import confidence_set
-from symbandit.exact.analysis import Analysis, analyze
-from symbandit.exact.product import Product
+from symbandit.inference.logs import counted
 from symbandit.plot import style
 from symbandit.plot.curves import Abscissa
 from symbandit.plot.rivals import for_each
 from symbandit.problem.either import Either
 from symbandit.problem.parts import Line
 from symbandit.problem.problem import Problem
-from symbandit.timing.logs import counted
+from symbandit.sets.bands import Bands
+from symbandit.sets.confidence import confidence_set
 
 _STRIP = 0.07
 _BOUNDS = 900

@@ -11,9 +11,9 @@ from matplotlib.ticker import PercentFormatter
 
 from symbandit.data.log import Log
 from symbandit.data.names import Arm
+from symbandit.inference.logs import over_time
 from symbandit.plot import style
 from symbandit.problem.problem import Problem
-from symbandit.timing.logs import over_time
 
 _FAINT = 0.1
 """A mean is left out if it rests on less than this share of an even allocation."""

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from symbandit.errors import InputError
 from symbandit.plot import style
-from symbandit.study.summary import summary
+from symbandit.run.summary import summary
 
 
 def operating_characteristics(result: xr.Dataset, ax: np.ndarray | None = None) -> np.ndarray:

@@ -2,14 +2,12 @@
 
 from typing import cast
 
-from symbandit.errors import InputError, suggest
+from symbandit.errors import NO_GUARD, InputError, suggest
 from symbandit.policies.competitive import Competitive
 from symbandit.policies.design import Design
-from symbandit.policies.guarded import Guarded
 from symbandit.policies.identify import Identify
 from symbandit.policies.kl_ucb import KLUCB
 from symbandit.policies.ossb import OSSB
-from symbandit.policies.own import Own, PolicyLike
 from symbandit.policies.policy import Policy
 from symbandit.policies.reassessment import ContinualReassessment
 from symbandit.policies.robust_thompson import RobustThompson
@@ -18,6 +16,7 @@ from symbandit.policies.thompson import Thompson
 from symbandit.policies.ucb import UCB
 from symbandit.policies.ucb_s import UCBS
 from symbandit.policies.uniform import Uniform
+from symbandit.policies.user_policy import Own, PolicyLike
 from symbandit.problem.problem import Problem
 
 PLAIN: tuple[type[Policy], ...] = (
@@ -60,9 +59,8 @@ def resolve(policy: PolicyLike) -> Policy:
 def _from_name(name: str) -> Policy:
     plain = {policy.name: policy for policy in (*(kind() for kind in PLAIN), Identify(False))}
     known = {**plain, **{f"{short}-c": Competitive(policy) for short, policy in plain.items()}}
-    inner = name.removeprefix("guarded-")
-    if name == "guarded":
-        return Guarded(known[str(Guarded.policy)])
-    if inner not in known:
-        raise InputError(f'"{name}" is not a policy. {suggest(name, ["guarded", *known])}')
-    return known[name] if inner == name else Guarded(known[inner])
+    if name.partition("-")[0] == "guarded":
+        raise InputError(NO_GUARD)
+    if name not in known:
+        raise InputError(f'"{name}" is not a policy. {suggest(name, known)}')
+    return known[name]

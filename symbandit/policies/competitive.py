@@ -6,16 +6,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit._jax.backend import Array, unless_all
+from symbandit._jax.programs import jit
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, unless_all
-from symbandit.engine.engine import Engine
-from symbandit.engine.programs import jit
-from symbandit.evidence.bands import Bands
-from symbandit.evidence.confidence import checked_sets
-from symbandit.evidence.sets import Sets
-from symbandit.policies.own import PolicyLike
 from symbandit.policies.policy import Choice, Rng, Sampler, State, looks_best
+from symbandit.policies.user_policy import PolicyLike
 from symbandit.policies.wrapper import Wrapper
+from symbandit.sets.bands import Bands
+from symbandit.sets.confidence import checked_sets
+from symbandit.sets.confidence_set import Sets
+from symbandit.sets.engine import Engine
 
 
 class CompetitiveState(NamedTuple):

@@ -7,20 +7,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.bayes import smc
-from symbandit.bayes.approximation import approximations
-from symbandit.bayes.dispersion import deviance_of
-from symbandit.bayes.prior import completed
+from symbandit._jax import keys
+from symbandit._jax.backend import JAX, Array
+from symbandit._jax.cache import Cache
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine import keys
-from symbandit.engine.backend import JAX, Array
-from symbandit.engine.cache import Cache
-from symbandit.engine.engine import Engine, engine_of
 from symbandit.errors import InputError, suggest
+from symbandit.inference import smc
+from symbandit.inference.approximation import approximations
+from symbandit.inference.dispersion import deviance_of
+from symbandit.inference.prior import completed
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
 from symbandit.problem.domain import Values
 from symbandit.problem.parts import Table
+from symbandit.sets.engine import Engine, engine_of
 
 MAX_PARAMETERS = 200
 _DRAWS = 64

@@ -6,15 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit.bayes.dispersion import estimate
+from symbandit._jax.backend import JAX, Array
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import JAX, Array
-from symbandit.engine.engine import Engine
-from symbandit.evidence import partition
-from symbandit.evidence.partition import Partitions
+from symbandit.inference.dispersion import estimate
+from symbandit.policies.alternative import nearest_rival
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
-from symbandit.policies.rival import nearest_rival
+from symbandit.sets import partition
+from symbandit.sets.engine import Engine
+from symbandit.sets.partition import Partitions
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import jax
 import jax.numpy as jnp
 
+from symbandit._jax.backend import Array
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
-from symbandit.engine.engine import Engine
 from symbandit.policies.policy import Policy, State, compiled
+from symbandit.sets.engine import Engine
 
 
 def highest(index: Array, allowed: Array, rng: Array) -> Array:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
-from symbandit.bayes.dispersion import estimate
+from symbandit._jax.backend import JAX, Array
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import JAX, Array
-from symbandit.engine.engine import Engine
 from symbandit.errors import number
+from symbandit.inference.dispersion import estimate
 from symbandit.policies.index import IndexPolicy
+from symbandit.sets.engine import Engine
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,21 @@ import jax.numpy as jnp
 import numpy as np
 import sympy as sp
 
-from symbandit.bayes.dispersion import estimate
+from symbandit._jax.backend import Array
+from symbandit.analysis.analysis import analyze
+from symbandit.analysis.gaps import Standing
+from symbandit.analysis.lower_bound import LowerBound
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
-from symbandit.engine.engine import Engine
 from symbandit.errors import InputError
-from symbandit.evidence import partition
-from symbandit.evidence.partition import Partitions
-from symbandit.exact.analysis import analyze
-from symbandit.exact.lower_bound import LowerBound
-from symbandit.exact.standing import Standing
+from symbandit.inference.dispersion import estimate
+from symbandit.policies.alternative import Rival, nearest_rival
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
-from symbandit.policies.rival import Rival, nearest_rival
 from symbandit.problem.parts import Line, Table
 from symbandit.problem.problem import Problem
+from symbandit.sets import partition
+from symbandit.sets.engine import Engine
+from symbandit.sets.partition import Partitions
 
 MAX_PROGRAMS = 5_000
 _NODES = 160

@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit._jax.backend import Array, Scalar
+from symbandit._jax.cache import frozen
+from symbandit._jax.keys import as_key
+from symbandit._jax.programs import jit
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, Scalar
-from symbandit.engine.cache import frozen
-from symbandit.engine.engine import Engine
-from symbandit.engine.keys import as_key
-from symbandit.engine.programs import jit
-from symbandit.evidence.sets import Sets
+from symbandit.sets.confidence_set import Sets
+from symbandit.sets.engine import Engine
 
 State = Any
 """Whatever a policy's `init` returns. Only that policy looks inside."""
@@ -32,9 +32,7 @@ class Reason(IntEnum):
 
     POLICY = 0
     MIN_SHARE = 1
-    FORCED_EXPLORATION = 2
-    MISFIT = 3
-    COHORT = 4
+    COHORT = 2
 
 
 class Choice(NamedTuple):
@@ -44,13 +42,11 @@ class Choice(NamedTuple):
         arm: Its index.
         reason: A `Reason`.
         is_pruned: Whether a confidence set ruled out an available arm.
-        uses_formulas: False while a guard has given up on them.
     """
 
     arm: Array
     reason: Array | int = int(Reason.POLICY)
     is_pruned: Array | bool = False
-    uses_formulas: Array | bool = True
 
     def unless(self, forced: Array, reason: Array | int) -> "Choice":
         """The `forced` arm for that reason, or this choice if it is -1."""

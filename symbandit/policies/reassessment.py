@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
+from symbandit._jax.backend import Array
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
-from symbandit.engine.engine import Engine
-from symbandit.evidence.safety import assess
+from symbandit.decision.safety import assess
 from symbandit.policies.policy import Policy, State, compiled
+from symbandit.sets.engine import Engine
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from symbandit._jax.cache import Cache
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.cache import Cache
 from symbandit.policies.policy import State
 
 

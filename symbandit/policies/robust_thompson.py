@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from symbandit.bayes.robust import SIZE, RobustState, robust_posterior
+from symbandit._jax import keys
+from symbandit._jax.backend import Array
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine import keys
-from symbandit.engine.backend import Array
-from symbandit.engine.engine import Engine
 from symbandit.errors import number
+from symbandit.inference.robust import SIZE, RobustState, robust_posterior
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Choice, Policy, Sampler, compiled
+from symbandit.sets.engine import Engine
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit._jax.backend import Array
 from symbandit.data.names import Names
-from symbandit.engine.backend import Array
 from symbandit.errors import InputError, number
 
 _BLOCK = 100

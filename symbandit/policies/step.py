@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from symbandit._jax.backend import Array
+from symbandit._jax.keys import Streams
+from symbandit._jax.programs import jit
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
-from symbandit.engine.engine import Engine
-from symbandit.engine.keys import Streams
-from symbandit.engine.programs import jit
 from symbandit.policies.policy import Choice, Policy, Reason, Rng, State, overruled
 from symbandit.policies.shares import reserved
+from symbandit.sets.engine import Engine
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from symbandit.bayes.approximation import Grid, approximations
+from symbandit._jax import keys
+from symbandit._jax.backend import Array
+from symbandit._jax.cache import Cache
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine import keys
-from symbandit.engine.backend import Array
-from symbandit.engine.cache import Cache
-from symbandit.engine.deviance import Deviance
-from symbandit.engine.engine import Engine
 from symbandit.errors import number
+from symbandit.inference.approximation import Grid, approximations
+from symbandit.inference.deviance import Deviance
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Choice, Policy, Sampler, compiled
+from symbandit.sets.engine import Engine
 
 Grids = tuple[Cache | None, ...]
 Posterior = list[tuple[Grid, Deviance]]

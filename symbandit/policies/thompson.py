@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
-from symbandit.bayes.dispersion import Dispersion, estimate
+from symbandit._jax.backend import JAX, Array
+from symbandit._jax.draws import Draws
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import JAX, Array
-from symbandit.engine.draws import Draws
-from symbandit.engine.engine import Engine
 from symbandit.errors import number
-from symbandit.families.family import IDENTITY
+from symbandit.inference.dispersion import Dispersion, estimate
 from symbandit.policies.index import IndexPolicy
+from symbandit.problem.families.family import IDENTITY
+from symbandit.sets.engine import Engine
 
 
 def arm_draws(

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from symbandit._jax.backend import Array
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
-from symbandit.engine.engine import Engine
 from symbandit.errors import number
-from symbandit.evidence.bands import Bands
 from symbandit.policies.index import IndexPolicy
+from symbandit.sets.bands import Bands
+from symbandit.sets.engine import Engine
 
 
 @dataclass(frozen=True)

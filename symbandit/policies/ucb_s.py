@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
+from symbandit._jax.backend import Array
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array
-from symbandit.engine.engine import Engine
-from symbandit.evidence.bands import Bands
 from symbandit.policies.index import IndexPolicy
+from symbandit.sets.bands import Bands
+from symbandit.sets.engine import Engine
 
 
 @dataclass(frozen=True)

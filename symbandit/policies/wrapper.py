@@ -1,11 +1,11 @@
 """A policy around another one."""
 
+from symbandit._jax.backend import Array, Scalar
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine.backend import Array, Scalar
-from symbandit.engine.engine import Engine
-from symbandit.evidence.sets import Sets
-from symbandit.policies.own import PolicyLike
 from symbandit.policies.policy import Policy, Rng, State
+from symbandit.policies.user_policy import PolicyLike
+from symbandit.sets.confidence_set import Sets
+from symbandit.sets.engine import Engine
 
 
 class Wrapper(Policy):

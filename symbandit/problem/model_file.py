@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from symbandit.data.cells import Roster
 from symbandit.data.files import read_text
-from symbandit.data.roster import Roster
 from symbandit.errors import InputError, known_keys, suggest, whole_number
 from symbandit.problem.arms import each, named
 from symbandit.problem.catalogue import built_ins

@@ -9,8 +9,8 @@ import numpy as np
 import sympy as sp
 
 from symbandit.errors import InputError, number
-from symbandit.families.family import Family
 from symbandit.problem.arms import per_arm
+from symbandit.problem.families.family import Family
 from symbandit.problem.formula import about, exact_number, written
 from symbandit.problem.prior import distribution, stated_prior
 

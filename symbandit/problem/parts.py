@@ -18,10 +18,10 @@ from symbandit.calculus.boxes import Axes
 from symbandit.calculus.core import Undefined, X, substitute
 from symbandit.calculus.curve import Curve
 from symbandit.errors import InputError
-from symbandit.families.family import Family
 from symbandit.problem import linear, orders, screening, tabulation
 from symbandit.problem.constraints import Constraint
 from symbandit.problem.domain import Domain, Ranges, Values
+from symbandit.problem.families.family import Family
 from symbandit.problem.finite import MANY, listed
 from symbandit.problem.formula import MEAN, about, rebuilt
 from symbandit.problem.parse import decimal

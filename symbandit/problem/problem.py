@@ -11,17 +11,17 @@ import sympy as sp
 from symbandit.calculus.cells import Cell
 from symbandit.calculus.real import Real
 from symbandit.data import dates
+from symbandit.data.cells import Roster
 from symbandit.data.records import Data, Records, records
-from symbandit.data.roster import Roster
 from symbandit.data.tables import read_means
 from symbandit.errors import InputError, quoted
-from symbandit.families.catalogue import family_named
 from symbandit.problem import constraints as narrowing
 from symbandit.problem import latex, parts, reading
 from symbandit.problem.arms import named, per_arm
 from symbandit.problem.conditions import ParameterSet, ProductSet, holds, joined
 from symbandit.problem.derived import quantities
 from symbandit.problem.domain import Values, describe
+from symbandit.problem.families.catalogue import family_named
 from symbandit.problem.formula import MEAN, about, written
 from symbandit.problem.noise import Noise
 from symbandit.problem.prior import OWN_OBJECT, SIGMA, stated_prior

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from symbandit.data.cells import Roster
 from symbandit.data.names import Arm
-from symbandit.data.roster import Roster
 from symbandit.errors import InputError, known_keys, number, quoted, whole_number
-from symbandit.families.family import Family
+from symbandit.problem.families.family import Family
 from symbandit.problem.formula import about
 
 MAX_COHORT = 1_000_000

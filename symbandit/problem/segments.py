@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
+from symbandit.data.cells import Roster
 from symbandit.data.names import loose
-from symbandit.data.roster import Roster
 from symbandit.errors import InputError, suggest
 from symbandit.problem.arms import MAX_ARMS, Shared, label, per_arm
 from symbandit.problem.formula import MEAN

@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from symbandit import plot
+from symbandit.decision.comparison import Comparison
 from symbandit.plot import style
-from symbandit.reporting.comparison import Comparison
 
 if TYPE_CHECKING:
     from symbandit.reporting.report import Report

@@ -10,20 +10,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from symbandit.bayes.fitted import DRAWS, described, landmarks
-from symbandit.bayes.prediction import smooth_curve
 from symbandit.data.files import printable, replacing, strict_json
 from symbandit.data.log import read_log
 from symbandit.data.names import Among, Arm
 from symbandit.data.tally import Tally
 from symbandit.errors import InputError
-from symbandit.live.agent import Agent
+from symbandit.inference.fitted import DRAWS, described, landmarks
+from symbandit.inference.logs import over_time
+from symbandit.inference.prediction import smooth_curve
 from symbandit.problem.either import Either
 from symbandit.problem.problem import Problem, checked
 from symbandit.progress import working
 from symbandit.reporting.section import Question, Section, traffic
 from symbandit.reporting.source import from_database, is_database
-from symbandit.timing.logs import over_time
+from symbandit.run.agent import Agent
 
 _PERIODS_IN_TEXT = 6
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from symbandit._jax.threads import started
 from symbandit.data import dates
 from symbandit.data.names import Among, Arm
 from symbandit.data.records import Records
-from symbandit.engine.threads import started
+from symbandit.decision.comparison import Comparison, chance
+from symbandit.decision.forecast import forecast
+from symbandit.decision.verdict import STOP, STOP_UNSAFE, Stopping
 from symbandit.errors import number
-from symbandit.evidence.verdict import STOP, STOP_UNSAFE, Stopping
-from symbandit.live.agent import Agent
-from symbandit.reporting.comparison import Comparison, chance
-from symbandit.reporting.forecast import forecast
-from symbandit.timing.timeline import DriftNote
+from symbandit.notes import Kind, without_kind
+from symbandit.run.agent import Agent
 
 MAX_DAYS = 730
 _MOST_GROWTH = 1000
@@ -203,7 +203,7 @@ class Section:
 
     def verdict_notes(self) -> list[str]:
         """Sentences on the rows that the verdict holds back, where those are not the status's."""
-        notes = (note for note in self.verdict.notes if not isinstance(note, DriftNote))
+        notes = without_kind(self.verdict.notes, Kind.DRIFT)
         return [note for note in notes if note not in self.status.notes]
 
     def outlook(self) -> list[str]:

@@ -15,7 +15,7 @@ def from_database(
     problem: Problem | None, given: Any, now: Any = None, *, rows: bool = False
 ) -> tuple[Problem, Any]:
     """An experiment's totals, or its `rows`; with its own problem, unless another is given."""
-    from symbandit.live.serving.experiment import Experiment  # SQLAlchemy takes a while to import
+    from symbandit.serving.experiment import Experiment  # SQLAlchemy takes a while to import
 
     experiment = Experiment(given) if isinstance(given, str) else given
     own = experiment.problem

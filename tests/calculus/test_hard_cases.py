@@ -10,7 +10,7 @@ import sympy as sp
 from scipy import optimize, special
 
 import symbandit as sb
-from symbandit.engine.engine import engine_of
+from symbandit.sets.engine import engine_of
 
 
 def seen(means):

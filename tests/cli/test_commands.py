@@ -72,10 +72,6 @@ def test_fit_leaves_a_rejected_model_and_next_names_forced_pulls(cli, tmp_path):
     trusting = json.loads(cli("fit", "three-arm", log, "--json", "--no-robust"))
     assert trusting["arms"]["arm1"]["p_best"] < 0.01
     assert "arm1 (+2.5)" in cli("next", "three-arm", log)
-    log.write_text("arm,count,sum\narm2,9000,31500\n")
-    assert "forced by the guard" in cli(
-        "next", "three-arm", log, "--batch", 20, "--policy", "guarded"
-    )
 
 
 def test_next_and_simulate_keep_a_trials_rules(cli, tmp_path):

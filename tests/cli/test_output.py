@@ -5,7 +5,6 @@ import sys
 
 from symbandit.cli import output
 from symbandit.cli.next import _percent
-from symbandit.live.status import _merged
 
 
 def test_a_narrow_terminal_breaks_no_figure(monkeypatch, capsys):
@@ -21,11 +20,6 @@ def test_a_narrow_terminal_breaks_no_figure(monkeypatch, capsys):
 
 def test_only_an_impossible_arm_has_no_chance():
     assert [*map(_percent, (0, 0.002, 0.5, 0.998, 1))] == ["0%", "<1%", "50%", ">99%", "100%"]
-
-
-def test_undecided_arms_share_a_sentence():
-    notes = ['Whether "a" wins.', 'Whether "b" wins.', "Another."]
-    assert _merged(notes) == ['Whether "a", "b" wins.', "Another."]
 
 
 def test_fit_has_pending_pulls_in_its_table(cli, tmp_path):

@@ -15,10 +15,10 @@ import pytest
 
 import symbandit as sb
 from symbandit.data import files
+from symbandit.data.cells import Roster
 from symbandit.data.records import records
-from symbandit.data.roster import Roster
 from symbandit.data.tables import read_means
-from symbandit.families.gaussian import Gaussian
+from symbandit.problem.families.gaussian import Gaussian
 
 MIXED = "arm,resp,count,sum\nA,0.5,3,7\n"
 

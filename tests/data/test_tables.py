@@ -7,7 +7,7 @@ import sympy as sp
 
 import symbandit as sb
 from symbandit.data.tables import read_means
-from symbandit.engine.engine import engine_of
+from symbandit.sets.engine import engine_of
 
 CLEAN = "type,drama,comedy\nyoung,1.5,4.25\nold,4,2.5\nNA,4,4.5\n"
 

@@ -5,9 +5,9 @@ import trials
 from scipy import stats
 
 import symbandit as sb
+from symbandit._jax import keys
 from symbandit.data.arrays import TallyArrays
-from symbandit.engine import keys
-from symbandit.engine.engine import engine_of
+from symbandit.sets.engine import engine_of
 
 
 @pytest.mark.usefixtures("optimised")

@@ -1,0 +1,110 @@
+"""Costly work that is done again only when the tally has moved far enough."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit._jax import keys
+from symbandit._jax.backend import Array, refresh
+from symbandit.data.arrays import TallyArrays
+
+_BLANK, _SAVED, _BUILT, _DUE = 0, 1, 2, 3
+
+
+class Cache(NamedTuple):
+    """A value, and the tally and random key that it was built from.
+
+    A saved agent keeps only that origin, and the value is built again when it is next needed.
+    `origin` is one vector, since each array that enters compiled code costs time: the stage, the
+    key's two words, and the counts, sums, squares and degrees of freedom.
+    """
+
+    value: Any
+    origin: Array
+
+    @classmethod
+    def blank(cls, value: Any, arms: int) -> "Cache":
+        """Before any use. `value` gives the shapes."""
+        return cls(value, np.r_[_BLANK, np.zeros(2 + 4 * arms)])
+
+    @property
+    def tally(self) -> TallyArrays:
+        """The rewards seen when the value was built. Runs may be on the first axis."""
+        fields = self.origin[..., 3:].reshape(*self.origin.shape[:-1], 4, -1)
+        return TallyArrays(*fields.swapaxes(0, -2))
+
+    @property
+    def key(self) -> Array:
+        """The random key that the value was built with."""
+        return keys.from_words(self.origin[1:3])
+
+    def saved(self) -> list[float] | None:
+        """The origin, if there is one."""
+        stage, *origin = np.asarray(self.origin).tolist()
+        return None if stage == _BLANK else origin
+
+    def restored(self, saved: list[float] | None) -> "Cache":
+        """This blank cache with a saved origin."""
+        if saved is None:
+            return self
+        return self._replace(origin=np.array([_SAVED, *saved], float).reshape(self.origin.shape))
+
+    def dropped(self, is_dropped: np.ndarray) -> "Cache":
+        """Blank again, in the marked runs."""
+        return self._replace(origin=np.where(is_dropped[..., None], _BLANK, self.origin))
+
+    def replaced(self, value: Any, is_changed: Array) -> "Cache":
+        """With a value that holds other inputs. If these changed, it is built again as of old."""
+        stage = jnp.where(is_changed, jnp.minimum(self.origin[0], _SAVED), self.origin[0])
+        return self._replace(value=value, origin=jnp.asarray(self.origin).at[0].set(stage))
+
+    def is_stale(self, is_outdated: Array) -> Array:
+        """Whether the value has to be built: it is outdated, or not there."""
+        return is_outdated | (self.origin[0] != _BUILT)
+
+    def dated(self, is_outdated: Array, tally: TallyArrays, rng: Array | None) -> "Cache":
+        """With the origin to build from: the present, or a saved one that is not outdated."""
+        words = np.zeros(2) if rng is None else jax.random.key_data(rng)
+        now = jnp.concatenate([words, *tally[:3], tally.freedom], dtype=float)
+        is_kept = (self.origin[0] != _BLANK) & ~is_outdated
+        return self._replace(origin=jnp.r_[_BUILT, jnp.where(is_kept, self.origin[1:], now)])
+
+    def current(
+        self,
+        tally: TallyArrays,
+        is_outdated: Array,
+        build: Callable[[Any, TallyArrays, Array], Any],
+        rng: Array | None = None,
+    ) -> "Cache":
+        """The cache for this tally. `build` takes the old value, a tally and a key."""
+
+        def renew(old: Cache, is_outdated: Array, tally: TallyArrays, rng: Array | None) -> Cache:
+            new = old.dated(is_outdated, tally, rng)
+            return new._replace(value=build(old.value, new.tally, new.key))
+
+        return refresh(self.is_stale(is_outdated), renew, self, is_outdated, tally, rng)
+
+
+class Frozen(Cache):
+    """A cache that only notes when it is due, so that code which reads it is small and quick."""
+
+    def current(self, tally: TallyArrays, is_outdated: Array, *_: Any) -> Cache:
+        stage = jnp.where(self.is_stale(is_outdated), _DUE, _BUILT)
+        return self._replace(origin=jnp.asarray(self.origin).at[0].set(stage))
+
+
+def _is_cache(node: object) -> bool:
+    return isinstance(node, Cache)
+
+
+def frozen(state: Any) -> Any:
+    """A built-in policy's state, which holds nothing but caches, with each of them `Frozen`."""
+    return jax.tree.map(Frozen._make, state, is_leaf=_is_cache)
+
+
+def is_due(state: Any) -> Array:
+    """Whether a frozen cache would have been built again."""
+    return jnp.array([x.origin[0] == _DUE for x in jax.tree.leaves(state, _is_cache)], bool).any()

@@ -1,0 +1,1 @@
+"""The exact analysis: the atlas of Θ, its regions, competitive arms and bounds."""

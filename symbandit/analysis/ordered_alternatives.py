@@ -1,0 +1,110 @@
+"""The alternatives to θ* where the means are bounded by their differences."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import sympy as sp
+from scipy.optimize import LinearConstraint, minimize
+
+from symbandit.analysis.gaps import Alternative, Standing
+from symbandit.problem.parts import Linear
+
+_MOST_SEARCHES = 4
+
+
+class InOrder:
+    """In each piece, an arm that reaches the best mean forces every other mean into an interval.
+
+    Moving each mean just into its interval is the cheapest alternative, whatever the pulls, if the
+    moved means meet the constraints. If not, it still bounds the cost, and so spares most searches.
+    """
+
+    @staticmethod
+    def serves(part: Linear) -> bool:
+        """Each arm's utility must rise with its own mean, and with no other."""
+        signs = np.sign(part.ranking.slopes)
+        return part.differences is not None and np.array_equal(signs, part.form.slopes)
+
+    def __init__(self, standing: Standing, part: Linear, confusing: bool) -> None:
+        assert part.differences is not None
+        self._standing, self._form, self._confusing = standing, part.differences, confusing
+        form, best, means = part.differences, standing.best, standing.floats
+        self._slopes, self._offsets = slopes, offsets = (
+            part.ranking.slopes.sum(1),
+            part.ranking.offsets,
+        )
+        self._top, is_plain = means[best[0]], part.is_plain
+        self._cases: list[tuple[int, int]] = []
+        moved, is_met = [], []
+        for piece, reach in enumerate(form.reach):
+            low, high = form.low.copy(), form.high.copy()
+            if confusing:
+                low[best] = high[best] = means[best]
+            low, high = (low - reach).max(1), (high[:, None] + reach).min(0)
+            needed = ((slopes * low + offsets)[best].max() - offsets) / slopes
+            can_win = (high > needed + form.hair) & ~np.isin(np.arange(len(means)), best)
+            can_win &= (reach[best] > form.hair).all(0) | (not is_plain)
+            for arm in np.flatnonzero(can_win & (low <= high + form.hair).all()).tolist():
+                own = np.clip(
+                    means,
+                    np.maximum(low, needed[arm] - reach[:, arm]) if confusing else means,
+                    high if confusing else means,
+                )
+                self._cases.append((piece, arm))
+                moved.append(own)
+                is_met.append(confusing and (own - own[:, None] <= reach + 10 * form.hair).all())
+        self._moved, self._is_met = np.reshape(moved, (-1, len(means))), np.array(is_met, bool)
+        self._table, self._is_allowed = (
+            standing.divergences(self._moved),
+            standing.allows(self._moved),
+        )
+
+    def _exact(self, case: int, arm: int) -> sp.Expr:
+        standing, moved = self._standing, self._moved[case, arm]
+        if abs(moved - standing.floats[arm]) <= 2 * self._form.hair:
+            return standing.means[arm].expr
+        step = self._form.exact(moved - self._top)
+        return sp.Float(moved) if step is None else standing.means[standing.best[0]].expr + step
+
+    def __call__(self, pulls: np.ndarray) -> Iterator[Alternative]:
+        costs = self._table @ pulls
+        cases = [
+            i
+            for i in np.argsort(costs + 1e-12 * self._table.sum(1))
+            if costs[i] < 1 - 1e-7 and self._is_allowed[i]
+        ]
+        if known := [i for i in cases if self._is_met[i]]:
+            yield from (Alternative(self._table[i], partial(self._exact, i)) for i in known)
+            return
+        found = 0
+        for i in cases:
+            divergences = self._searched(pulls, *self._cases[int(i)])
+            found += divergences @ pulls < 1 - 1e-7
+            yield Alternative(divergences)
+            if found >= _MOST_SEARCHES:
+                return
+
+    def _searched(self, pulls: np.ndarray, piece: int, arm: int) -> np.ndarray:
+        """The convex program of one case. A case that fails is left out, which lowers a bound."""
+        standing, form = self._standing, self._form
+        best, reach, eye = standing.best, form.reach[piece], np.eye(len(pulls))
+        i, j = form.links[piece]
+        walls = LinearConstraint(
+            np.vstack([eye[j] - eye[i], (eye[best] - eye[arm]) * self._slopes]),
+            ub=np.r_[reach[i, j], self._offsets[arm] - self._offsets[best]],
+        )
+        ends = np.array([form.low, form.high]) + np.array([[1e-9], [-1e-9]]) * form.size
+        ends[:, best] = standing.floats[best] if self._confusing else ends[:, best]
+        weights = pulls / (pulls.max() or 1) + 1e-9
+
+        def cost(means: np.ndarray) -> tuple[float, np.ndarray]:
+            slopes = (means - standing.floats) * standing.information(means - standing.floats)
+            return standing.divergences(means) @ weights, slopes * weights
+
+        start, options = np.clip(standing.floats, *ends), {"ftol": 1e-14, "maxiter": 200}
+        means = minimize(
+            cost, start, jac=True, method="SLSQP", bounds=ends.T, constraints=walls, options=options
+        ).x
+        is_met = (walls.A @ means <= walls.ub + 1e-8 * form.size).all()
+        return standing.divergences(means) if is_met else np.full(len(pulls), 1e100)

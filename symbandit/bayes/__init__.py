@@ -1,1 +1,0 @@
-"""Priors cut to the domain, the NumPyro model, and draws from the posterior."""

@@ -1,0 +1,124 @@
+"""How much longer an experiment will take, from futures that are played out in steps.
+
+Each future takes a draw of the posterior as the truth. Its traffic follows Thompson sampling with a
+floor, as `Experiment.update` has it. The posterior of the contenders' means is carried along as a
+normal law with the draws' covariance, which keeps what the formulas tie together.
+"""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from symbandit._jax.backend import Array, in_float64
+from symbandit._jax.programs import jit
+from symbandit.calculus.arrays import NUMPY
+from symbandit.calculus.stack import Stack
+from symbandit.data.arrays import TallyArrays
+from symbandit.data.cells import FLOOR
+from symbandit.decision.verdict import Stopping
+from symbandit.inference.dispersion import UNKNOWN, estimate
+from symbandit.problem.formula import MEAN
+from symbandit.sets.engine import Engine
+
+LEVELS = 0.1, 0.5, 0.9
+_FUTURES, _DRAWS, _CONTENDERS = 200, 128, 48
+_GROWTH, _MOST_EVENTS = 1.2, 1e15
+
+
+class Forecast(NamedTuple):
+    """The further pulls, at the `LEVELS` of the futures; infinite where they pass the horizon.
+
+    Attributes:
+        verdict: Until the verdict is "stop".
+        loss: Until the leader's expected loss is small enough.
+    """
+
+    verdict: tuple[float, ...]
+    loss: tuple[float, ...]
+
+
+@jit("soon", 2)
+def _stops(
+    rule: Stopping, engine: Engine, tallies: TallyArrays, available: Array, is_open: Array
+) -> Array:
+    def one(own: tuple[TallyArrays, Array]) -> Array:
+        return rule.winners(engine, own[0], (), available, own[1])[0] >= 0
+
+    return jax.lax.map(one, (tallies, is_open))
+
+
+@in_float64
+def forecast(
+    engine: Engine,
+    tally: TallyArrays,
+    true: np.ndarray,
+    available: np.ndarray,
+    rule: Stopping,
+    max_loss: float,
+    steps: tuple[float, float],
+) -> Forecast | None:
+    """From draws of the `true` means, by arm. `steps` are the least step and the horizon, in pulls.
+
+    None if the data do not yet show how rewards scatter or how large they are, or if the utility
+    needs θ.
+    """
+    problem, family, rng = engine.problem, engine.family, np.random.default_rng(0)
+    dispersion = estimate(problem.noise, tally, NUMPY).value * np.ones(engine.n_arms)
+    if problem.utility_needs_theta or dispersion.max() >= UNKNOWN or not tally.counts.any():
+        return None
+    payoffs = np.where(available, np.asarray(jax.vmap(engine.utility)(true)), -np.inf)
+    gains = np.maximum(payoffs - payoffs[:, payoffs.mean(0).argmax(), None], 0).mean(0)
+    arms = np.lexsort([-payoffs.mean(0), -gains, payoffs.mean(0) < payoffs.mean(0).max()])
+    arms = arms[: min(_CONTENDERS, available.sum())]
+    utility, size = Stack([problem.utilities[k] for k in arms], [MEAN]), len(arms)
+
+    truths = family.inside(NUMPY, true[rng.choice(len(true), _FUTURES)])
+    if family.link.low == 0 and not truths.max() * steps[1] < _MOST_EVENTS:
+        return None
+    noise = dispersion * family.variance(NUMPY, truths) * np.ones_like(truths)
+    spread = np.cov(true[:, arms].T).reshape(size, size)
+    spread += 1e-9 * np.diag(spread).max() * np.eye(size) + 1e-300 * np.eye(size)
+    precision = np.tile(np.linalg.inv(spread), (_FUTURES, 1, 1))
+    centre, evidence = true[:, arms].mean(0), np.zeros((_FUTURES, size))
+    normals = rng.standard_normal((size, _DRAWS // 2))
+    normals = np.hstack([normals, -normals])
+
+    tallies = TallyArrays(*(np.tile(x, (_FUTURES, 1)) for x in (*tally[:3], tally.freedom)))
+    times, done = np.full((2, _FUTURES), np.inf), np.zeros(())
+    while done <= steps[1] and np.isinf(times).any():
+        covariance = np.linalg.inv(precision)
+        try:
+            root = np.linalg.cholesky(covariance)
+        except np.linalg.LinAlgError:  # some means are vaguer than others by many powers of ten
+            return None
+        means = centre[:, None] + covariance @ evidence[..., None] + root @ normals
+        with np.errstate(all="ignore"):
+            drawn = utility.rowwise(NUMPY, family.inside(NUMPY, means).swapaxes(0, 1))
+        drawn = np.nan_to_num(drawn, nan=-1e150)
+        loss = drawn.max(0).mean(-1) - drawn.mean(-1).max(0)
+        if not done:  # the normal law, and the arms that are left out, miss a part of the loss
+            scale = np.clip(
+                (payoffs.max(1).mean() - payoffs.mean(0).max()) / max(loss[0], 1e-300), 0.5, 2
+            )
+        is_met = (
+            _stops(rule, engine, tallies, available, np.isinf(times[0])),
+            scale * loss < max_loss,
+        )
+        times = np.where(np.isinf(times) & np.array(is_met), done, times)
+
+        shares = np.zeros_like(truths)
+        shares[:, arms] = (drawn.argmax(0)[..., None] == np.arange(size)).mean(1)
+        shares = np.maximum(shares, FLOOR / available.sum()) * available
+        step = steps[0] * np.ceil((_GROWTH - 1) * (done + 0.1 * tally.t) / steps[0])
+        counts = np.round(
+            step * shares / shares.sum(1, keepdims=True) + rng.random(truths.shape) - 0.5
+        )
+        sums = family.total(NUMPY, rng, np.maximum(counts, 1), truths, dispersion) * (counts > 0)
+        tallies = tallies.merged(TallyArrays(counts, sums, np.maximum(counts - 1, 0) * noise))
+        weights = 1 / np.maximum(noise[:, arms], 1e-6 * noise.max() + 1e-300)
+        precision += (counts[:, arms] * weights)[..., None] * np.eye(size)
+        evidence += (sums[:, arms] - counts[:, arms] * centre) * weights
+        done = done + step
+    found = np.quantile(times, LEVELS, axis=1, method="nearest").T.tolist()
+    return Forecast(*map(tuple, found))

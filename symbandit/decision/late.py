@@ -1,0 +1,70 @@
+"""A verdict that results which are still to come cannot overturn."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from symbandit._jax.backend import in_float64
+from symbandit.calculus.arrays import NUMPY
+from symbandit.data.arrays import TallyArrays
+from symbandit.decision.check import examine
+from symbandit.decision.verdict import GO_ON, Stopping, Verdict
+from symbandit.inference.dispersion import cautious
+from symbandit.inference.timeline import Timeline, Usable
+from symbandit.sets.engine import Engine
+
+_SDS = 3
+
+
+@in_float64
+def verdict(rule: Stopping, engine: Engine, timeline: Timeline, available: np.ndarray) -> Verdict:
+    """The verdict on the rows that count, if it stands however the pending ones turn out.
+
+    Failing that, more periods may give one that stands, or fewer the same. Each is a verdict
+    that the complete data of those periods would give too.
+    """
+    roster, usable = engine.problem.roster, timeline.usable
+    plain = replace(rule.verdict(engine, usable.cautious, available), notes=usable.notes)
+    for cut in timeline.cuts:
+        if cut < timeline.cut and plain.arm is None:
+            break
+        seen = usable if cut == timeline.cut else timeline.before(cut)
+        found = plain if seen is usable else rule.verdict(engine, seen.cautious, available)
+        if found.arm is None or (cut < timeline.cut and found.arm != plain.arm):
+            continue
+        if not seen.overtaken.any():
+            return replace(found, notes=seen.notes)
+        winner = roster.pairs(available)[roster.arms.index(found.arm)]
+        worst = rule.verdict(engine, _at_worst(engine, seen, winner), available)
+        if worst.arm == found.arm:
+            text = f"{worst.text} The pending rows are too few to overturn it."
+            return replace(worst, text=text, notes=seen.notes)
+    if plain.arm is None:
+        return plain
+    cause = f"the {usable.overtaken.sum():,.0f} pending could overturn it"
+    return Verdict(
+        GO_ON, None, (), f"Go on: the results name an arm, but {cause}.", "", plain.notes
+    )
+
+
+def _at_worst(engine: Engine, usable: Usable, winner: int) -> TallyArrays:
+    """With the pending rows as bad as they can be for the winner, and as good for the others.
+
+    Where rewards have no bound, they are three standard deviations from the arm's mean.
+    """
+    tally, family, problem = usable.cautious, engine.family, engine.problem
+    pending, means = usable.overtaken * (tally.counts > 0), tally.means
+    dispersion = cautious(problem.noise, tally, NUMPY).value
+    reach = _SDS * np.sqrt(dispersion * family.variance(NUMPY, means))
+    low, high = (
+        end if np.isfinite(end) else means + side * reach
+        for side, end in zip((-1, 1), family.link[:2], strict=True)
+    )
+    sums = tally.sums + pending * (low + np.linspace(0, 1, 17)[:, None] * (high - low))
+    theta = examine(engine, tally)[0].theta if problem.utility_needs_theta else np.zeros(0)
+    counts = tally.counts + pending
+    payoffs = jax.vmap(lambda own: engine.payoffs(own, theta))(sums / np.maximum(counts, 1))
+    arms = np.arange(engine.n_arms)
+    chosen = np.where(arms == winner, np.argmin(payoffs, 0), np.argmax(payoffs, 0))
+    return tally._replace(counts=counts, sums=sums[chosen, arms])

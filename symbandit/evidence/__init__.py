@@ -1,1 +1,0 @@
-"""What the data say: confidence sets, the model check, and stopping rules."""

@@ -1,1 +1,0 @@
-"""The atlas, exact sets, competitiveness, and bounds on regret (SymPy, Arb, HiGHS)."""

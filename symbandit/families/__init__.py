@@ -1,1 +1,0 @@
-"""Reward families, one a file. `family.py` says what each must provide."""

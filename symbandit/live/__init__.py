@@ -1,1 +1,0 @@
-"""Live experiments: the agent, many users, and storage."""

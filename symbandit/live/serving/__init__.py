@@ -1,1 +1,0 @@
-"""An experiment in a database, which many processes serve. Only `update` needs JAX."""

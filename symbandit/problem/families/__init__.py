@@ -1,0 +1,1 @@
+"""The reward families, one a file."""

@@ -1,0 +1,347 @@
+"""Runs a traceable policy: one compiled loop over the rounds, with the runs as an array axis."""
+
+import contextlib
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit._jax.backend import Array
+from symbandit._jax.keys import Streams
+from symbandit._jax.programs import jit, kept
+from symbandit._jax.store import described
+from symbandit._jax.unroll import NotUnrolled, unrolled_loop
+from symbandit.data.arrays import TallyArrays
+from symbandit.decision import safety
+from symbandit.decision.safety import Trial
+from symbandit.decision.verdict import Stops
+from symbandit.policies.policy import State
+from symbandit.run.job import Job, Outcome, Report, Setup
+from symbandit.run.rewards import Pool, Source, delivered, reward
+from symbandit.run.short_calls import Pace
+
+
+class Cohort(NamedTuple):
+    """The sum of the results so far of a trial's cohort, and whether the one before was toxic."""
+
+    total: Array
+    follows_toxic: Array
+
+
+class Run(NamedTuple):
+    """One run. `arm` serves the current cohort; `order` lists a batch's arms one by one.
+
+    Under rules, `trial` says where it stands, and `end` is the round in which they allowed no
+    arm. From then on the arm is -1, which adds nothing to the tally.
+    """
+
+    tally: TallyArrays
+    state: State
+    arm: Array
+    pruned: Array
+    order: Array | None
+    stops: Stops | None
+    trial: Trial | None
+    cohort: Cohort | None
+    end: Array
+
+
+# Small arrays by arm are fastest with the runs last; a policy's large state with the runs first.
+_AXES = Run(tally=-1, state=0, arm=0, pruned=0, order=-1, stops=0, trial=0, cohort=0, end=0)  # type: ignore[arg-type]
+
+
+class Loop:
+    """The compiled functions for one setup."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.step, self.available = setup, setup.step, np.array(setup.available)
+        self.fingerprint = described(setup)
+        self.kept: dict[Hashable, Any] = {}
+
+    def start(self, count: int) -> Run:
+        """So many runs before their first round."""
+        setup, engine, zero = self.setup, self.step.engine, np.zeros(())
+        is_trial = setup.problem.rules is not None
+        order = (
+            np.zeros(setup.batch) if setup.batch > 1 and (setup.policy.learns or is_trial) else None
+        )
+        stops = setup.stopping.init(engine) if setup.stopping else None
+        trial = safety.at_the_start(setup.problem) if is_trial else None
+        cohort = Cohort(zero, np.array(False)) if is_trial else None
+        state, end = setup.policy.init(engine), np.array(np.inf)
+        one = Run(setup.no_data, state, zero, zero, order, stops, trial, cohort, end)
+        return Run(
+            *(
+                jax.tree.map(
+                    lambda x, axis=axis: np.repeat(np.expand_dims(x, axis), count, axis), field
+                )
+                for field, axis in zip(one, _AXES, strict=True)
+            )
+        )
+
+    def _choose(self, run: Run, streams: Streams, t: Array) -> Run:
+        tally = run.tally if self.setup.batch > 1 else run.tally._replace(clock=t.astype(float))
+        allowed = self.setup.allowed(run.trial)
+        if run.trial is not None:
+            run = run._replace(end=jnp.where(allowed.any(), run.end, jnp.minimum(run.end, t)))
+            allowed = jnp.where(allowed.any(), allowed, self.available)
+        choice, state = self.step.choose(run.state, tally, allowed, streams, t)
+        arm, is_pruned = jnp.asarray(choice.arm, float), choice.is_pruned
+        if run.trial is not None:
+            # An arm that is not allowed is not given, and `check_pulls` then misses its rounds.
+            is_given = (run.end > t) & (allowed & (np.arange(len(allowed)) == arm)).any()
+            arm, is_pruned = jnp.where(is_given, arm, -1), is_given & is_pruned
+            run = run._replace(trial=run.trial._replace(is_current=np.arange(len(allowed)) == arm))
+        return run._replace(arm=_once(arm, run), state=state, pruned=run.pruned + is_pruned)
+
+    def _choose_many(self, run: Run, streams: Streams, start: Array, stop: Array) -> Run:
+        """Rounds of one batch, for a built-in policy. All that the rewards fix is done once."""
+        choose, state = self.step.sampler(run.state, run.tally, self.available, streams, start)
+
+        def one(t: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            tally = run.tally._replace(pending=carry[0])
+            choice = choose(tally, t)
+            arm = _once(jnp.asarray(choice.arm, float), run)
+            return tally.chosen(arm).waiting, carry[1] + choice.is_pruned
+
+        carry = run.tally.waiting, run.pruned
+        try:
+            pending, pruned = unrolled_loop(start, stop, one, carry)
+        except NotUnrolled:
+            pending, pruned = jax.lax.fori_loop(start, stop, one, carry)
+        return run._replace(tally=run.tally._replace(pending=pending), state=state, pruned=pruned)
+
+    def _learn(
+        self, run: Run, arm: Array, source: Source, pool: Pool, streams: Streams, t: Array
+    ) -> Run:
+        """Take in the reward of round t."""
+        setup, rng = self.setup, jax.random.fold_in(streams.reward, t)
+        earned = _once(reward(setup.kinds, source, pool, arm, rng), run)
+        earned = earned if run.trial is None else jnp.where(arm < 0, 0, earned)
+        tally = run.tally.observed(arm, earned)
+        if not (setup.policy.reads_squares or setup.stopping or setup.problem.noise.known is None):
+            tally = tally._replace(squares=run.tally.squares)
+        state = self.step.learn(run.state, tally, arm.astype(int), earned, streams, t)
+        run = run._replace(tally=tally, state=state)
+        if run.trial is None or run.cohort is None:
+            return run
+        results, is_last = t % setup.cohort + 1.0, (t + 1) % setup.cohort == 0
+        total = run.cohort.total + earned
+        is_toxic = safety.is_too_toxic(self.step.engine, arm.astype(int), results, total)
+        follows_toxic = jnp.where(is_last, is_toxic, run.cohort.follows_toxic)
+        was_toxic = jnp.full(len(run.trial.was_toxic), is_toxic | follows_toxic)
+        return run._replace(
+            trial=run.trial._replace(was_toxic=was_toxic),
+            cohort=Cohort(jnp.where(is_last, 0, total), follows_toxic),
+        )
+
+    def _assess(self, runs: Run, known: Array, is_due: Array | bool) -> Run:
+        """Assess the trials once so many results are `known`, if that ends a cohort or is due.
+
+        A stop at the end of a cohort is kept.
+        """
+        engine, ends_cohort = self.step.engine, known % self.setup.cohort == 0
+
+        def assess(trial: Trial, tally: TallyArrays, end: Array) -> Trial:
+            # The data of a trial that has ended are extreme, so their posterior would be costly.
+            results = jax.tree.map(lambda x: x * (end == np.inf), tally)
+            trial = trial._replace(assessment=safety.assess(engine, results))
+            is_over = (ends_cohort & safety.stops(engine, trial)) | (end < np.inf)
+            return trial._replace(has_stopped=trial.has_stopped | is_over)
+
+        def assess_all(runs: Run) -> Run:
+            assert runs.trial is not None
+            trials = jax.vmap(assess, (0, -1, 0))(runs.trial, runs.tally, runs.end)
+            return runs._replace(trial=trials)
+
+        return runs if runs.trial is None else _when(ends_cohort | is_due, assess_all, runs)
+
+    def _deliver(self, runs: Run, source: Source, pool: Pool, streams: Streams, stop: Array) -> Run:
+        """Take in the rewards of the batch that ends before round `stop`."""
+        setup, first = self.setup, (stop - 1) // self.setup.batch * self.setup.batch
+
+        def totals(run: Run, source: Source, streams: Streams) -> Run:
+            return run._replace(
+                tally=delivered(setup.kinds, setup.batch, source, pool, run.tally, streams.reward)
+            )
+
+        def single(run: Run, source: Source, streams: Streams, t: Array) -> Run:
+            assert run.order is not None
+            return self._learn(run, run.order[t - first], source, pool, streams, t)
+
+        if runs.order is None:
+            return self._watch(_each(totals, runs, source, streams))
+
+        def take(t: Array, runs: Run) -> Run:
+            return self._assess(_each(single, runs, source, streams, t), t + 1, t + 1 == stop)
+
+        return self._watch(jax.lax.fori_loop(first, stop, take, runs))
+
+    def _watch(self, runs: Run) -> Run:
+        """After new rewards, see whether the verdict stops."""
+        if (stopping := self.setup.stopping) is None:
+            return runs
+        watch = partial(stopping.watch, self.step.engine, self.setup.available)
+        allowed = runs.trial and jax.vmap(self.setup.allowed)(runs.trial)
+        return runs._replace(stops=jax.vmap(watch, (0, -1, 0))(runs.stops, runs.tally, allowed))
+
+    def _rounds(
+        self, runs: Run, source: Source, pool: Pool, streams: Streams, start: Array, stop: Array
+    ) -> Run:
+        """Play rounds, which lie within one batch if there are batches."""
+        setup, is_batched = self.setup, self.setup.batch > 1
+
+        def choose(run: Run, _: Source, streams: Streams, t: Array) -> Run:
+            return self._choose(run, streams, t)
+
+        def pull(run: Run, source: Source, streams: Streams, t: Array) -> Run:
+            if not is_batched:
+                return self._learn(run, run.arm, source, pool, streams, t)
+            order = (
+                None
+                if run.order is None
+                else jnp.asarray(run.order).at[t % setup.batch].set(run.arm)
+            )
+            return run._replace(tally=run.tally.chosen(run.arm), order=order)
+
+        def play(t: Array, runs: Run) -> Run:
+            runs = _when(
+                setup.cohort == 1 or t % setup.cohort == 0,
+                lambda runs: _each(choose, runs, source, streams, t),
+                runs,
+            )
+            runs = _each(pull, runs, source, streams, t)
+            if is_batched:
+                return runs
+            return self._watch(self._assess(runs, t + 1, bool(setup.stopping)))
+
+        def unrolled(run: Run, source: Source, streams: Streams) -> Run:
+            def one(t: Array, run: Run) -> Run:
+                return pull(self._choose(run, streams, t), source, streams, t)
+
+            return unrolled_loop(start, stop, one, run)
+
+        is_free = setup.cohort == 1 and runs.trial is None
+        if is_free and is_batched and setup.policy.is_built_in:
+            return _each(
+                lambda run, _, streams: self._choose_many(run, streams, start, stop),
+                runs,
+                source,
+                streams,
+            )
+        is_simple = (
+            runs.order is None if is_batched else not (setup.stopping or setup.kinds.records)
+        )
+        if is_free and is_simple:
+            with contextlib.suppress(NotUnrolled):
+                done = _each(unrolled, runs._replace(stops=None), source, streams)
+                return done._replace(stops=runs.stops)
+        played: Run = jax.lax.fori_loop(start, stop, play, runs)
+        return played
+
+    @jit("fast", 1)
+    def plan(
+        self,
+        runs: Run,
+        source: Source,
+        pool: Pool,
+        ids: Array,
+        seed: Array,
+        start: Array,
+        stop: Array,
+    ) -> Run:
+        """Rounds of one batch, whose rewards someone else delivers."""
+        streams = jax.vmap(lambda run: Streams.of(seed, run))(ids)
+        return self._rounds(runs, source, pool, streams, start, stop)
+
+    @jit("fast", 1, donates=True)
+    def advance(
+        self,
+        runs: Run,
+        source: Source,
+        pool: Pool,
+        ids: Array,
+        seed: Array,
+        horizon: Array,
+        start: Array,
+        stop: Array,
+    ) -> Run:
+        """Rounds with their rewards."""
+        batch, fixed = (
+            self.setup.batch,
+            (source, pool, jax.vmap(lambda run: Streams.of(seed, run))(ids)),
+        )
+        if batch == 1:
+            return self._rounds(runs, *fixed, start, stop)
+
+        def play(i: Array, runs: Run) -> Run:
+            end = jnp.minimum((i + 1) * batch, horizon)
+            runs = self._rounds(runs, *fixed, jnp.maximum(i * batch, start), jnp.minimum(end, stop))
+            return _when(end <= stop, lambda runs: self._deliver(runs, *fixed, end), runs)
+
+        played: Run = jax.lax.fori_loop(start // batch, (stop - 1) // batch + 1, play, runs)
+        return played
+
+    @jit("soon", 1)
+    def finish(self, runs: Run) -> Array:
+        """The arm that each run recommends."""
+
+        def recommend(run: Run) -> Array:
+            trial = run.trial and run.trial._replace(
+                assessment=safety.assess(self.step.engine, run.tally),
+                has_stopped=run.trial.has_stopped | (run.end < np.inf),
+            )
+            return self.setup.recommend(run.state, run.tally, trial)
+
+        return jax.vmap(recommend, (_AXES,))(runs)
+
+
+def _each(
+    step: Callable[..., Run], runs: Run, source: Source, streams: Streams, *shared: Array
+) -> Run:
+    """`step` for every run."""
+    return jax.vmap(step, (_AXES, 0, 0, *[None] * len(shared)), _AXES)(
+        runs, source, streams, *shared
+    )
+
+
+def _once(value: Array, run: Run) -> Array:
+    """`value`, computed once. XLA repeats cheap work for each of its users, but not a division."""
+    return value / (run.tally.counts[0] >= 0).astype(float)
+
+
+def _when(is_due: Array | bool, step: Callable[[Run], Run], runs: Run) -> Run:
+    """`step`, if it is due. A loop of one turn works in place; a conditional copies."""
+    if isinstance(is_due, bool):
+        return step(runs) if is_due else runs
+    done: Run = jax.lax.fori_loop(0, is_due.astype(int), lambda _, runs: step(runs), runs)
+    return done
+
+
+@kept
+def shared_loop(setup: Setup) -> Loop:
+    """Reuses compiled code across calls. Only for policies that cannot change."""
+    return Loop(setup)
+
+
+def run(job: Job, report: Report, loop: Loop) -> Outcome:
+    """Play the job's runs to the horizon."""
+    runs, done, pulls, sums = jax.device_put(loop.start(len(job.runs))), 0, [], []
+    fixed = jax.device_put((job.source, job.pool, job.runs, job.seed, int(job.checkpoints[-1])))
+    pace = Pace()
+    for checkpoint in job.checkpoints.tolist():
+        for start, stop in pace.stretches(done, checkpoint):
+            runs = jax.block_until_ready(loop.advance(runs, *fixed, start, stop))
+            report((stop - start) * len(job.runs))
+        done = checkpoint
+        counts, pending = np.array(runs.tally.counts), runs.tally.pending
+        pulls.append((counts if pending is None else counts + np.asarray(pending)).T)
+        sums += [np.array(runs.tally.sums).T] if runs.trial else []
+    job.setup.check_pulls(pulls[-1], np.minimum(np.asarray(runs.end), done))
+    found = runs.pruned, loop.finish(runs), runs.stops and runs.stops.found
+    return Outcome(
+        np.stack(pulls, axis=1), np.stack(sums, axis=1) if sums else None, *jax.device_get(found)
+    )

@@ -1,0 +1,220 @@
+"""The live agent's calls of the step, on the random keys of the simulator's run 0."""
+
+import copy
+from collections.abc import Hashable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit._jax import keys
+from symbandit._jax.backend import Array, while_loop
+from symbandit._jax.cache import frozen, is_due
+from symbandit._jax.keys import Streams
+from symbandit._jax.programs import jit, kept
+from symbandit._jax.store import described
+from symbandit.data.arrays import TallyArrays
+from symbandit.policies.policy import Choice, Reason, State
+from symbandit.policies.step import Step
+from symbandit.sets.engine import Engine
+
+T = TypeVar("T")
+_AT_ONCE = 32
+"""Choices a call. With larger arrays XLA spreads a call over threads, which doubles its time."""
+
+
+class Position(NamedTuple):
+    """All that a choice depends on. `generator` serves a policy that is not traceable.
+
+    `ahead` are the pulls that a tally of effective counts lacks. They keep the rounds' keys apart.
+    """
+
+    tally: TallyArrays
+    state: State
+    seed: Array
+    generator: np.random.Generator | None
+    ahead: float = 0
+
+
+class Plan(NamedTuple):
+    """Some choices, how many had each `Reason`, the last one, and the position after them."""
+
+    arms: list[int]
+    reasons: np.ndarray
+    last: Choice
+    position: Position
+
+
+class _Order(NamedTuple):
+    """A request for choices in a row, or for trials of the next one from number `trial` on.
+
+    It enters compiled code as one vector, since each array that enters or leaves costs time.
+    """
+
+    tally: TallyArrays
+    available: Array
+    size: Array
+    trial: Array
+    ahead: Array
+    is_renewed: Array
+
+    @classmethod
+    def of(cls, vector: Array, is_everyone: bool) -> "_Order":
+        *rows, marks = vector[:-4].reshape(6, -1)
+        available = np.ones(len(marks), bool) if is_everyone else marks > 0
+        return cls(TallyArrays(*rows), available, *vector[-4:].astype(int))
+
+
+class Planner:
+    """For a traceable policy.
+
+    A built-in's choice changes its state only by renewing caches, which is rare and takes most of
+    the code. So choices are made with frozen caches, and a second program renews them when due.
+    """
+
+    def __init__(self, step: Step) -> None:
+        self.step, self.fingerprint = step, described(step)
+        self.kept: dict[Hashable, Any] = {}
+
+    def _choice(self, order: _Order, state: State, seed: Array, i: Array) -> tuple[Choice, State]:
+        tally, is_trial, streams = order.tally, order.trial >= 0, Streams.of(seed)
+        t = tally.pulls.sum().astype(int) + order.ahead
+        # The first trial is the real choice, so the arm that is chosen never has no chance.
+        rng = keys.trial(
+            jax.random.fold_in(streams.choose, t), jnp.where(is_trial, order.trial + i, 0)
+        )
+        t = jnp.where(is_trial, -1, t)
+        return self.step.choose(state, tally, order.available, streams, t, rng)
+
+    @jit("soon", 2)
+    def _renewed(self, is_everyone: bool, vector: Array, state: State, seed: Array) -> State:
+        return self._choice(_Order.of(vector, is_everyone), state, seed, np.array(0))[1]
+
+    @jit("soon", 3)
+    def _choices(
+        self, is_everyone: bool, is_single: bool, vector: Array, state: State, seed: Array
+    ) -> tuple[Array, State]:
+        """The choices up to one for which a cache is due; and the state of a user's own policy.
+
+        The vector holds their number, the arms, the last choice, the count of each reason and the
+        pending pulls.
+        """
+        order, is_built_in = _Order.of(vector, is_everyone), self.step.policy.is_built_in
+        is_trial = order.trial >= 0
+
+        def choose(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            _, (i, arms, _, reasons, pending), before = carry
+            tally = order.tally._replace(pending=pending)
+            choice, after = self._choice(
+                order._replace(tally=tally), frozen(state) if is_built_in else before, seed, i
+            )
+            found = (
+                i + 1,
+                arms.at[i].set(choice.arm),
+                jnp.array(choice, float),
+                reasons + (np.arange(len(Reason)) == choice.reason),
+                jnp.where(is_trial, pending, tally.chosen(choice.arm).waiting),
+            )
+            if not is_built_in:
+                return False, found, jax.tree.map(partial(jnp.where, is_trial), before, after)
+            waits = is_due(after) & (i >= order.is_renewed)
+            return waits, jax.tree.map(partial(jnp.where, waits), carry[1], found), None
+
+        empty = map(jnp.zeros, (_AT_ONCE, len(Choice._fields), len(Reason)))
+        start = False, (0, *empty, order.tally.waiting), None if is_built_in else state
+        _, found, after = (
+            choose(start)
+            if is_single
+            else while_loop(lambda c: ~c[0] & (c[1][0] < order.size), choose, start)
+        )
+        return jnp.hstack(found), after
+
+    def plan(
+        self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
+    ) -> Plan:
+        """So many pulls, each chosen with the earlier ones pending; or so many trials of one."""
+        is_everyone = bool(available.all()) and not self.step.engine.problem.rules
+        arms: list[int] = []
+        (tally, state, seed, _, ahead), reasons = position, np.zeros(len(Reason))
+        end, is_renewed = 1 + _AT_ONCE + len(Choice._fields), False
+        while (done := len(arms)) < count:
+            numbers = min(_AT_ONCE, count - done), done if is_trial else -1, ahead, is_renewed
+            order = np.concatenate([*tally[:5], available, numbers])
+            if is_renewed:
+                state = self._renewed(is_everyone, order, state, seed)
+            found, own = self._choices(is_everyone, count == 1, order, state, seed)
+            found, state = np.array(found), state if own is None else own
+            tally, made = tally._replace(pending=found[-len(available) :]), int(found[0])
+            arms += found[1 : 1 + made].astype(int).tolist()
+            reasons += found[end : -len(available)]
+            is_renewed = made < numbers[0]
+        last = Choice(*found[1 + _AT_ONCE : end].tolist())
+        return Plan(arms, reasons, last, Position(tally, state, seed, None))
+
+    @jit("soon", 1)
+    def _update(self, position: Position, arm: Array, reward: Array) -> State:
+        tally, state, seed = position[:3]
+        return self.step.learn(state, tally, arm, reward, Streams.of(seed), tally.t.astype(int) - 1)
+
+    def learn(self, position: Position, arm: int, reward: float) -> State:
+        """The state after a reward that the tally includes."""
+        return self._update(position, arm, reward)
+
+    def peek(self, position: Position, available: np.ndarray) -> Choice:
+        """The next choice, without making it."""
+        return self.plan(position, available, 1).last
+
+    def copied(self, position: Position) -> Position:
+        """A position that can be played on without changing this one."""
+        return position
+
+
+class PlainPlanner(Planner):
+    """For a policy that is not traceable, which may change its state and generator in place."""
+
+    def plan(
+        self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
+    ) -> Plan:
+        (tally, state, seed, rng, ahead), arms, reasons = position, [], np.zeros(len(Reason))
+        streams = _streams(seed)
+        rng = copy.deepcopy(rng) if is_trial else rng
+        for _ in range(count):
+            step, t = self.step, int(tally.pulls.sum() + ahead)
+            if is_trial:
+                (step, state), t = self._copy((step, position.state)), -1
+            choice, state = step.choose(state, tally, available, streams, t, rng)
+            arms.append(int(choice.arm))
+            reasons[int(choice.reason)] += 1
+            tally = tally if is_trial else tally.chosen(arms[-1])
+        return Plan(arms, reasons, choice, Position(tally, state, seed, rng))
+
+    def learn(self, position: Position, arm: int, reward: float) -> State:
+        tally, state, _, rng, *_ = position
+        return self.step.policy.update(self.step.engine, state, tally, arm, reward, rng)
+
+    def peek(self, position: Position, available: np.ndarray) -> Choice:
+        step, position = self._copy((self.step, position))
+        return PlainPlanner(step).plan(position, available, 1).last
+
+    def copied(self, position: Position) -> Position:
+        return self._copy(position)
+
+    def _copy(self, value: T) -> T:
+        return copy.deepcopy(value, {id(self.step.engine): self.step.engine})
+
+
+_streams = jax.jit(Streams.of)
+
+
+@kept
+def _shared(_: Engine, step: Step) -> Planner:
+    return Planner(step)
+
+
+def planner(step: Step) -> Planner:
+    """The planner that suits the policy. Built-in ones share compiled code."""
+    if step.policy.is_built_in:
+        return _shared(step.engine, step)
+    return (Planner if step.policy.traceable else PlainPlanner)(step)

@@ -1,0 +1,1 @@
+"""An experiment that lives in a database."""

@@ -1,0 +1,44 @@
+"""The shares of the traffic: how a policy's chances become them, and how a unit falls into one."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from symbandit.data.cells import Roster
+
+HASHES = 2**48
+
+
+def hashed(salt: bytes, unit: str) -> int:
+    """A number below `HASHES`, which is as good as random and the same in every process."""
+    return int.from_bytes(hashlib.blake2b(unit.encode(), digest_size=6, key=salt).digest())
+
+
+def floored(chances: np.ndarray, owed: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """The chances, raised to the floors as far as the shares that are `owed` leave room."""
+    lifts = np.maximum(floors - owed, 0)
+    least = owed + lifts * min(1, max(1 - owed.sum(), 0) / max(lifts.sum(), 1e-300))
+    extra = np.maximum(chances - least, 0)
+    return np.asarray(least + extra * max(1 - least.sum(), 0) / max(extra.sum(), 1e-300))
+
+
+def carried(roster: Roster, old: np.ndarray) -> np.ndarray:
+    """Shares by segment and arm after a revision. An arm that had none (NaN) gets an even one."""
+    is_new = np.isnan(old) & roster.active
+    even, kept = 1 / roster.active.sum(), (np.nan_to_num(old) + 1e-300) * (roster.active & ~is_new)
+    left = 1 - even * is_new.sum(1, keepdims=True)
+    return np.asarray(even * is_new + left * kept / np.maximum(kept.sum(1, keepdims=True), 1e-300))
+
+
+def as_rows(
+    roster: Roster, shares: np.ndarray, publication: int, time: int
+) -> list[dict[str, Any]]:
+    """For the table of shares. Each is a whole number of hashes, so that it is the exact chance."""
+    rows = []
+    for segment, own in zip(roster.segments or ("",), shares, strict=True):
+        highs = (own.cumsum() / own.cumsum()[-1] * HASHES).round().astype(np.int64)
+        for arm, high, size in zip(roster.arms, highs, np.diff(highs, prepend=0), strict=True):
+            row = {"segment": segment, "arm": arm, "high": int(high), "share": float(size / HASHES)}
+            rows += [row | {"publication": publication, "time": time}] * bool(size)
+    return rows

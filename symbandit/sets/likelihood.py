@@ -1,0 +1,150 @@
+"""Confidence sets that pool all arms through the likelihood."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import sympy as sp
+
+from symbandit._jax.backend import Array, Scalar, in_float64, unless_all
+from symbandit._jax.programs import jit
+from symbandit.analysis.atlas import atlas
+from symbandit.analysis.constrained import rounded
+from symbandit.analysis.enclosure import Enclosure
+from symbandit.calculus import cells
+from symbandit.calculus.cells import Cell, Stretch
+from symbandit.data.arrays import TallyArrays
+from symbandit.data.tally import Tally
+from symbandit.errors import number
+from symbandit.inference.deviance import Deviance
+from symbandit.inference.dispersion import estimate
+from symbandit.notes import Kind, Note
+from symbandit.problem.conditions import ParameterSet
+from symbandit.problem.parts import Line, Table
+from symbandit.problem.problem import Problem
+from symbandit.sets import partition
+from symbandit.sets.confidence_set import ConfidenceSet, Sets
+from symbandit.sets.engine import Engine, engine_of
+from symbandit.sets.line import LoweredLine
+from symbandit.sets.partition import Partitions
+from symbandit.sets.profile import Profile, evidence_level
+
+
+@dataclass(frozen=True)
+class Likelihood(Sets):
+    """The θ whose likelihood is at least δ times the prior-averaged likelihood.
+
+    By Ville's inequality the set holds θ* at all times with probability 1 − δ, under
+    sub-Gaussian noise of a stated σ. An estimated dispersion is replaced by an upper bound.
+    Without a `delta`, δ is 1/t, which suits regret.
+
+    Args:
+        delta: The chance that the set ever loses θ*; by default 1/t.
+
+    Examples:
+        >>> problem = sb.load("three-arm")
+        >>> data = sb.Tally(counts={"arm2": 9000}, means={"arm2": 3.5})
+        >>> sb.confidence_set(problem, data, sb.Likelihood(delta=0.05)).candidates
+        ('arm2',)
+    """
+
+    delta: float | None = None
+    uses_prior = True
+
+    def __post_init__(self) -> None:
+        if self.delta is not None:
+            number("delta", self.delta, 0, 1)
+
+    def _delta(self, tally: TallyArrays) -> Scalar:
+        return 1 / jnp.maximum(tally.t, 1) if self.delta is None else self.delta
+
+    def _deviance(self, engine: Engine, tally: TallyArrays) -> Deviance:
+        level = evidence_level(tally, self._delta(tally))
+        return Deviance.of(engine.family, tally, estimate(engine.problem.noise, tally).upper(level))
+
+    def init(self, engine: Engine) -> Partitions:
+        return partition.blank(engine)
+
+    def possible(
+        self, engine: Engine, state: Partitions, tally: TallyArrays, available: Array | None = None
+    ) -> tuple[Array, Partitions]:
+        bounds, state = partition.current(engine, state, tally, self._deviance(engine, tally))
+        profile = Profile(engine, bounds, self._delta(tally), available)
+        return profile.wins() <= profile.budget, state
+
+    @jit("soon", 2)
+    def _look(
+        self, engine: Engine, tally: TallyArrays, available: Array | None
+    ) -> tuple[Array, Array, Enclosure, Array, Array]:
+        deviance = self._deviance(engine, tally)
+        bounds = partition.thorough(engine, deviance, available)
+        profile = Profile(engine, bounds, self._delta(tally), available)
+        return (
+            profile.wins() <= profile.budget,
+            profile.threshold,
+            bounds[0].cells,
+            profile.excess[0] <= profile.budget,
+            deviance.weights,
+        )
+
+    @in_float64
+    def solve(self, problem: Problem, tally: Tally, available: np.ndarray) -> ConfidenceSet:
+        arrays = problem.records(tally).arrays
+        possible, threshold, cover, is_in, weights = jax.device_get(
+            self._look(engine_of(problem), arrays, unless_all(available))
+        )
+        part = problem.parts[0] if len(problem.parts) == 1 else None
+
+        def write() -> tuple[sp.Set, bool]:
+            if isinstance(part, Table):
+                return part.to_set(is_in), True
+            if isinstance(part, Line):
+                return cells.to_set(_on_line(problem, part, cover, is_in)), False
+            deviance = sum(
+                2
+                * weights[k]
+                * problem.noise.family.exact_divergence(
+                    sp.Float(tally.means[name]), problem.means[k]
+                )
+                for k, name in enumerate(problem.names)
+                if name in tally.means
+            )
+            return ParameterSet(
+                problem.symbols, sp.Le(deviance, float(threshold) + 1e-9), problem.domain
+            ), False
+
+        note = Note(
+            Kind.RESOLUTION,
+            f"An outer set of deviance <= {threshold:.4g}; resolution {len(is_in):,} cells.",
+        )
+        candidates = tuple(np.array(problem.names)[possible].tolist())
+        return ConfidenceSet(
+            problem, tally, candidates, False, () if isinstance(part, Table) else (note,), write
+        )
+
+
+def _on_line(problem: Problem, part: Line, cover: Enclosure, is_in: np.ndarray) -> list[Cell]:
+    """The marked cells of a cover. Each lies in the closure of one chart, and is cut to it."""
+    lowered = engine_of(problem).parts[0]
+    assert isinstance(lowered, LoweredLine)
+    charts = lowered.spans + lowered.points
+    found: list[Cell] = []
+    for tag in np.unique(cover.axis[is_in]):
+        own, chart = is_in & (cover.axis == tag), charts[tag].cell
+        ends = {float(x): x for x in chart}
+        lows, highs = np.unique(cover.low[0, own]), np.unique(cover.high[0, own])
+        pairs = zip(np.setdiff1d(lows, highs), np.setdiff1d(highs, lows), strict=True)
+        stretches = [
+            Stretch(ends.get(a) or rounded(a), ends.get(b) or rounded(b), True, True)
+            for a, b in pairs
+        ]
+        found += (
+            [chart]
+            if chart.is_point
+            else cells.intersect([chart], [c for s in stretches for c in s.cells()])
+        )
+    # A point of the atlas with no cell of its own belongs to the set if a neighbour reaches it.
+    points = [chart.cell for chart in atlas(part).charts if chart.cell.is_point]
+    plain = [x for x in points if not any(x.meet(own.cell) for own in lowered.points)]
+    return found + [x for x in plain if any(x.low.same(end) for cell in found for end in cell)]

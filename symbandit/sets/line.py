@@ -1,0 +1,199 @@
+"""One continuous parameter as arrays: a band meets each monotone arc in one interval."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+from itertools import pairwise
+from operator import attrgetter
+
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit._jax.backend import JAX, Array, Scalar
+from symbandit._jax.programs import constant
+from symbandit.analysis.atlas import Chart, atlas
+from symbandit.analysis.enclosure import Enclosure
+from symbandit.calculus.boxes import middle
+from symbandit.calculus.core import X
+from symbandit.calculus.curve import Arc
+from symbandit.calculus.stack import Stack, take
+from symbandit.inference.values import Values
+from symbandit.problem.parts import Line
+from symbandit.sets.inverse import Inverse
+from symbandit.sets.search import searched
+from symbandit.sets.utility_bounds import Reach, over_cells, rows_inside
+
+_SEARCH_STEPS = 96
+
+
+def _stands_out(charts: Sequence[Chart], i: int) -> bool:
+    """Whether a point tells more than its neighbours. Bands are open, so most do not."""
+    point = charts[i]
+    x = point.cell.low
+    covered: set[int] = set()
+    for other in charts[max(i - 1, 0) : i + 2]:
+        if not other.cell.is_point and any(map(x.same, other.cell)):
+            pairs = zip(point.means + point.payoffs, other.means + other.payoffs, strict=True)
+            if all(a.expr == b.expr or a.at(x).same(b.at(x)) for a, b in pairs):
+                covered |= other.best
+    return not point.best <= covered
+
+
+class LoweredLine:
+    """The open cells of the atlas, and those of its points at which something jumps or touches."""
+
+    is_exact = True
+
+    def __init__(self, part: Line) -> None:
+        charts = atlas(part).charts
+        self.values = Values(part)
+        self.spans = [chart for chart in charts if not chart.cell.is_point]
+        self.points = [
+            c for i, c in enumerate(charts) if c.cell.is_point and _stands_out(charts, i)
+        ]
+        arms = range(len(part.arms))
+        self.best = np.array(
+            [[k in chart.best for chart in self.spans + self.points] for k in arms]
+        )
+        self.ends = np.array([[*map(float, chart.cell)] for chart in self.spans]).T
+        self.point_means, self.point_payoffs = (
+            np.array([[float(arcs(c)[k].at(c.cell.low)) for c in self.points] for k in arms])
+            for arcs in map(attrgetter, ("means", "payoffs"))
+        )
+
+        owners = {arc: k for chart in self.spans for k, arc in enumerate(chart.means)}
+        self._moving = [arc for arc in owners if arc.direction]
+        self._moving.sort(key=owners.__getitem__)
+        flat = [arc for arc in owners if not arc.direction]
+        number = {arc: i for i, arc in enumerate(self._moving + flat)}
+        uses = np.zeros((len(self.spans), len(number)), bool)
+        for own, chart in zip(uses, self.spans, strict=True):
+            own[[number[arc] for arc in chart.means]] = True
+        first, from_last = uses.argmax(0), uses[::-1].argmax(0)
+        self._reaches = self.ends[0][first], self.ends[1][::-1][from_last]
+        self._forward, self._backward = (_RunningMax(x, len(uses)) for x in (first, from_last))
+        self._moving_arms, self._flat_arms = (
+            np.array([owners[arc] for arc in arcs], int) for arcs in (self._moving, flat)
+        )
+        self._levels = np.array([[*map(float, arc.image())] for arc in flat]).reshape(-1, 2).T
+        self._inverse = Inverse(self._moving) if self._moving else None
+        iterates = self._inverse is not None and self._inverse.iterates
+        self.cost = len(self._moving) * (200.0 if iterates else 1.0)
+        self._payoffs = _Payoffs([chart.payoffs[k] for k in arms for chart in self.spans])
+
+    @cached_property
+    def _limits(self) -> np.ndarray:
+        """Means and utilities toward each chart's two ends: end, then quantity, arm and chart."""
+        limit = cache(lambda arc, x: float(arc.at(x)))  # charts share arcs and ends
+        found = [
+            [
+                [[limit(arc, x) for arc in arcs] for arcs in (chart.means, chart.payoffs)]
+                for x in chart.cell
+            ]
+            for chart in self.spans + self.points
+        ]
+        return np.moveaxis(np.array(found), 0, -1)
+
+    def cover(self, knots: np.ndarray) -> Enclosure:
+        """The charts, cut also at the knots."""
+        cells = []
+        for i, chart in enumerate(self.spans + self.points):
+            low, high = map(float, chart.cell)
+            cuts = [low, *np.unique(knots[(low < knots) & (knots < high)]), high]
+            cells += [(a, b, i) for a, b in pairwise(cuts)]
+        lows, highs, tags = map(np.array, zip(*cells, strict=True))
+        return constant(lambda: self.enclose(lows[None], highs[None], tags, 1.0))
+
+    def enclose(
+        self, low: Array, high: Array, tag: Array, weights: Scalar, available: Array | None = None
+    ) -> Enclosure:
+        """Exact bounds: a cell lies in the chart `tag`, where every arm is monotone."""
+        centre = middle(jnp, low, high)
+        inner = jnp.stack(self.values(jnp.stack([low, high, centre], axis=1)))
+        charts = np.array([[*map(float, chart.cell)] for chart in self.spans + self.points]).T
+        is_end = jnp.concatenate([low, high]) == jnp.asarray(charts)[:, tag]
+        first, last = (
+            jnp.where(is_end[i], jnp.asarray(self._limits[i])[..., tag], inner[:, :, i])
+            for i in (0, 1)
+        )
+        least, most = jnp.fmin(first, last), jnp.fmax(first, last)
+        values = jnp.where((low == high) | jnp.isnan(inner[:, :, 2]), first, inner[:, :, 2])
+        means, payoffs = ((values[i], least[i], most[i]) for i in (0, 1))
+        best = jnp.asarray(self.best)[:, tag]
+        return Enclosure(low, high, centre, *means, *payoffs, best, tag).among(jnp, available)
+
+    def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:
+        """Twice as many cells. One that spans powers of ten is cut at its geometric mean."""
+        near, far = jnp.sort(jnp.abs(jnp.stack([low, high])), axis=0)
+        is_vast = (jnp.sign(low) == jnp.sign(high)) & (far > 1e3 * near) & jnp.isfinite(far)
+        geometric = jnp.sign(low) * jnp.sqrt(near) * jnp.sqrt(far)
+        cut = jnp.where(is_vast, geometric, middle(jnp, low, high))
+        return jnp.hstack([low, cut]), jnp.hstack([cut, high]), jnp.tile(tag, 2)
+
+    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
+        """The bounds, for open bands from `low` to `high`."""
+        is_level = (take(low, self._flat_arms) < self._levels[1]) & (
+            self._levels[0] < take(high, self._flat_arms)
+        )
+        starts = jnp.where(is_level, -jnp.inf, jnp.inf)
+        stops = -starts
+        if self._inverse is not None:
+            a, b = (self._inverse(take(edge, self._moving_arms)) for edge in (low, high))
+            starts = jnp.concatenate([jnp.minimum(a, b), starts])
+            stops = jnp.concatenate([jnp.maximum(a, b), stops])
+        starts, stops = jnp.minimum(starts, self._reaches[1]), jnp.maximum(stops, self._reaches[0])
+        left = jnp.maximum(self.ends[0], self._forward(starts))
+        right = jnp.minimum(self.ends[1], -self._backward(-stops)[::-1])
+        if available is not None:
+            return self._among(left, right, (low, high), available)
+        at = [self._payoffs(jnp.tile(x, len(low))).reshape(len(low), -1) for x in (left, right)]
+        is_met, lowest, highest = left < right, jnp.minimum(*at), jnp.maximum(*at)
+        if self.points:
+            is_met = jnp.concatenate([is_met, rows_inside(self.point_means, low, high)])
+            lowest, highest = (jnp.hstack([x, self.point_payoffs]) for x in (lowest, highest))
+        return over_cells(is_met, self.best, lowest, highest)
+
+    def _among(
+        self, left: Array, right: Array, bands: tuple[Array, Array], available: Array
+    ) -> Reach:
+        """The atlas knows only the best arm of all, so the intervals are searched for the rest."""
+        points = np.array([float(chart.cell.low) for chart in self.points])
+        is_met = jnp.r_[left < right, np.ones(len(points), bool)]
+        low, high = (
+            jnp.r_[jnp.where(left < right, x, end), points][None]
+            for x, end in zip((left, right), self.ends, strict=True)
+        )
+        first = self.enclose(low, high, np.arange(len(is_met)), 1.0, available)
+        return searched(self, (first, is_met), bands, available, _SEARCH_STEPS)
+
+
+class _RunningMax:
+    """For each chart, the largest value among the arcs that begin at or before it.
+
+    A value that lies within its arc cannot cut a later chart, so the arcs that have ended need not
+    be left out. That keeps the work near the number of arcs, not its square.
+    """
+
+    def __init__(self, begins: np.ndarray, charts: int) -> None:
+        order = np.argsort(begins, kind="stable")
+        self._first, self._later = np.split(order, [(begins == 0).sum()])
+        self._rows = np.searchsorted(begins[self._later], np.arange(charts), side="right")
+
+    def __call__(self, values: Array) -> Array:
+        found = jnp.r_[take(values, self._first).max(), take(values, self._later)]
+        for gap in 2 ** np.arange(len(self._later).bit_length()):
+            found = jnp.r_[found[:gap], jnp.maximum(found[gap:], found[:-gap])]
+        return take(found, self._rows)
+
+
+class _Payoffs:
+    """Arcs evaluated one point each, with their limits at their own ends."""
+
+    def __init__(self, arcs: Sequence[Arc]) -> None:
+        self._formulas = Stack([arc.expr for arc in arcs], [X])
+        self._ends = np.array([[*map(float, (*arc.cell, *arc.limits))] for arc in arcs]).T
+
+    def __call__(self, x: Array) -> Array:
+        low, high, first, last = self._ends
+        return jnp.where(
+            x <= low, first, jnp.where(x >= high, last, self._formulas.rowwise(JAX, x))
+        )

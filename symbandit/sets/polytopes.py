@@ -1,0 +1,132 @@
+"""For many parameters, which no partition can cover: one cell for each arm that can be best.
+
+Where the means are linear, the θ at which an arm is best form polytopes, and a convex program gives
+the least deviance on each. The evidence is a sampler's estimate, less a margin for its error.
+"""
+
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit._jax import keys
+from symbandit._jax.backend import Array
+from symbandit._jax.cache import Cache
+from symbandit.analysis.enclosure import Enclosure
+from symbandit.analysis.linear_region import LinearRegion
+from symbandit.data.arrays import TallyArrays
+from symbandit.inference.approximation import approximations
+from symbandit.inference.deviance import Deviance
+from symbandit.inference.dispersion import deviance_of
+from symbandit.problem.parts import Linear, Ordered
+from symbandit.sets.bounds import Bounds
+from symbandit.sets.convex import Convex, Least, convex
+from symbandit.sets.engine import Engine
+
+_MOST_PROGRAMS = 2_500
+_GROWTH, _MARGIN = 1.2, 1.0
+
+
+class Polytopes:
+    """Of a problem in one part.
+
+    Between refreshes the bounds are those of the earlier tally. That is sound, since the
+    likelihood set holds θ* at all times.
+    """
+
+    def __init__(self, engine: Engine, part: Linear, solver: Convex, uses_prior: bool) -> None:
+        self._engine, self._part, self._solver, self._uses_prior = engine, part, solver, uses_prior
+        self._all = np.indices((engine.n_arms, len(solver.pieces))).reshape(2, -1)
+
+    @classmethod
+    def of(cls, engine: Engine, uses_prior: bool) -> "Polytopes | None":
+        """If they serve the problem better than a partition."""
+        part, *others = engine.problem.parts
+        if (
+            others
+            or not isinstance(part, Linear)
+            or (len(part.params) < 4 and not isinstance(part, Ordered))
+        ):
+            return None
+        if (solver := convex(part)) is None:
+            return None
+        found = cls(engine, part, solver, uses_prior)
+        return found if found._is_unimodal or found._all.shape[1] <= _MOST_PROGRAMS else None
+
+    @property
+    def _is_unimodal(self) -> bool:
+        chain = isinstance(self._part, Ordered) and self._part.differences.chain
+        return bool(chain and chain.steps is None)
+
+    @cached_property
+    def _pairs(self) -> np.ndarray:
+        """The arms and the pieces in which they can be best. A unimodal arm needs its own alone."""
+        part, everyone = self._part, np.ones(self._engine.n_arms, bool)
+        if self._is_unimodal and part.differences and len(part.differences.reach) == len(everyone):
+            return np.array(np.nonzero((part.differences.reach <= 0).all(2).T))
+        regions = (LinearRegion(part, everyone, best=k, piece=i) for k, i in self._all.T.tolist())
+        return self._all[:, [not region.is_empty() for region in regions]]
+
+    def _build(
+        self, deviance: Deviance, pairs: np.ndarray, available: Array
+    ) -> tuple[Least, Array]:
+        def one(pair: Array) -> Least:
+            return self._solver.least(deviance, pair[1], (pair[0], available))
+
+        found = jax.lax.map(one, pairs.T, batch_size=64 if pairs.shape[1] > 64 else pairs.shape[1])
+        if not self._uses_prior:
+            return found, jnp.zeros(())
+        grid = approximations(self._engine)[0].build(deviance, keys.key(0)).weighed(deviance)
+        return found, jax.nn.logsumexp(grid.log_weight) - _MARGIN
+
+    def _own(self, tally: TallyArrays) -> Deviance:
+        found = deviance_of(self._engine.problem.noise, tally)
+        return Deviance(found.family, found.weights, found.observed)
+
+    def _bounds(
+        self, found: Least, arms: np.ndarray, deviance: Deviance, evidence: Array
+    ) -> Bounds:
+        theta, means = jnp.asarray(found.theta).T, jnp.asarray(found.means).T
+        far, wide = jnp.full_like(theta, jnp.inf), jnp.full_like(means, jnp.inf)
+        is_best = np.arange(len(means))[:, None] == arms
+        slopes, offsets = self._part.ranking[:2]
+        payoffs = means if self._part.is_plain else slopes @ theta + offsets[:, None]
+        cells = Enclosure(-far, far, theta, means, -wide, wide, payoffs, -wide, wide, is_best, arms)
+        return Bounds(cells, deviance, jnp.asarray(found.bound), evidence)
+
+    def init(self) -> Cache:
+        """The state before any data."""
+        arms, count = self._engine.n_arms, self._pairs.shape[1]
+        theta, means = np.zeros((count, len(self._part.params))), np.zeros((count, arms))
+        found = Least(theta, means, np.zeros(count), np.zeros(count, int))
+        return Cache.blank((found, np.zeros(())), arms)
+
+    def current(
+        self, cache: Cache | None, tally: TallyArrays, deviance: Deviance
+    ) -> tuple[Bounds, Cache]:
+        """The bounds for a `deviance` that may have another dispersion, and the next state."""
+        assert cache is not None
+        own, everyone = self._own(tally), np.ones(self._engine.n_arms, bool)
+        cache = cache.current(
+            tally,
+            own.outdates(self._own(cache.tally), _GROWTH),
+            lambda _, tally, __: self._build(self._own(tally), self._pairs, everyone),
+        )
+        (found, evidence), is_seen = cache.value, own.weights > 0
+        ratios = deviance.weights / jnp.where(is_seen, own.weights, 1)
+        found = found._replace(bound=found.bound * jnp.where(is_seen, ratios, 1).min())
+        return self._bounds(
+            found, self._pairs[0], deviance, evidence * jnp.maximum(ratios.max(), 1)
+        ), cache
+
+    def thorough(self, deviance: Deviance, available: Array | None) -> Bounds:
+        """The bounds for a single look."""
+        is_masked = available is not None and self._all.shape[1] <= _MOST_PROGRAMS
+        pairs = self._all if is_masked else self._pairs
+        marks = (
+            available if is_masked and available is not None else np.ones(self._engine.n_arms, bool)
+        )
+        found, evidence = self._build(deviance, pairs, marks)
+        found = found._replace(bound=jnp.where(jnp.asarray(marks)[pairs[0]], found.bound, jnp.inf))
+        return self._bounds(found, pairs[0], deviance, evidence)

@@ -1,0 +1,96 @@
+"""The least deviance at which each arm wins, or is beaten: lower bounds from the partition."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit._jax.backend import Array, Scalar
+from symbandit.data.arrays import TallyArrays
+from symbandit.sets.bounds import Bounds
+from symbandit.sets.engine import Engine
+
+_LEVELS = 48
+
+
+def evidence_level(tally: TallyArrays, delta: Scalar | float) -> Array:
+    """About the n·KL at which a mixture martingale passes 1/δ."""
+    return -jnp.log(delta) + jnp.log1p(tally.t) / 2
+
+
+class Profile:
+    """Deviances count from the least one. The likelihood set holds those up to `budget`."""
+
+    def __init__(
+        self, engine: Engine, parts: Sequence[Bounds], delta: Scalar, available: Array | None = None
+    ) -> None:
+        self._engine, self._available = engine, available
+        self._parts = [
+            own._replace(cells=own.cells.among(jnp, None if available is None else available[arms]))
+            for own, arms in zip(parts, engine.arms, strict=True)
+        ]
+        self.threshold = -2 * jnp.log(delta) - 2 * sum(own.log_evidence for own in parts)
+        self.budget = jnp.maximum(self.threshold - sum(own.least.min() for own in parts), 0) + 1e-9
+        self.excess = [own.least - own.least.min() for own in parts]
+
+    def _least(self, g: int, where: Array) -> Array:
+        return jnp.where(where, self.excess[g], jnp.inf).min(-1)
+
+    def _levels(self) -> tuple[Array, Array]:
+        """Steps of utility, from and to, finest where the leading part's best utility may lie.
+
+        Parts interact only through the level at which one overtakes another.
+        """
+        lows, highs = [], []
+        for own, excess in zip(self._parts, self.excess, strict=True):
+            lows.append(
+                jnp.where(excess <= self.budget, own.cells.payoff_low.max(0), jnp.inf).min()
+            )
+            highs.append(
+                jnp.where(excess <= self.budget, own.cells.payoff_high.max(0), -jnp.inf).max()
+            )
+        leader = jnp.stack(lows).argmax()
+        low, high = (jnp.clip(jnp.stack(ends)[leader], -1e100, 1e100) for ends in (lows, highs))
+        marks = low + (high - low) * np.linspace(-0.02, 1.02, _LEVELS)
+        return jnp.r_[-jnp.inf, marks][:, None], jnp.r_[marks, jnp.inf][:, None]
+
+    def wins(self) -> Array:
+        """For each arm, over the θ at which it is best."""
+        if len(self._parts) == 1:
+            return self._least(0, self._parts[0].cells.possible)
+        start, stop = self._levels()
+        under = [
+            self._least(g, own.cells.payoff_low.max(0) <= stop) for g, own in enumerate(self._parts)
+        ]
+        found = []
+        for g, (cells, *_) in enumerate(self._parts):
+            reaches = self._least(
+                g, cells.possible[:, None] & (cells.payoff_high[:, None] >= start)
+            )
+            found.append((reaches + sum(under[:g] + under[g + 1 :])).min(1))
+        return self._engine.by_arm(found)
+
+    def beaten(self, margin: Scalar) -> Array:
+        """For each arm, over the θ at which another is better by more than the margin."""
+        found = []
+        for g, (cells, *_) in enumerate(self._parts):
+            # On a line or a table, an arm that may be best in a cell is best in all of it.
+            has_rival = ~cells.possible
+            if not self._engine.parts[g].is_exact or self._available is not None:
+                is_tie = (cells.low == cells.high).all(0) & cells.possible
+                has_rival = (cells.possible.sum(0) > cells.possible) & ~is_tie
+            is_far = (margin == 0) | (cells.payoff_high.max(0) > cells.payoff_low + margin)
+            found.append(self._least(g, has_rival & is_far))
+        if len(self._parts) > 1:
+            start, stop = self._levels()
+            over = [
+                self._least(g, v.cells.payoff_high.max(0) >= start + margin)
+                for g, v in enumerate(self._parts)
+            ]
+            for g, (cells, *_) in enumerate(self._parts):
+                sinks = self._least(g, cells.payoff_low[:, None] <= stop)
+                found[g] = jnp.minimum(
+                    found[g], (sinks + jnp.stack(over[:g] + over[g + 1 :]).min(0)).min(1)
+                )
+        beaten = self._engine.by_arm(found)
+        return beaten if self._available is None else jnp.where(self._available, beaten, 0)

@@ -1,0 +1,88 @@
+"""What every kind of part tells about the θ at which all means lie in their bands."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, cast
+
+import jax.numpy as jnp
+import numpy as np
+
+from symbandit._jax.backend import Array
+from symbandit.analysis.enclosure import Enclosure
+
+
+class Reach(NamedTuple):
+    """Bounds over a part's share of Θ̂. A part that cannot be exact errs toward keeping arms.
+
+    Compiled code drops the work for any field that is not used.
+
+    Attributes:
+        possible: The arms that are best in the part somewhere.
+        highest: Each arm's highest utility.
+        peak: Each arm's highest utility where it is best.
+        floor: The lowest utility of the part's best arm; inf if no θ is left.
+    """
+
+    possible: Array
+    highest: Array
+    peak: Array
+    floor: Array
+
+
+def united(each: Reach) -> Reach:
+    """Over the union of the regions that are on the first axis."""
+    return Reach(jnp.any(each.possible, 0), each.highest.max(0), each.peak.max(0), each.floor.min())
+
+
+class Lowered(Protocol):
+    """A part as arrays. `cost` is a rough count of operations for one `reach`."""
+
+    is_exact: bool
+    cost: float
+
+    def __hash__(self) -> int: ...
+
+    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
+        """The bounds, for open bands from `low` to `high`. Only available arms can be best."""
+
+    def cover(self, knots: np.ndarray) -> Enclosure:
+        """A coarse cover of the domain. One parameter is cut at the knots."""
+
+    @property
+    def values(self) -> Callable[[Array], tuple[Array, Array]]:
+        """Each arm's mean and utility at points, which have the parameters on the first axis."""
+
+
+def work(mask: np.ndarray) -> int:
+    """The values that `most` looks at for this mask."""
+    return int(len(mask) * mask.sum(1).max())
+
+
+def most(values: Array, mask: np.ndarray, none: float) -> Array:
+    """For each row of a sparse mask, the largest of the marked values; `none` if it marks none."""
+    if not mask.any():
+        return jnp.full(len(mask), none)
+    columns = np.argsort(~mask, kind="stable")[:, : mask.sum(1).max()]
+    # A short row repeats its first column, which leaves its largest value as it is.
+    columns = np.where(np.take_along_axis(mask, columns, 1), columns, columns[:, :1]).T
+    found = values[columns].max(0)
+    return found if mask.any(1).all() else jnp.where(mask.any(1), found, none)
+
+
+def over_cells(is_met: Array, best: Array, lowest: Array, highest: Array) -> Reach:
+    """The Reach from cells with fixed best arms. The arrays are arms by cells."""
+    top = jnp.where(best, lowest, -jnp.inf).max(0)
+    if isinstance(best, np.ndarray) and 8 * work(best) + 2_000 < best.size:
+        possible = most(is_met, best, False)
+    else:
+        possible = cast(Array, (is_met & best).any(1))
+    return Reach(
+        possible,
+        jnp.where(is_met, highest, -jnp.inf).max(1),
+        jnp.where(is_met & best, highest, -jnp.inf).max(1),
+        jnp.where(is_met, top, jnp.inf).min(),
+    )
+
+
+def rows_inside(means: np.ndarray, low: Array, high: Array) -> Array:
+    """Which columns of an arms by points array lie inside all bands."""
+    return cast(Array, ((low[:, None] < means) & (means < high[:, None])).all(0))

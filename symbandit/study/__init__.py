@@ -1,1 +1,0 @@
-"""Simulation studies, and replay of a log."""

@@ -1,1 +1,0 @@
-"""Experiments in time: late results and drift, turned into a tally that can be trusted."""
