@@ -152,7 +152,7 @@ def coverage(runs=150):
                 played(agent, means, per_day, rng)
             status, true = agent.status(), utility(means)
             found = Comparison.of(
-                problem, status.draws.payoffs, status.tally, problem.roster.active, None
+                problem, status.draws.payoffs, status.tally, problem.cells.active, None
             )
             lifts = true / true[0] - 1 if found.is_relative else true - true[0]
             is_in = (found.table["lift_low"] <= lifts) & (lifts <= found.table["lift_high"])

@@ -164,7 +164,7 @@ def segments(runs=40, count=8):
             for _ in range(28):
                 plans = [agent.choose(A_DAY // count, segment=own) for agent, own in agents]
                 for i, (agent, own) in enumerate(agents):
-                    arms = pd.Index(joint.roster.arms).get_indexer(plans[i])
+                    arms = pd.Index(joint.cells.arms).get_indexer(plans[i])
                     agent.observe(
                         plans[i], 1.0 * (rng.random(len(arms)) < rates[i, arms]), segment=own
                     )

@@ -23,9 +23,8 @@ if TYPE_CHECKING:
     from symbandit.policies.identify import Identify
     from symbandit.policies.kl_ucb import KLUCB
     from symbandit.policies.ossb import OSSB
+    from symbandit.policies.posterior_thompson import RobustThompson, ThetaThompson
     from symbandit.policies.reassessment import ContinualReassessment
-    from symbandit.policies.robust_thompson import RobustThompson
-    from symbandit.policies.theta_thompson import ThetaThompson
     from symbandit.policies.thompson import Thompson
     from symbandit.policies.ucb import UCB
     from symbandit.policies.ucb_s import UCBS
@@ -72,8 +71,8 @@ _MODULES = {
     "Identify": "policies.identify",
     "KLUCB": "policies.kl_ucb",
     "OSSB": "policies.ossb",
-    "RobustThompson": "policies.robust_thompson",
-    "ThetaThompson": "policies.theta_thompson",
+    "RobustThompson": "policies.posterior_thompson",
+    "ThetaThompson": "policies.posterior_thompson",
     "Thompson": "policies.thompson",
     "UCB": "policies.ucb",
     "UCBS": "policies.ucb_s",

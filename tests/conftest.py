@@ -12,7 +12,6 @@ import pytest
 import symbandit as sb
 from symbandit._jax import programs
 from symbandit.cli.main import main
-from symbandit.sets import engine
 
 matplotlib.use("Agg")
 
@@ -50,8 +49,7 @@ def pytest_collection_finish():
 @pytest.fixture
 def optimised():
     """Code compiled as users get it, for tests that run long or compare with other processes."""
-    engine._recent.cache_clear()
-    engine._in_use.clear()
+    programs.forget()
     compile_quickly(False)
     yield
     compile_quickly(True)
@@ -131,6 +129,6 @@ def free_compiled_code():
     if maps_run_short():
         gc.collect()
     if maps_run_short():
-        engine._recent.cache_clear()
+        programs.forget()
         jax.clear_caches()
         gc.collect()

@@ -7,8 +7,8 @@ from scipy import special
 
 import symbandit as sb
 from symbandit.inference.deviance import Deviance
-from symbandit.sets import partition
 from symbandit.sets.engine import engine_of
+from symbandit.sets.partition import partitions_of
 from symbandit.sets.profile import Profile
 
 theta = sp.Symbol("theta", real=True)
@@ -156,7 +156,7 @@ def outer_set_errors(seed, size, tallies):
         claims = np.array(
             [
                 np.isin(problem.names, found.candidates) & (not found.is_empty),
-                search(problem.records(tally).arrays),
+                search(problem.statistics(tally).by_cell),
             ]
         )
         truth = (best & inside_bands(values, low, high)).any(1)
@@ -176,14 +176,15 @@ class Watcher:
         self.truth, self.delta = truth, delta
 
     def init(self, engine):
-        return partition.blank(engine), False
+        return partitions_of(engine.problem).init(), False
 
     def choose(self, engine, state, tally, allowed, rng):
         whole = Deviance.of(engine.family, tally, engine.problem.noise.known)
-        (view,), partitions = partition.current(engine, state[0], tally, whole)
+        partitions = partitions_of(engine.problem)
+        (view,), kept = partitions.current(state[0], tally, whole)
         deviance = view.deviance(engine.values(self.truth)[0][:, None])[0]
-        is_lost = deviance > Profile(engine, [view], self.delta).threshold + 1e-9
-        return jax.random.randint(rng, (), 0, engine.n_arms), (partitions, state[1] | is_lost)
+        is_lost = deviance > Profile(partitions, [view], self.delta).threshold + 1e-9
+        return jax.random.randint(rng, (), 0, engine.n_arms), (kept, state[1] | is_lost)
 
     def recommend(self, engine, state, tally):
         return state[1].astype(int)

@@ -6,8 +6,7 @@ import numpy as np
 import symbandit as sb
 from symbandit.data.arrays import TallyArrays
 from symbandit.decision.check import examine
-from symbandit.decision.verdict import Stopping
-from symbandit.sets.engine import engine_of
+from symbandit.decision.verdict import Stopping, Watch
 
 X = np.linspace(-1, 1, 7)
 BANDIT = np.array([100, 300, 3000, 10_000, 3000, 300, 100])
@@ -63,15 +62,13 @@ def daily_tallies(case, rng, means, experiments, days, a_day):
 
 def stops(case, slope, experiments, days, x=X, a_day=300, seed=0):
     """By experiment and kind of verdict, the day of the first stop (NaN if none) and its arm."""
-    engine, rule = engine_of(problem_of(case, x)), Stopping(0.05, 0)
+    rule = Watch(Stopping(0.05, 0), problem_of(case, x), np.ones(len(x), bool))
     tallies = daily_tallies(
         case, np.random.default_rng(seed), np.exp(slope * x), experiments, days, a_day
     )
     with jax.enable_x64(True):
-        watch = jax.jit(jax.vmap(lambda *args: rule.watch(engine, (True,) * len(x), *args)))
-        state = jax.tree.map(
-            lambda x: np.repeat(np.array(x)[None], experiments, 0), rule.init(engine)
-        )
+        watch = jax.jit(jax.vmap(rule))
+        state = jax.tree.map(lambda x: np.repeat(np.array(x)[None], experiments, 0), rule.init())
         for tally in tallies:
             state = watch(state, tally)
     rounds, arms = np.moveaxis(np.asarray(state.found), -1, 0)
@@ -80,12 +77,12 @@ def stops(case, slope, experiments, days, x=X, a_day=300, seed=0):
 
 def p_values(case, counts, trials, means=np.exp(0.2 * X), seed=0):
     """Of the check, on single rewards."""
-    engine, rng, found = engine_of(problem_of(case)), np.random.default_rng(seed), []
+    problem, rng, found = problem_of(case), np.random.default_rng(seed), []
     for _ in range(trials):
         rewards = [CASES[case][1](rng, mean, n) for mean, n in zip(means, counts, strict=True)]
         rows = np.array(
             [(len(x), x.sum(), len(x) * x.var(), len(x) - 1, 0) for x in rewards], float
         )
         with jax.enable_x64(True):
-            found.append(float(examine(engine, TallyArrays(*rows.T))[1].p_value))
+            found.append(float(examine(problem, TallyArrays(*rows.T))[1].p_value))
     return np.array(found)

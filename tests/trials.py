@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.special import softmax
 
 import symbandit as sb
+from symbandit._jax import keys
 
 SKELETON = np.array([0.06, 0.12, 0.2, 0.3, 0.4, 0.5])
 _B = np.linspace(-7, 5, 12_001)
@@ -91,7 +92,8 @@ class StartUp:
         return jnp.where(is_starting, next_dose, arm), state
 
     def recommend(self, engine, state, tally):
-        theta, _ = self.thompson.expectations(engine, state, tally)
+        state = self.thompson.view(engine).current(state, tally, keys.key(0))
+        theta = state.ensemble.value.members.theta.mean(1)
         return engine.values(theta)[1].argmax()
 
 

@@ -4,7 +4,8 @@ import functools
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ParamSpec, TypeVar
+from itertools import compress
+from typing import Any, ParamSpec, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -85,38 +86,56 @@ def while_loop(goes_on: Callable[[T], Array], step: Callable[[T], T], start: Any
     return jax.lax.while_loop(goes_on, step, start)
 
 
-def refresh(is_stale: Array, renew: Callable[..., T], old: T, *args: Any) -> T:
-    """`renew(old, *args)` if `is_stale`, else `old`.
+def _opened(
+    function: Callable[[T], T], like: T
+) -> tuple[Callable[[T, list[Array]], T], list[Array]]:
+    """A function that takes the traced values which this one closes over, and those values."""
+    traced, result = jax.make_jaxpr(function, return_shape=True)(like)
+    is_traced = [isinstance(x, jax.core.Tracer) for x in traced.consts]
+
+    def call(value: T, closure: list[Array]) -> T:
+        given = iter(closure)
+        consts = [next(given) if is_traced[i] else x for i, x in enumerate(traced.consts)]
+        leaves = jax.core.eval_jaxpr(traced.jaxpr, consts, *jax.tree.leaves(value))
+        return cast(T, jax.tree.unflatten(jax.tree.structure(result), leaves))
+
+    return call, [*compress(traced.consts, is_traced)]
+
+
+def refresh(is_stale: Array, renew: Callable[[T], T], old: T) -> T:
+    """`renew(old)` if `is_stale`, else `old`.
 
     Under vmap a plain conditional would renew every run. This visits the stale runs only.
-    `renew` must take every traced value as an argument.
     """
+    renew_with, closure = _opened(renew, old)
 
     @jax.custom_batching.custom_vmap
-    def call(is_stale: Array, old: T, args: Any) -> Any:
-        return jax.lax.cond(is_stale, renew, lambda old, *_: old, old, *args)
+    def call(is_stale: Array, old: T, closure: list[Array]) -> Any:
+        return jax.lax.cond(is_stale, renew_with, lambda old, _: old, old, closure)
 
     @call.def_vmap
-    def _(size: int, batched: Any, is_stale: Array, old: T, args: Any) -> tuple[T, Any]:
+    def _(size: int, batched: Any, is_stale: Array, old: T, closure: list[Array]) -> tuple[T, Any]:
+        stale_has_runs, old_has_runs, closure_has_runs = batched
+
         def spread(x: Array, has_runs: bool) -> Array:
             return x if has_runs else jnp.broadcast_to(x, (size, *jnp.shape(x)))
 
         def renew_one(carry: tuple[jax.Array, T]) -> tuple[jax.Array, T]:
             waiting, values = carry
             run = waiting.argmax()
-            own = jax.tree.map(lambda x, has_runs: x[run] if has_runs else x, args, batched[2])
-            new = renew(jax.tree.map(lambda x: x[run], values), *own)
+            of_run = [x[run] if closure_has_runs[i] else x for i, x in enumerate(closure)]
+            new = renew_with(jax.tree.map(lambda x: x[run], values), of_run)
             # The barrier keeps XLA from copying all runs' values to read one run's old ones.
             new, values = jax.lax.optimization_barrier((new, values))
             return waiting.at[run].set(False), jax.tree.map(
                 lambda x, y: jax.lax.dynamic_update_index_in_dim(x, y, run, 0), values, new
             )
 
-        start = spread(is_stale, batched[0]), jax.tree.map(spread, old, batched[1])
+        start = spread(is_stale, stale_has_runs), jax.tree.map(spread, old, old_has_runs)
         _, values = while_loop(lambda carry: carry[0].any(), renew_one, start)
         return values, jax.tree.map(lambda _: True, values)
 
-    result: T = call(is_stale, old, args)
+    result: T = call(is_stale, old, closure)
     return result
 
 

@@ -32,29 +32,31 @@ class Cache(NamedTuple):
 
     @property
     def tally(self) -> TallyArrays:
-        """The rewards seen when the value was built. Runs may be on the first axis."""
+        """The rewards seen when the value was built. Runs and parts may be on the first axes."""
         fields = self.origin[..., 3:].reshape(*self.origin.shape[:-1], 4, -1)
-        return TallyArrays(*fields.swapaxes(0, -2))
+        return TallyArrays(*(fields[..., i, :] for i in range(4)))
 
     @property
     def key(self) -> Array:
         """The random key that the value was built with."""
         return keys.from_words(self.origin[1:3])
 
-    def saved(self) -> list[float] | None:
-        """The origin, if there is one."""
-        stage, *origin = np.asarray(self.origin).tolist()
-        return None if stage == _BLANK else origin
+    def saved(self) -> list[Any] | None:
+        """The origin, if there is one. Caches that are stacked are all blank or all built."""
+        origin = np.asarray(self.origin)
+        return None if (origin[..., 0] == _BLANK).all() else origin[..., 1:].tolist()
 
-    def restored(self, saved: list[float] | None) -> "Cache":
+    def restored(self, saved: list[Any] | None) -> "Cache":
         """This blank cache with a saved origin."""
         if saved is None:
             return self
-        return self._replace(origin=np.array([_SAVED, *saved], float).reshape(self.origin.shape))
+        origin = np.insert(np.array(saved, float), 0, _SAVED, axis=-1)
+        return self._replace(origin=origin.reshape(self.origin.shape))
 
     def dropped(self, is_dropped: np.ndarray) -> "Cache":
         """Blank again, in the marked runs."""
-        return self._replace(origin=np.where(is_dropped[..., None], _BLANK, self.origin))
+        marks = is_dropped.reshape(is_dropped.shape + (1,) * (self.origin.ndim - is_dropped.ndim))
+        return self._replace(origin=np.where(marks, _BLANK, self.origin))
 
     def replaced(self, value: Any, is_changed: Array) -> "Cache":
         """With a value that holds other inputs. If these changed, it is built again as of old."""
@@ -81,11 +83,11 @@ class Cache(NamedTuple):
     ) -> "Cache":
         """The cache for this tally. `build` takes the old value, a tally and a key."""
 
-        def renew(old: Cache, is_outdated: Array, tally: TallyArrays, rng: Array | None) -> Cache:
+        def renew(old: Cache) -> Cache:
             new = old.dated(is_outdated, tally, rng)
             return new._replace(value=build(old.value, new.tally, new.key))
 
-        return refresh(self.is_stale(is_outdated), renew, self, is_outdated, tally, rng)
+        return refresh(self.is_stale(is_outdated), renew, self)
 
 
 class Frozen(Cache):
@@ -107,4 +109,5 @@ def frozen(state: Any) -> Any:
 
 def is_due(state: Any) -> Array:
     """Whether a frozen cache would have been built again."""
-    return jnp.array([x.origin[0] == _DUE for x in jax.tree.leaves(state, _is_cache)], bool).any()
+    stages = [cache.origin[..., 0] for cache in jax.tree.leaves(state, _is_cache)]
+    return jnp.array([(stage == _DUE).any() for stage in stages], bool).any()

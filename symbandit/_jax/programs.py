@@ -1,14 +1,21 @@
-"""Compiled functions. They belong to the engine that they serve, and go when it goes."""
+"""Compiled functions, and how long they and other costly things are kept.
+
+What is worked out for a problem is kept while an agent or the like holds it, or while the problem
+is among the latest few. Compiled code lasts as long as any model of its form does.
+"""
 
 import functools
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, Literal, TypeVar, cast
+from weakref import WeakValueDictionary
 
 import jax
 
 from symbandit._jax import store
 from symbandit._jax.backend import device, on_cpu
+from symbandit._jax.forms import USERS_CODE, form_of, is_array
+from symbandit.problem.problem import Problem
 from symbandit.progress import working
 
 T = TypeVar("T")
@@ -25,17 +32,51 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "xla_llvm_disable_expensive_passes": True,
     },
 }
-_OWNERLESS: dict[Hashable, Any] = {}
+
+
+class Memory(dict[Hashable, Any]):
+    """All that has been worked out for one problem."""
+
+
+_OWNERLESS = Memory()
+_memories: WeakValueDictionary[Hashable, Memory] = WeakValueDictionary()
+_programs: WeakValueDictionary[Hashable, "Program"] = WeakValueDictionary()
+_sharing = threading.Lock()
+
+
+@functools.lru_cache(maxsize=16)
+def _recent(key: Hashable) -> Memory:
+    return _memories.setdefault(key, Memory())
+
+
+def memory_of(problem: Problem) -> Memory:
+    """The memory that all problems which are stated alike share, with those cut from them."""
+    return _recent((problem.whole or problem).statement)
+
+
+def forget() -> None:
+    """Start afresh, so that what is asked for from now on is worked out and compiled anew."""
+    _recent.cache_clear()
+    _memories.clear()
+    _programs.clear()
+
+
+def _owner(args: tuple[Hashable, ...]) -> dict[Hashable, Any]:
+    for arg in args:
+        if isinstance(arg, Problem):
+            return memory_of(arg)
+        if hasattr(arg, "kept"):
+            return cast(dict[Hashable, Any], arg.kept)
+    return _OWNERLESS
 
 
 def kept(make: F) -> F:
-    """Like `functools.cache`, but in the dict `kept` of the first argument that has one."""
+    """Like `functools.cache`, but in the first argument that is a problem or has a `kept`."""
 
     @functools.wraps(make)
     def call(*args: Hashable) -> Any:
-        found = next((x.kept for x in args if hasattr(x, "kept")), _OWNERLESS)
-        key = make, args
-        return found[key] if key in found else found.setdefault(key, make(*args))
+        memory, key = _owner(args), (make, args)
+        return memory[key] if key in memory else memory.setdefault(key, make(*args))
 
     return cast(F, call)
 
@@ -55,40 +96,67 @@ def _compiled(lowered: jax.stages.Lowered, aim: str) -> jax.stages.Compiled:
 
 
 class Program:
-    """A function with its first arguments fixed, compiled once for each shape of the others."""
+    """A function for one form of its first arguments, compiled once for each shape of the others.
 
-    def __init__(
-        self, function: Callable[..., Any], aim: str, static: tuple[Any, ...], donates: bool
-    ) -> None:
-        self._function, self._aim, self._static, self._donates = function, aim, static, donates
+    The compiled code takes the other arguments, and then the numbers of the first ones.
+    """
+
+    def __init__(self, function: Callable[..., Any], aim: str, donates: bool, fixed: Any) -> None:
+        self._function, self._aim, self._donates = function, aim, donates
+        self.key = f"{function.__module__}.{function.__qualname__}", form_of(fixed)
+        leaves, self._structure = jax.tree.flatten(fixed)
+        self._leaves = [None if is_array(leaf) else leaf for leaf in leaves]
         self._by_shape: dict[object, jax.stages.Compiled] = {}
         self._lock = threading.Lock()
 
+    def code(self, shape: object, args: tuple[Any, ...]) -> jax.stages.Compiled:
+        """The code for arguments of this shape."""
+        with self._lock, working("Compiling"):
+            if shape not in self._by_shape:
+                key = self.key, str(shape)
+                self._by_shape[shape] = store.fetched(key, lambda: self._compile(args))
+        return self._by_shape[shape]
+
+    def _compile(self, args: tuple[Any, ...]) -> jax.stages.Compiled:
+        # JAX keeps a function's trace while the function lives, so this one is made anew each time.
+        def call(*args: Any) -> Any:
+            numbers = iter(args[-1])
+            leaves = [next(numbers) if leaf is None else leaf for leaf in self._leaves]
+            return self._function(*jax.tree.unflatten(self._structure, leaves), *args[:-1])
+
+        traced = jax.jit(call, donate_argnums=(0,) * self._donates)
+        return _compiled(traced.lower(*args), self._aim)
+
+
+class Bound:
+    """A function with its first arguments fixed. Inside other compiled code it is inlined."""
+
+    def __init__(self, function: Callable[..., Any], aim: str, donates: bool, fixed: Any) -> None:
+        self._function, self._aim, self._donates, self._fixed = function, aim, donates, fixed
+        self._numbers = [leaf for leaf in jax.tree.leaves(fixed) if is_array(leaf)]
+        self._is_traced = any(isinstance(x, jax.core.Tracer) for x in self._numbers)
+        self._by_shape: dict[object, tuple[jax.stages.Compiled, list[jax.Array]]] = {}
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        program = Program(self._function, self._aim, self._donates, self._fixed)
+        if USERS_CODE in program.key[1]:
+            return program
+        with _sharing:
+            return _programs.setdefault((self._function, program.key), program)
+
     def __call__(self, *args: Any) -> Any:
         leaves, tree = jax.tree.flatten(args)
-        if any(issubclass(kind, jax.core.Tracer) for kind in {*map(type, leaves)}):
-            return jax.jit(self._bound(), inline=True)(*args)
+        if self._is_traced or any(issubclass(x, jax.core.Tracer) for x in {*map(type, leaves)}):
+            return jax.jit(functools.partial(self._function, *self._fixed), inline=True)(*args)
         kinds = [(x.shape, x.dtype) if hasattr(x, "shape") else type(x) for x in leaves]
         shape = tree, jax.enable_x64.value, *kinds
         if shape not in self._by_shape:
-            with self._lock, working("Compiling"):
-                if shape not in self._by_shape:
-                    name = f"{self._function.__module__}.{self._function.__qualname__}"
-                    self._by_shape[shape] = store.fetched(
-                        (name, self._static, str(shape)), lambda: self._compile(args)
-                    )
-        return self._by_shape[shape](*args)
-
-    def _bound(self) -> Callable[..., Any]:
-        """Made anew each time, or the engine would never be freed.
-
-        JAX keeps a function's trace while the function lives, and the trace holds the engine.
-        """
-        return functools.partial(self._function, *self._static)
-
-    def _compile(self, args: tuple[Any, ...]) -> jax.stages.Compiled:
-        traced = jax.jit(self._bound(), donate_argnums=(0,) * self._donates)
-        return _compiled(traced.lower(*args), self._aim)
+            with jax.core.eval_context():
+                numbers = jax.device_put(self._numbers)
+            self._by_shape[shape] = self._program.code(shape, (*args, numbers)), numbers
+        code, numbers = self._by_shape[shape]
+        return code(*args, numbers)
 
 
 def jit(
@@ -98,18 +166,18 @@ def jit(
 
     Args:
         aim: Which of those.
-        static: So many first arguments are fixed in the code.
+        static: So many first arguments are fixed in the code, but for the numbers that they hold.
         donates: Whether the result may overwrite the next argument.
     """
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
         @kept
-        def program(*fixed: Any) -> Program:
-            return Program(function, aim, fixed, donates)
+        def bound(*fixed: Any) -> Bound:
+            return Bound(function, aim, donates, fixed)
 
         @functools.wraps(function)
         def call(*args: Any) -> Any:
-            return program(*args[:static])(*args[static:])
+            return bound(*args[:static])(*args[static:])
 
         return call
 

@@ -4,7 +4,6 @@ JAX's own cache is a global setting, and it saves neither tracing nor lowering.
 """
 
 import contextlib
-import dataclasses
 import functools
 import hashlib
 import os
@@ -26,6 +25,7 @@ from jax.experimental import serialize_executable
 
 import symbandit
 from symbandit._jax.backend import device
+from symbandit._jax.forms import USERS_CODE, described
 
 MAX_BYTES = 500_000_000
 
@@ -44,24 +44,6 @@ def folder() -> Path | None:
         return None
     is_shared = hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022)
     return None if is_shared else found
-
-
-def described(value: object) -> str | None:
-    """Text that is the same in another process only for an equal value.
-
-    It is None for anything that holds a user's own code, which may have changed since.
-    """
-    if value is None or isinstance(value, str | int | float):
-        return repr(value)
-    if hasattr(value, "fingerprint"):
-        return None if value.fingerprint is None else str(value.fingerprint)
-    if dataclasses.is_dataclass(value) and type(value).__module__.startswith("symbandit."):
-        fields = (getattr(value, field.name) for field in dataclasses.fields(value))
-        return described((type(value).__qualname__, *fields))
-    if not isinstance(value, tuple):
-        return None
-    parts = [*map(described, value)]
-    return None if None in parts else f"({', '.join(map(str, parts))})"
 
 
 @functools.cache
@@ -96,7 +78,7 @@ def _link_lapack() -> None:
 
 def fetched(key: object, make: Callable[[], jax.stages.Compiled]) -> jax.stages.Compiled:
     """The code that `key` stands for: from the folder, or else made now and kept there."""
-    if (text := described(key)) is None or (home := folder()) is None or not _is_as_imported():
+    if USERS_CODE in (text := described(key)) or not (home := folder()) or not _is_as_imported():
         return make()
     settings = sorted(jax.config.values.items()), os.environ.get("XLA_FLAGS")
     path = home / hashlib.sha256(f"{_installation()}{settings}{text}".encode()).hexdigest()

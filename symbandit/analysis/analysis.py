@@ -255,4 +255,4 @@ def analyze(problem: Problem, segment: Arm | None = None) -> Analysis:
         >>> analysis.optimal["arm3"], analysis.at(1.5).competitive
         (Interval(1, 5/2), ('arm2', 'arm3'))
     """
-    return Analysis(checked(problem).only(problem.roster.available(None, segment)))
+    return Analysis(checked(problem).only(problem.cells.available(None, segment)))

@@ -8,7 +8,6 @@ import numpy as np
 import sympy as sp
 
 from symbandit.calculus.arrays import Array, Backend, Scalar, for_arrays
-from symbandit.calculus.boxes import Axes
 from symbandit.calculus.stack import Stack
 from symbandit.problem.parts import Part
 
@@ -48,23 +47,31 @@ class Enclosure(NamedTuple):
         return self._replace(payoffs=at, payoff_low=least, payoff_high=most, possible=possible)
 
 
+def _slope(formula: sp.Expr, symbol: sp.Symbol) -> sp.Expr | None:
+    """The derivative; None if the formula may jump as the symbol changes."""
+    if not formula.has(symbol):
+        return sp.S.Zero
+    return None if formula.has(sp.floor, sp.Piecewise) else formula.diff(symbol)
+
+
 class Encloser:
     """Intersects plain interval bounds with the mean-value form, tighter on small boxes."""
 
     def __init__(self, part: Part) -> None:
-        self.axes = Axes([(domain.starts, domain.ends) for domain in part.domains])
+        self.axes = part.box
         self.arms, self._constraint = len(part.arms), part.constraint
-        formulas = [for_arrays(f) for f in part.means + (() if part.is_plain else part.payoffs)]
-        self.values = Stack(formulas, part.symbols)
-        self.jumps = np.array(
-            [[f.has(sp.floor, sp.Piecewise) and f.has(s) for s in part.symbols] for f in formulas]
+        templates, settings = part.mean_templates, part.settings
+        if not part.is_plain:
+            templates, settings = templates + part.payoff_templates, settings * 2
+        formulas = [*map(for_arrays, templates)]
+        self.values = Stack(formulas, part.symbols, settings)
+        slopes = {f: [_slope(f, symbol) for symbol in part.symbols] for f in set(formulas)}
+        self.jumps = np.array([[slope is None for slope in slopes[f]] for f in formulas])
+        self.slopes = Stack(
+            [sp.S.Zero if slope is None else slope for f in formulas for slope in slopes[f]],
+            part.symbols,
+            [numbers for numbers in settings for _ in part.symbols],
         )
-        slopes = [
-            sp.S.Zero if jumps or not f.has(s) else f.diff(s)
-            for f, row in zip(formulas, self.jumps, strict=True)
-            for s, jumps in zip(part.symbols, row, strict=True)
-        ]
-        self.slopes = Stack(slopes, part.symbols)
 
     def __call__(
         self,

@@ -42,7 +42,9 @@ class RivalsRegion(Union):
 
     def _placed(self, rival: int, place: Place | None) -> Place | None:
         label = self.part.labels[rival]
-        return place and place._replace(values=tuple(self.part.filled(rival, label, place.values)))
+        return place and place._replace(
+            values=tuple(self.part.layout.filled(rival, label, place.values))
+        )
 
     def to_set(self) -> sp.Set:
         sets = [

@@ -1,6 +1,7 @@
 """Boxes in a product of domains: their centres and halves, for NumPy and JAX alike."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from types import ModuleType
 
 import numpy as np
@@ -17,14 +18,17 @@ def middle(xp: ModuleType, low: Array, high: Array) -> Array:
     )
 
 
+@dataclass(eq=False)
 class Axes:
     """For each parameter, the sorted starts and ends of its closed ranges; a value is its own.
 
     A set of boxes is two arrays, `low` and `high`, with the parameters on their first axis.
     """
 
-    def __init__(self, ranges: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
-        self.ranges = ranges
+    ranges: Sequence[tuple[np.ndarray, np.ndarray]]
+
+    def __post_init__(self) -> None:
+        ranges = self.ranges
         self.low = np.array([starts[0] for starts, _ in ranges])
         self.high = np.array([ends[-1] for _, ends in ranges])
         self.is_discrete = np.array([(starts == ends).all() for starts, ends in ranges])

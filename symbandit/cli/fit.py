@@ -54,19 +54,20 @@ def fit(
     json: options.Json = False,
 ) -> None:
     """Draw θ from its posterior, and check the formulas against the log."""
-    given = locals()
+    given = dict(locals())
     from symbandit.decision.comparison import Comparison
     from symbandit.inference.fitted import utility_in  # it imports JAX, which --help does not need
     from symbandit.inference.logs import counted
     from symbandit.inference.prior import stand_in_notes
+    from symbandit.reporting.report import told
 
     output.check_targets([save, plot], [model, log])
     problem, data = options.problem_and_data(given)
     settings = _settings(predict)
-    rows, records, told = counted(problem, data)
+    stated, (rows, records, on_rows) = problem, counted(problem, data)
     tally, adjusted = rows.tally, records.tally
-    check = rest = replace(sb.check(problem, adjusted), notes=told)
-    notes = []
+    check = rest = replace(sb.check(problem, adjusted), notes=on_rows)
+    notes: list[str] = []
     if robust is None and "sigma" in check.faults:
         problem = problem.with_sigma(None)
         rest = sb.check(problem, adjusted)
@@ -100,12 +101,15 @@ def fit(
     if "p_label" in constants:
         likeliest = constants["p_label"].to_series().nlargest(10)
         params = {label: {"probability": chance} for label, chance in likeliest.items() if chance}
-    payoffs = posterior[utility_in(posterior)]
-    payoffs = payoffs.values.reshape(-1, len(problem.names))
-    comparisons = [
-        Comparison.of(problem, payoffs, tally, problem.roster.available(None, own), baseline)
-        for own in ([only] if only is not None else problem.roster.segments or [None])
-    ]
+    segments = [only] if only is not None else problem.cells.segments or [None]
+    available = [problem.cells.available(None, segment) for segment in segments]
+    if given["robust"] is False:
+        payoffs = posterior[utility_in(posterior)].values.reshape(-1, len(problem.names))
+        comparisons = [Comparison.of(problem, payoffs, tally, x, baseline) for x in available]
+    else:
+        told(agent := sb.Agent(stated), data)
+        evidence = agent.status(segment=segments[0]).evidence
+        comparisons = [evidence.comparison(arms, baseline) for arms in available]
     arms = {
         name: {"count": tally.counts[name], "observed": tally.means.get(name)}
         | _spread(posterior["mean"].sel(arm=name))
@@ -150,8 +154,10 @@ def fit(
             output.say(own.legend(), "")
         if (effect or 0) < 0 and problem.is_plain:
             output.say('Best means highest. If lower is better, state utility = "-mean".')
-        if not robust:
+        if given["robust"] is False:
             output.say("These figures trust the formulas; --robust and report do not.")
+        elif not robust:
+            output.say("The parameters and means trust the formulas, and the comparison does not.")
         output.say(check, *notes)
     if save:
         with replacing(save) as draft:

@@ -59,7 +59,7 @@ def next_arm(
     given = locals()
     output.check_targets([plot, timeline], [model, log])
     problem, data = options.problem_and_data(given)
-    among, shares = options.arms(among, problem.roster.arms), options.shares(min_share)
+    among, shares = options.arms(among, problem.cells.arms), options.shares(min_share)
     if by is not None:
         of_one_experiment = "batch", "baseline", "per_day", "max_loss", "delta", "margin", "only"
         why = "with --by, which gives only an arm for each user"
@@ -71,18 +71,18 @@ def next_arm(
             json,
         )
         return
-    from symbandit.reporting.report import Report  # it imports JAX, which --help does not need
-    from symbandit.reporting.section import Question
+    from symbandit.decision.decision import Question  # it imports JAX, which --help does not need
+    from symbandit.reporting.report import Report
 
-    agent, segments = sb.Agent(problem, policy, seed, min_share=shares), problem.roster.segments
+    agent, segments = sb.Agent(problem, policy, seed, min_share=shares), problem.cells.segments
     question = Question(baseline, per_day, max_loss, delta, margin, among)
     report, found = Report(problem, data, question, only, agent), {}
     for i, (own, section) in enumerate(report.sections.items()):
-        chances, plan = dict.fromkeys(problem.roster.arms, 0.0), Counter[str]()
+        chances, plan = dict.fromkeys(problem.cells.arms, 0.0), Counter[str]()
         if section.status.next is not None:
             chances = agent.probabilities(among, segment=own)
             plan.update(agent.choose(1 if batch is None else batch, among, segment=own))
-        counts = None if batch is None else {name: plan[name] for name in problem.roster.arms}
+        counts = None if batch is None else {name: plan[name] for name in problem.cells.arms}
         if json:
             found[own] = _as_json(agent, section, chances, counts)
         else:
@@ -97,8 +97,8 @@ def next_arm(
 def _draw(plot: ModuleType, report: "Report", segment: str | None) -> Any:
     problem = report.problem
     if len(problem.symbols) > 1 or len(report.sections) > 1:
-        return plot.fit(report.draws, segment=segment if problem.responses else None)
-    among = [problem.roster.arm(k) for k, is_in in enumerate(report.status.allowed) if is_in]
+        return plot.fit(report.draws, segment=segment if problem.shared else None)
+    among = [problem.cells.arm(k) for k, is_in in enumerate(report.status.allowed) if is_in]
     return plot.bands(problem, report.data, among=among, segment=segment)
 
 

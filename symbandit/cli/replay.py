@@ -42,7 +42,7 @@ def replay(
         options.split(policies) or None,
         horizon,
         seed,
-        among=options.arms(among, problem.roster.arms),
+        among=options.arms(among, problem.cells.arms),
         segment=only,
         min_share=options.shares(min_share),
         batch=batch,

@@ -47,7 +47,7 @@ def report(
         max_loss=max_loss,
         delta=delta,
         margin=margin,
-        among=options.arms(among, problem.roster.arms),
+        among=options.arms(among, problem.cells.arms),
         segment=only,
     )
     if json or not sys.stdout.isatty():

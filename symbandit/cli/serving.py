@@ -52,7 +52,7 @@ def _print(experiment: "sb.Experiment", done: str, json: bool) -> None:
     problem, rows = experiment.problem, experiment.shares()
     shares = dict.fromkeys(problem.names, 0.0)
     for row in rows[rows["publication"] == rows["publication"].max()].itertuples():
-        shares[problem.names[problem.roster.index(row.arm, row.segment or None)]] = row.share
+        shares[problem.names[problem.cells.index(row.arm, row.segment or None)]] = row.share
     if json:
         output.as_json({"shares": shares})
     else:

@@ -42,6 +42,9 @@ def simulate(
         float | None, Option(help="Also report when a verdict at this δ stops.")
     ] = None,
     margin: options.Margin = 0,
+    max_loss: Annotated[
+        float | None, Option(help='Also report when "You can choose" comes at this loss.')
+    ] = None,
     workers: Annotated[int | None, Option(help="Run on so many local Dask workers.")] = None,
     scheduler: Annotated[
         str | None, Option(help="Run on the Dask scheduler at this address.")
@@ -72,12 +75,13 @@ def simulate(
             batch=batch,
             drift=options.numbers("--drift", drift) or None,
             delay=delay,
-            among=options.arms(among, problem.roster.arms),
+            among=options.arms(among, problem.cells.arms),
             segment=only,
             min_share=options.shares(min_share),
             dispersion=dispersion,
             delta=delta,
             margin=margin,
+            max_loss=max_loss,
             executor=executor,
         )
     tables = {"results": sb.summary(result).reset_index()}
@@ -88,7 +92,7 @@ def simulate(
     else:
         titles = f"Regret after {int(horizon):,} rounds, over {runs:,} runs:", "\nBy arm:"
         for title, rows in zip(titles, tables.values(), strict=False):
-            for share in rows.filter(regex="pruned|recommend|share|wrong|early"):
+            for share in rows.filter(regex="pruned|recommend|share|wrong|early|loss"):
                 rows[share] = rows[share].map("{:.1%}".format)
             output.say(title)
             header = [name.replace("_", " ") for name in rows]

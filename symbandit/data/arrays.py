@@ -33,6 +33,18 @@ class TallyArrays(NamedTuple):
         return cls(*np.zeros((3, arms)))
 
     @property
+    def columns(self) -> np.ndarray:
+        """The counts, sums, squares, degrees of freedom and pending pulls, as one NumPy array."""
+        pending = np.zeros(np.shape(self.counts)) if self.pending is None else self.pending
+        return np.array([self.counts, self.sums, self.squares, self.freedom, pending], float)
+
+    def at(self, arms: np.ndarray) -> "TallyArrays":
+        """The tally of some of the arms, which are given by their rising numbers."""
+        if len(arms) == len(self.counts):
+            return self
+        return TallyArrays._make([*(x if x is None else x[arms] for x in self[:5]), self.clock])
+
+    @property
     def t(self) -> "Array":
         """The number of rewards seen."""
         return self.counts.sum() if self.clock is None else self.clock

@@ -10,7 +10,6 @@ from symbandit.decision.verdict import GO_ON, STOP_UNSAFE, Verdict
 from symbandit.errors import InputError
 from symbandit.notes import Note
 from symbandit.problem.problem import Problem
-from symbandit.sets.engine import engine_of
 
 
 def _by_formula(problem: Problem, assessment: Assessment, arm: int) -> str:
@@ -30,9 +29,9 @@ def _by_own_results(problem: Problem, assessment: Assessment, arm: int) -> str:
 
 def why_stopped(problem: Problem, assessment: Assessment, segment: int) -> str:
     """The sentence on a segment's trial that this assessment has ended."""
-    rules, order = problem.rules, dose_order(engine_of(problem))
+    rules, order = problem.rules, dose_order(problem)
     assert rules is not None and rules.stop is not None
-    offset = segment * len(problem.roster.arms)
+    offset = segment * len(problem.cells.arms)
     first, name = offset + order.first, problem.names[offset + order.first]
     if assessment.risks[first] > rules.stop:
         return (
@@ -66,7 +65,7 @@ class Bars(NamedTuple):
     def _reason(self, arm: int) -> str:
         problem, rules, assessment = self.problem, self.problem.rules, self.ruling.assessment
         assert rules is not None
-        order, dose = dose_order(engine_of(problem)), arm % len(problem.roster.arms)
+        order, dose = dose_order(problem), arm % len(problem.cells.arms)
         match Bar(int(self.ruling.bars[arm])):
             case Bar.START:
                 return "no cohort is complete yet, and the trial begins at another arm (start)"
@@ -101,15 +100,15 @@ class Bars(NamedTuple):
 
     def unsafe(self, available: np.ndarray) -> Verdict | None:
         """The verdict, if the rules have ended the trial of the available arms' segment."""
-        text = self.stops.get(int(available.argmax()) // len(self.problem.roster.arms))
+        text = self.stops.get(int(available.argmax()) // len(self.problem.cells.arms))
         return None if text is None else Verdict(STOP_UNSAFE, None, (), text)
 
     def upheld(self, verdict: Verdict, available: np.ndarray) -> Verdict:
         """The verdict, unless it names an arm that is barred."""
         if verdict.arm is None:
             return verdict
-        roster = self.problem.roster
-        name = self.problem.names[roster.pairs(available)[roster.arms.index(verdict.arm)]]
+        cells = self.problem.cells
+        name = self.problem.names[cells.beside(available)[cells.arms.index(verdict.arm)]]
         if (why := self.reasons(available).get(name)) is None:
             return verdict
         text = f"Go on: {name} has the best utility, but {why}. Use among to compare the others."

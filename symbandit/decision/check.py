@@ -12,15 +12,16 @@ from symbandit._jax.programs import jit
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.records import Data
-from symbandit.decision.null_law import deviance_tail, scatter_tail
+from symbandit.decision.null_law import deviance_tail
 from symbandit.errors import listing, number
 from symbandit.inference.deviance import Deviance
-from symbandit.inference.dispersion import UNKNOWN, cautious, scatter
+from symbandit.inference.dispersion import UNKNOWN, cautious, scatter, scatter_tail
 from symbandit.inference.logs import counted
+from symbandit.inference.model import Model
 from symbandit.notes import Note
-from symbandit.problem.problem import Problem
-from symbandit.sets.best_fit import Fit, best_fit, coarse_cover
-from symbandit.sets.engine import Engine, engine_of
+from symbandit.problem.noise import Noise
+from symbandit.problem.problem import Problem, checked
+from symbandit.sets.best_fit import Fit, Fitters, best_fit, coarse_fit, fitters_of
 
 LEVEL = 0.01
 _ENOUGH_SCATTER = 3
@@ -36,13 +37,13 @@ class Tests(NamedTuple):
     dof: Array
 
 
-def _deviance(engine: Engine, tally: TallyArrays) -> Deviance:
-    return Deviance.of(engine.family, tally, *cautious(engine.problem.noise, tally))
+def _deviance(noise: Noise, tally: TallyArrays) -> Deviance:
+    return Deviance.of(noise.family, tally, *cautious(noise, tally))
 
 
-def _tests(engine: Engine, tally: TallyArrays, means: Array, rank: Array | int) -> Tests:
+def _tests(noise: Noise, tally: TallyArrays, means: Array, rank: Array | int) -> Tests:
     """Compare fitted means with a free mean for each arm, and the rewards' scatter with σ."""
-    noise, deviance = engine.problem.noise, _deviance(engine, tally)
+    deviance = _deviance(noise, tally)
     terms, dof = deviance.terms(means[:, None])[:, 0], (tally.counts > 0).sum() - rank
     p_means = jnp.where(dof > 0, deviance_tail(deviance, terms, tally.counts, means, rank), 1.0)
     if not noise.sigmas:
@@ -54,30 +55,31 @@ def _tests(engine: Engine, tally: TallyArrays, means: Array, rank: Array | int) 
     return Tests(p_value, p_means, p_scatter, terms, dof)
 
 
-def passes(engine: Engine, tally: TallyArrays, level: float, means_only: bool = False) -> Array:
-    """The check inside compiled code. A coarse fit that passes in the worst case settles it."""
-    deviance, coarse = _deviance(engine, tally), []
-    for part, stated, arms in zip(engine.parts, engine.problem.parts, engine.arms, strict=True):
-        means = jnp.asarray(coarse_cover(part, stated).means)
-        coarse.append(means[:, deviance.part(arms)(means).argmin()])
+def passes(model: Model, fitters: Fitters, tally: TallyArrays, level: float) -> Array:
+    """The test of the means inside compiled code. A coarse fit that passes at worst settles it."""
+    deviance = _deviance(model.noise, tally)
 
     def p_value(means: Array, rank: Array | int) -> Array:
-        found = _tests(engine, tally, means, rank)
-        return found.p_means if means_only else found.p_value
+        return _tests(model.noise, tally, means, rank).p_means
 
-    most = jnp.minimum(len(engine.problem.symbols), (tally.counts > 0).sum() - 1)
-    return jax.lax.cond(
-        p_value(engine.by_arm(coarse), most) >= 2 * level,
-        lambda: True,
-        lambda: p_value(*best_fit(engine, deviance)[1:]) >= level,
-    )
+    def passes_after_search() -> Array:
+        fit = best_fit(fitters, deviance)
+        return p_value(fit.means, fit.rank) >= level
+
+    most = jnp.minimum(model.n_params, (tally.counts > 0).sum() - 1)
+    is_clear = p_value(coarse_fit(fitters, deviance), most) >= 2 * level
+    return jax.lax.cond(is_clear, lambda: True, passes_after_search)
 
 
-@jit("soon", 1)
-def examine(engine: Engine, tally: TallyArrays) -> tuple[Fit, Tests]:
+@jit("soon", 2)
+def _examined(fitters: Fitters, noise: Noise, tally: TallyArrays) -> tuple[Fit, Tests]:
+    fit = best_fit(fitters, _deviance(noise, tally), fine=True)
+    return fit, _tests(noise, tally, fit.means, fit.rank)
+
+
+def examine(problem: Problem, tally: TallyArrays) -> tuple[Fit, Tests]:
     """The best fit, from a long search, and the tests of it."""
-    fit = best_fit(engine, _deviance(engine, tally), fine=True)
-    return fit, _tests(engine, tally, fit.means, fit.rank)
+    return jax.device_get(_examined(fitters_of(problem), problem.noise, tally))
 
 
 @dataclass(frozen=True, repr=False)
@@ -170,17 +172,17 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
         >>> found.ok, found.arms
         (False, ('arm1',))
     """
-    engine, level, noise = engine_of(problem), number("level", level, 0, 1), problem.noise
+    noise, level = checked(problem).noise, number("level", level, 0, 1)
     _, records, notes = counted(problem, data)
-    tally = records.arrays
-    fit, found = jax.device_get(examine(engine, tally))
+    tally = records.by_cell
+    fit, found = examine(problem, tally)
     ok = bool(found.p_value >= level)
     p_values = {"means": float(found.p_means), "sigma": float(found.p_scatter)}
     faults = [name for name, p in p_values.items() if not ok and p < level]
-    arms = _misfits(engine, tally, found, level) if "means" in faults else set()
+    arms = _misfits(problem, tally, found, level) if "means" in faults else set()
     if "sigma" in faults:
         ratios = tally.squares / (noise.known * np.maximum(tally.freedom, 1))
-        chances = np.asarray(scatter_tail(ratios, tally.freedom))
+        chances = np.asarray(scatter_tail(ratios, tally.freedom, NUMPY))
         arms |= {*np.flatnonzero(chances < level), int(chances.argmin())}
 
     shown, freedom = map(float, scatter(noise, tally, NUMPY))
@@ -206,7 +208,7 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
         float(found.terms.sum()),
         max(int(found.dof), 0),
         shown**0.5 if freedom and noise.sigmas else 1.0,
-        problem.readable(fit.theta),
+        problem.readable(np.asarray(fit.theta)),
         problem.by_name(fit.means.tolist()),
         tuple(faults),
         p_values,
@@ -218,7 +220,7 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
     )
 
 
-def _misfits(engine: Engine, tally: TallyArrays, found: Tests, level: float) -> set[int]:
+def _misfits(problem: Problem, tally: TallyArrays, found: Tests, level: float) -> set[int]:
     """Leave out arms, the worst first, until the rest fit.
 
     Residuals alone would mislead: the fit bends to the arm with the most data.
@@ -227,11 +229,11 @@ def _misfits(engine: Engine, tally: TallyArrays, found: Tests, level: float) -> 
     while found.p_means < level:
         suspects = {*np.argsort(-found.terms)[:6], *np.argsort(-tally.counts)[:2]}
         without = {
-            k: TallyArrays(*np.where(np.arange(engine.n_arms) == k, 0, np.array(tally[:5])))
+            k: TallyArrays(*np.where(np.arange(len(problem.names)) == k, 0, np.array(tally[:5])))
             for k in suspects
             if tally.counts[k]
         }
-        results = {k: jax.device_get(examine(engine, rest)[1]) for k, rest in without.items()}
+        results = {k: examine(problem, rest)[1] for k, rest in without.items()}
         worst = min(results, key=lambda k: results[k].terms.sum())
         tally, found = without[worst], results[worst]
         named |= {

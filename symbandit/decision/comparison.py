@@ -1,16 +1,61 @@
 """The arms side by side: utility, lift, the chance of being best and the expected loss."""
 
 from dataclasses import dataclass
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from symbandit.calculus.arrays import Array
 from symbandit.data.names import Arm
 from symbandit.data.tally import Tally
 from symbandit.errors import InputError
 from symbandit.problem.problem import Problem
 
 _INTERVAL = 0.025, 0.975
+
+
+def _finite(xp: ModuleType, utilities: Array) -> Array:
+    finite: Array = xp.nan_to_num(utilities).clip(-1e150, 1e150)
+    return finite
+
+
+def leader(xp: ModuleType, utilities: Array, available: Array) -> Array:
+    """The available arm with the least expected loss, from draws by arms of the utilities."""
+    arm: Array = xp.where(available, _finite(xp, utilities).mean(0), -xp.inf).argmax()
+    return arm
+
+
+class Lead(NamedTuple):
+    """The leader, and what choosing it now would lose.
+
+    Attributes:
+        arm: Its number.
+        loss: The utility a round that is lost by choosing it, on average over the posterior.
+        unit: What a loss is a share of: the leader's utility if that is surely positive, and else
+            the range of the arms' utilities.
+        is_positive: Which of those two it is.
+    """
+
+    arm: int
+    loss: float
+    unit: float
+    is_positive: bool
+
+    @classmethod
+    def of(cls, utilities: np.ndarray, available: np.ndarray) -> "Lead":
+        """The lead among the available arms, from draws by arms of the utilities."""
+        arms, draws = np.flatnonzero(available), _finite(np, utilities[:, available])
+        place = int(leader(np, draws, np.ones(len(arms), bool)))
+        is_positive = bool((draws[:, place] > 0).all())
+        unit = draws[:, place].mean() if is_positive else np.ptp(draws, axis=1).mean()
+        loss = (draws.max(1) - draws[:, place]).mean()
+        return cls(int(arms[place]), float(loss), float(unit), is_positive)
+
+    def is_safe(self, max_loss: float) -> bool:
+        """Whether the loss is at most this share of the unit: the rule behind "You can choose"."""
+        return self.loss <= max_loss * self.unit
 
 
 @dataclass(frozen=True)
@@ -22,17 +67,14 @@ class Comparison:
         baseline: The arm that lifts are over.
         is_relative: Whether a lift is a share of the baseline's utility, or else a difference.
         leader: The available arm with the least expected loss.
-        unit: What a loss is a share of: the leader's utility if that is surely positive, and else
-            the range of the arms' utilities.
-        is_positive: Which of those two it is.
+        lead: What choosing it now would lose.
     """
 
     table: pd.DataFrame
     baseline: str
     is_relative: bool
     leader: str
-    unit: float
-    is_positive: bool
+    lead: Lead
 
     @classmethod
     def of(
@@ -44,15 +86,13 @@ class Comparison:
         baseline: Arm | None,
     ) -> "Comparison":
         """From posterior draws of the utilities, as an array of draws by all the problem's arms."""
-        roster, pairs = problem.roster, problem.roster.pairs(available)
+        cells, pairs = problem.cells, problem.cells.beside(available)
         try:
-            base = (
-                int(roster.active.argmax()) if baseline is None else roster.finder.index(baseline)
-            )
+            base = int(cells.active.argmax()) if baseline is None else cells.finder.index(baseline)
         except InputError as error:
             raise InputError(f"baseline: {error}") from None
-        names = [problem.names[k] for k in pairs]
-        payoffs, available = np.nan_to_num(payoffs[:, pairs]).clip(-1e150, 1e150), available[pairs]
+        names, lead = [problem.names[k] for k in pairs], Lead.of(payoffs, available)
+        payoffs, available = np.asarray(_finite(np, payoffs[:, pairs])), available[pairs]
         means, top = payoffs.mean(0), payoffs[:, available].max(1, keepdims=True)
         is_best = available & (payoffs >= top)
         is_relative = bool((payoffs[:, base] > 0).all())
@@ -75,11 +115,8 @@ class Comparison:
             ),
             "loss": np.where(available, (top - payoffs).mean(0), np.nan),
         }
-        leader = int(np.nanargmin(columns["loss"]))
-        is_positive = bool((payoffs[:, leader] > 0).all())
-        unit = means[leader] if is_positive else np.ptp(payoffs[:, available], axis=1).mean()
         table = pd.DataFrame(columns, pd.Index(names, name="arm"))
-        return cls(table, names[base], is_relative, names[leader], float(unit), is_positive)
+        return cls(table, names[base], is_relative, problem.names[lead.arm], lead)
 
     def lift(self, value: float) -> str:
         """A lift as text."""

@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symbandit.data.arrays import TallyArrays
-from symbandit.data.records import Records
+from symbandit.data.statistics import Statistics
 from symbandit.decision import safety
 from symbandit.decision.bars import Bars, why_stopped
 from symbandit.decision.safety import Assessment, Trial
 from symbandit.notes import Kind, Note
 from symbandit.problem.problem import Problem
-from symbandit.sets.engine import engine_of
 
 _EVERY_COHORT, _GROWTH = 1_000, 1.01
 """After so many cohorts, a stop is judged each time that the patients have grown by this factor."""
@@ -30,59 +29,31 @@ _NO_ORDER = Note(
 )
 
 
-class Patients(NamedTuple):
-    """Rows of one patient or of several with one dose. A row's sum is NaN while it is pending.
-
-    Attributes:
-        times: When the row was treated; -inf if that is not known.
-        is_placed: False for one of several totals that came without an order.
-        ids: The row's id, or "".
-    """
-
-    arms: np.ndarray
-    counts: np.ndarray
-    sums: np.ndarray
-    squares: np.ndarray
-    dof: np.ndarray
-    times: np.ndarray
-    is_placed: np.ndarray
-    ids: np.ndarray
-
-    @classmethod
-    def of(cls, records: Records, is_placed: bool = True) -> "Patients":
-        """The rows of some records, as they stand."""
-        size = len(records.arms)
-        return cls(
-            *(records.arms, records.counts, records.sums, records.squares, records.dof),
-            np.full(size, -np.inf) if records.times is None else records.times,
-            np.full(size, is_placed),
-            np.array(records.ids or [""] * size, object),
-        )
-
-    def at(self, rows: np.ndarray | slice) -> "Patients":
-        """Some of the rows."""
-        return Patients(*(column[rows] for column in self))
+def as_patients(rows: Statistics, is_placed: bool = True) -> Statistics:
+    """Rows as a course keeps them: each with an id or "", and a place of NaN if it has no order."""
+    places, ids = np.full(len(rows), 0 if is_placed else np.nan), rows.ids or [""] * len(rows)
+    return replace(rows, places=places, labels=np.array(ids, object), log=None)
 
 
-def _in_order(problem: Problem, records: Records) -> Patients:
+def _in_order(problem: Problem, rows: Statistics) -> Statistics:
     """The rows of a log from the first patient to the last.
 
     One total for each arm has no order. There an arm whose cohort is open comes last, and the
     others rise.
     """
-    records = records.where(records.counts > 0)
-    if (times := records.times) is not None:
-        is_newest_first = len(times) > 1 and times[0] > times[-1] and (np.diff(times) <= 0).all()
-        patients = Patients.of(records).at(slice(None, None, -1 if is_newest_first else 1))
+    rows = rows.at(rows.counts > 0)
+    if rows.has_times:
+        is_newest_first = rows.times[0] > rows.times[-1] and (np.diff(rows.times) <= 0).all()
+        patients = as_patients(rows).at(slice(None, None, -1 if is_newest_first else 1))
         return patients.at(np.argsort(patients.times, kind="stable"))
-    finished = records.arms[~np.isnan(records.sums)]
-    is_one_total_each = len(np.unique(finished)) == len(finished) and not records.has_rows
-    is_one_cohort_each = records.log is not None and (records.counts <= problem.cohort).all()
+    finished = rows.arms[~rows.is_blank]
+    is_one_total_each = len(np.unique(finished)) == len(finished) and not rows.is_single
+    is_one_cohort_each = rows.log is not None and (rows.counts <= problem.cohort).all()
     if is_one_cohort_each or not is_one_total_each:
-        return Patients.of(records)
-    is_open = records.arrays.pulls[records.arms] % problem.cohort > 0
-    patients = Patients.of(records, is_placed=len(np.unique(records.arms)) < 2)
-    return patients.at(np.lexsort([records.arms, is_open]))
+        return as_patients(rows)
+    is_open = rows.by_cell.pulls[rows.arms] % problem.cohort > 0
+    patients = as_patients(rows, is_placed=len(np.unique(rows.arms)) < 2)
+    return patients.at(np.lexsort([rows.arms, is_open]))
 
 
 class Cohorts(NamedTuple):
@@ -113,42 +84,45 @@ class Course:
     """
 
     problem: Problem
-    patients: Patients
+    patients: Statistics
     stops: dict[int, str] = field(default_factory=dict)
     judged: int = 0
 
     @classmethod
     def empty(cls, problem: Problem) -> "Course":
         """Before the first patient."""
-        return cls(problem, Patients.of(problem.records(None)))
+        return cls(problem, as_patients(problem.statistics(None)))
 
     def treated(self, arms: list[int]) -> "Course":
         """After more patients, whose results are to come."""
-        ones, zeros = np.ones(len(arms)), np.zeros(len(arms))
-        new = Records(self.problem.names, np.array(arms, int), ones, zeros + np.nan, zeros, zeros)
-        return self.told(Patients.of(new), np.zeros(len(self.problem.names)))
+        new = Statistics.from_table(
+            self.problem.names, [(k, 1, np.nan, 0, 0, -np.inf, 0) for k in arms]
+        )
+        return self.told(as_patients(new), np.zeros(len(self.problem.names)))
 
-    def observed(self, records: Records, newly_treated: np.ndarray) -> "Course":
+    def observed(self, records: Statistics, newly_treated: np.ndarray) -> "Course":
         """After records, of which so many patients of each arm are new. The rest were pending."""
-        answered = np.asarray(records.arrays.pulls - newly_treated)
+        answered = np.asarray(records.by_cell.pulls - newly_treated)
         return self.told(_in_order(self.problem, records), answered)
 
-    def told(self, new: Patients, answered: np.ndarray) -> "Course":
+    def told(self, new: Statistics, answered: np.ndarray) -> "Course":
         """After rows, the first of which take the places of so many pending patients of each arm.
 
         A row with the id of a pending one takes that one's place, and any other the oldest.
         """
         old, answered = self.patients, np.array(answered)
+        old_ids, new_ids = old.labels, new.labels
+        assert old_ids is not None and new_ids is not None
         counts, places = old.counts.copy(), len(old.arms) + np.arange(len(new.arms), dtype=float)
         pending = np.flatnonzero(np.isnan(old.sums)).tolist()
-        by_id = {old.ids[row]: row for row in pending if old.ids[row]}
+        by_id = {old_ids[row]: row for row in pending if old_ids[row]}
         queues: dict[int, deque[int]] = defaultdict(deque)
-        for row in sorted(pending, key=lambda row: bool(old.ids[row])):
+        for row in sorted(pending, key=lambda row: bool(old_ids[row])):
             queues[old.arms[row]].append(row)
         answers = np.flatnonzero(answered[new.arms] > 0).tolist()
-        for i in sorted(answers, key=lambda i: new.ids[i] not in by_id):
+        for i in sorted(answers, key=lambda i: new_ids[i] not in by_id):
             arm, unplaced = new.arms[i], new.counts[i]
-            queue = deque([by_id[new.ids[i]]]) if new.ids[i] in by_id else queues[arm]
+            queue = deque([by_id[new_ids[i]]]) if new_ids[i] in by_id else queues[arm]
             while queue and min(unplaced, answered[arm]) > 0:
                 row = queue[0]
                 taken = min(unplaced, answered[arm], counts[row])
@@ -159,9 +133,8 @@ class Course:
                     places[i] = row - 0.5
                 if not counts[row]:
                     queue.popleft()
-        is_placed = new.is_placed | (places < len(old.arms))
-        parts = old._replace(counts=counts), new._replace(is_placed=is_placed)
-        joined = Patients(*map(np.concatenate, zip(*parts, strict=True)))
+        placed = replace(new, places=np.where(places < len(old), 0, new.places))
+        joined = replace(old, counts=counts).joined(placed)
         rows = np.argsort(np.r_[np.arange(len(old.arms)), places], kind="stable")
         rows = rows[joined.counts[rows] > 0]
         # A row that has no time stays behind the rows that came before it.
@@ -171,23 +144,24 @@ class Course:
 
     def cancelled(self, dropouts: np.ndarray) -> "Course":
         """Without so many pending patients of each arm, the oldest first."""
-        patients = self.patients._replace(counts=self.patients.counts.copy())
+        patients = replace(self.patients, counts=self.patients.counts.copy())
         for arm in np.flatnonzero(dropouts):
             is_pending = (patients.arms == arm) & np.isnan(patients.sums)
             kept = np.maximum(patients.counts[is_pending].cumsum() - dropouts[arm], 0)
             patients.counts[is_pending] = np.diff(kept, prepend=0)
         return self._with(patients, np.flatnonzero(patients.counts > 0))
 
-    def _with(self, patients: Patients, rows: np.ndarray) -> "Course":
+    def _with(self, patients: Statistics, rows: np.ndarray) -> "Course":
         unmoved = np.cumprod(rows == np.arange(len(rows))).sum()
         return replace(self, patients=patients.at(rows), judged=min(self.judged, int(unmoved)))
 
     def _cohorts(self) -> Iterator[tuple[int, Cohorts]]:
         """The number of each segment that has patients, and its cohorts."""
-        size, segments = self.problem.cohort, self.patients.arms // len(self.problem.roster.arms)
+        patients = self.patients
+        size, segments = self.problem.cohort, patients.arms // len(self.problem.cells.arms)
         for segment in np.unique(segments).tolist():
             rows = np.flatnonzero(segments == segment)
-            arms, counts, sums = (column[rows] for column in self.patients[:3])
+            arms, counts, sums = (x[rows] for x in (patients.arms, patients.counts, patients.sums))
             treated = np.r_[0, counts.cumsum()]
             starts_run = np.diff(arms, prepend=-1) != 0
             run_start = np.maximum.accumulate(treated[:-1] * starts_run)
@@ -219,16 +193,18 @@ class Course:
             growth = np.log(patients.counts.cumsum()[ends]) // np.log(_GROWTH)
             ends = ends[(np.arange(len(ends)) < _EVERY_COHORT) | (np.diff(growth, prepend=0) > 0)]
         ends = ends[(ends >= self.judged) & (ends < len(patients.arms) - 1)]
-        ends = ends[patients.is_placed[ends]]
+        ends = ends[~np.isnan(patients.places[ends])]
         stretches = np.searchsorted(ends, np.arange(len(patients.arms)))
-        table = Records(self.problem.names, *patients[:5]).by_group(stretches, len(ends) + 1)
+        table = patients.by_group(stretches, len(ends) + 1)
         results = TallyArrays(*np.zeros((4, len(self.problem.names))))
         for i in range(len(ends)):
             results = results.merged(TallyArrays(*(np.asarray(x)[i] for x in table[:4])))
             yield results
 
     def _stopped_by(self, assessment: Assessment) -> dict[int, str]:
-        ended = safety.stops(engine_of(self.problem), safety.untreated(self.problem, assessment))
+        ended = safety.stops(
+            safety.safety_of(self.problem), safety.untreated(self.problem, assessment)
+        )
         return {
             segment: why_stopped(self.problem, assessment, segment)
             for segment in np.flatnonzero(ended).tolist()
@@ -242,7 +218,7 @@ class Course:
         assessment = safety.assessed(problem, results)
         stops = self._stopped_by(assessment) | stops
 
-        segments = np.arange(len(problem.roster.segments) or 1)
+        segments = np.arange(len(problem.cells.segments) or 1)
         current = [cohorts.arms[-1] for cohorts in by_segment.values()]
         toxic = [segment for segment, cohorts in by_segment.items() if self._was_toxic(cohorts)]
         trial = Trial(
@@ -259,19 +235,21 @@ class Course:
         is_closed[:-1] = True
         latest = np.flatnonzero(is_closed & (cohorts.results == cohorts.sizes)).max(initial=0)
         recent = Cohorts(*(column[latest:] for column in cohorts))
-        engine = engine_of(self.problem)
-        return bool(safety.is_too_toxic(engine, recent.arms, recent.results, recent.sums).any())
+        rules = safety.safety_of(self.problem)
+        return bool(safety.is_too_toxic(rules, recent.arms, recent.results, recent.sums).any())
 
     def bars(self, results: TallyArrays) -> tuple["Course", Bars]:
         """The same as a ruling for the user."""
         course, trial = self.standing(results)
-        is_guessed = any(not self.patients.is_placed[x.last_rows[-1]] for _, x in self._cohorts())
-        ruling = safety.ruling(engine_of(self.problem), trial)
+        is_guessed = any(
+            np.isnan(self.patients.places[x.last_rows[-1]]) for _, x in self._cohorts()
+        )
+        ruling = safety.ruling(safety.safety_of(self.problem), trial)
         return course, Bars(self.problem, ruling, course.stops, (_NO_ORDER,) * is_guessed)
 
     def stops_in(self, revised: Problem) -> dict[int, str]:
         """The stops that hold for a revised problem: all, if it has the same first arm."""
-        old, new = self.problem.roster, revised.roster
+        old, new = self.problem.cells, revised.cells
         if old.arms[old.active.argmax()] != new.arms[new.active.argmax()]:
             return {}
         names, places = old.segments or ("",), new.segments or ("",)
@@ -279,9 +257,9 @@ class Course:
 
     def to_json(self) -> dict[str, Any]:
         """A pending sum and an unknown time are null."""
-        numbers = np.array(self.patients[:6], float).T
+        numbers = self.patients.table[:, :6]
         rows = np.where(np.isfinite(numbers), numbers, None).tolist()  # type: ignore[call-overload]
-        rest = zip(self.patients.is_placed.tolist(), self.patients.ids.tolist(), strict=True)
+        rest = zip((self.patients.places == 0).tolist(), self.patients.ids or [], strict=True)
         return {
             "patients": [[*row, *more] for row, more in zip(rows, rest, strict=True)],
             "stops": [*self.stops.items()],
@@ -290,12 +268,10 @@ class Course:
     @classmethod
     def from_json(cls, problem: Problem, saved: Mapping[str, Any]) -> "Course":
         """Read what `to_json` wrote."""
-        rows = np.array(saved["patients"], object).reshape(-1, len(Patients._fields)).T
-        arms, *numbers, times = rows[:6].astype(float)
-        if not np.isin(arms, np.arange(len(problem.names))).all():
+        rows = np.array(saved["patients"], object).reshape(-1, 8)
+        read = Statistics.from_table(problem.names, rows[:, :7])
+        if not np.isin(rows[:, 0].astype(float), np.arange(len(problem.names))).all():
             raise ValueError("a patient has no arm")
-        times = np.nan_to_num(times, nan=-np.inf)
-        patients = Patients._make(
-            [arms.astype(int), *numbers, times, rows[6].astype(bool), rows[7]]
-        )
+        times, places = np.nan_to_num(read.times, nan=-np.inf), np.where(read.places, 0, np.nan)
+        patients = replace(read, times=times, places=places, labels=rows[:, 7])
         return cls(problem, patients, {int(segment): str(why) for segment, why in saved["stops"]})

@@ -12,9 +12,8 @@ import numpy as np
 from symbandit._jax.programs import kept
 from symbandit.errors import InputError
 from symbandit.inference.misfit import prior_means
-from symbandit.inference.prior import completed
+from symbandit.inference.model import model_of
 from symbandit.problem.problem import Problem
-from symbandit.sets.engine import Engine, engine_of
 
 _ROUNDING = 1e-12
 
@@ -40,14 +39,14 @@ class DoseOrder(NamedTuple):
 
 
 @kept
-def dose_order(engine: Engine) -> DoseOrder:
+def dose_order(problem: Problem) -> DoseOrder:
     """Work out the order of a trial's doses. A list that contradicts the formulas is refused."""
-    problem, rules, roster = engine.problem, engine.problem.rules, engine.problem.roster
+    rules, cells = problem.rules, problem.cells
     assert rules is not None
-    first = int(roster.active.argmax())
+    first = int(cells.active.argmax())
     by_settings, has_settings = _by_settings(problem)
     by_formulas = np.zeros_like(by_settings)
-    too_toxic = np.minimum(_utility_peaks(engine), np.inf if rules.limit is None else rules.limit)
+    too_toxic = np.minimum(_utility_peaks(problem), np.inf if rules.limit is None else rules.limit)
     if np.isfinite(too_toxic).any():
         by_formulas = _by_formulas(problem)
     if rules.limit is not None:
@@ -56,31 +55,31 @@ def dose_order(engine: Engine) -> DoseOrder:
         by_formulas, too_toxic = np.zeros_like(by_formulas), too_toxic + np.inf
 
     is_above = by_settings | by_formulas
-    rises_from_first = is_above[first, roster.active][1:].all()
+    rises_from_first = is_above[first, cells.active][1:].all()
     if rules.max_step and not rises_from_first:
         # Steps need an order. For arms that have no settings, the list is all that is left.
         is_above |= np.triu(~np.outer(has_settings, has_settings), 1) & ~is_above.T
     is_above = _transitive(is_above)
-    start = first if rules.start is None else roster.arms.index(str(rules.start))
-    is_in_reach = _within_steps(is_above, roster.active, rules.max_step)
+    start = first if rules.start is None else cells.arms.index(str(rules.start))
+    is_in_reach = _within_steps(is_above, cells.active, rules.max_step)
     return DoseOrder(is_above, is_in_reach, first, start, too_toxic)
 
 
-def _utility_peaks(engine: Engine) -> np.ndarray:
+def _utility_peaks(problem: Problem) -> np.ndarray:
     """By dose, the mean at which its utility peaks; infinite if the utility aims at no target."""
-    doses = len(engine.problem.roster.arms)
-    if engine.problem.utility_needs_theta or not engine.utility.has_target:
+    doses, model = len(problem.cells.arms), model_of(problem)
+    if not model.has_target:
         return np.full(doses, np.inf)
-    return np.asarray(engine.utility.peaks.reshape(-1, doses).min(0))
+    return np.asarray(model.utility.peaks.reshape(-1, doses).min(0))
 
 
 def _by_settings(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """The order in which no setting falls and one rises; and a mask of the doses with settings."""
-    doses = len(problem.roster.arms)
-    if not problem.responses:
+    doses = len(problem.cells.arms)
+    if not problem.shared:
         return np.zeros((doses, doses), bool), np.zeros(doses, bool)
-    curve = problem.responses[0]
-    settings = np.array([curve.settings[name] for name in curve.axes], float)
+    axes = problem.shared[0].axes(problem.cells)
+    settings = np.array([problem.cells.settings[name] for name in axes], float)
     has_settings = ~np.isnan(settings[0])
     stated = settings[:, has_settings]
     # A setting such as the days between two doses starts at its highest value, and counts down.
@@ -94,8 +93,8 @@ def _by_settings(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 
 def _by_formulas(problem: Problem) -> np.ndarray:
     """The order that the means keep at every draw from the prior, in every segment."""
-    means = prior_means(engine_of(completed(problem)))
-    by_dose = np.hstack(np.split(means, max(len(problem.roster.segments), 1)))
+    means = prior_means(problem)
+    by_dose = np.hstack(np.split(means, max(len(problem.cells.segments), 1)))
     is_at_least = np.array([(by_dose >= row - _ROUNDING * abs(row)).all(1) for row in by_dose])
     return np.asarray(is_at_least & ~is_at_least.T)
 
@@ -103,15 +102,15 @@ def _by_formulas(problem: Problem) -> np.ndarray:
 def _refuse_contradiction(
     problem: Problem, by_settings: np.ndarray, by_formulas: np.ndarray
 ) -> None:
-    roster = problem.roster
-    is_grid = bool(problem.responses) and len(problem.responses[0].axes) > 1
+    cells = problem.cells
+    is_grid = bool(problem.shared) and len(problem.shared[0].axes(problem.cells)) > 1
     expected = by_settings if is_grid else np.triu(np.ones_like(by_settings), 1)
-    is_reversed = expected & by_formulas.T & np.outer(roster.active, roster.active)
+    is_reversed = expected & by_formulas.T & np.outer(cells.active, cells.active)
     for lower, higher in np.argwhere(is_reversed)[:1]:
         raise InputError(
-            f'rules: "{roster.arms[higher]}" comes after "{roster.arms[lower]}" as the higher '
-            f'dose, but the mean of "{roster.arms[higher]}" is below that of '
-            f'"{roster.arms[lower]}" whatever θ is drawn. List the arms from the lowest mean to '
+            f'rules: "{cells.arms[higher]}" comes after "{cells.arms[lower]}" as the higher '
+            f'dose, but the mean of "{cells.arms[higher]}" is below that of '
+            f'"{cells.arms[lower]}" whatever θ is drawn. List the arms from the lowest mean to '
             "the highest."
         )
 

@@ -16,10 +16,11 @@ from symbandit.calculus.arrays import NUMPY
 from symbandit.calculus.stack import Stack
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.cells import FLOOR
-from symbandit.decision.verdict import Stopping
-from symbandit.inference.dispersion import UNKNOWN, estimate
+from symbandit.decision.verdict import Judge, Scope, Stopping, judge_of
+from symbandit.inference.dispersion import UNKNOWN, estimate, excess_scatter
+from symbandit.inference.posterior import Sample
 from symbandit.problem.formula import MEAN
-from symbandit.sets.engine import Engine
+from symbandit.problem.problem import Problem
 
 LEVELS = 0.1, 0.5, 0.9
 _FUTURES, _DRAWS, _CONTENDERS = 200, 128, 48
@@ -38,36 +39,38 @@ class Forecast(NamedTuple):
     loss: tuple[float, ...]
 
 
-@jit("soon", 2)
-def _stops(
-    rule: Stopping, engine: Engine, tallies: TallyArrays, available: Array, is_open: Array
-) -> Array:
-    def one(own: tuple[TallyArrays, Array]) -> Array:
-        return rule.winners(engine, own[0], (), available, own[1])[0] >= 0
+@jit("soon", 1)
+def _stops(judge: Judge, tallies: TallyArrays, available: Array, is_open: Array) -> Array:
+    def stops(future: tuple[TallyArrays, Array]) -> Array:
+        tally, is_wanted = future
+        return judge.without_formulas(tally, available, is_wanted) >= 0
 
-    return jax.lax.map(one, (tallies, is_open))
+    return jax.lax.map(stops, (tallies, is_open))
 
 
 @in_float64
 def forecast(
-    engine: Engine,
-    tally: TallyArrays,
-    true: np.ndarray,
-    available: np.ndarray,
-    rule: Stopping,
+    whole: Problem,
+    sample: Sample,
+    among: np.ndarray,
+    stopping: Stopping,
     max_loss: float,
     steps: tuple[float, float],
 ) -> Forecast | None:
-    """From draws of the `true` means, by arm. `steps` are the least step and the horizon, in pulls.
+    """The forecast for the segment of some arms.
 
-    None if the data do not yet show how rewards scatter or how large they are, or if the utility
-    needs θ.
+    `steps` are the least step and the horizon, in pulls. There is no forecast if the data do not
+    yet show how rewards scatter or how large they are, or if the utility needs θ.
     """
-    problem, family, rng = engine.problem, engine.family, np.random.default_rng(0)
-    dispersion = estimate(problem.noise, tally, NUMPY).value * np.ones(engine.n_arms)
+    scope = Scope.of(whole, np.asarray(sample.tally.counts > 0), among, borrows=False)
+    problem, judge, rng = scope.problem, judge_of(stopping, scope), np.random.default_rng(0)
+    tally, available, family = sample.tally.at(scope.cells), among[scope.cells], whole.noise.family
+    true = np.asarray(sample.draws.mean)[:, scope.cells]
+    dispersion = estimate(problem.noise, tally, NUMPY).value * np.ones(len(available))
+    dispersion *= excess_scatter(problem.noise, tally, NUMPY)
     if problem.utility_needs_theta or dispersion.max() >= UNKNOWN or not tally.counts.any():
         return None
-    payoffs = np.where(available, np.asarray(jax.vmap(engine.utility)(true)), -np.inf)
+    payoffs = np.where(available, np.asarray(sample.draws.utility)[:, scope.cells], -np.inf)
     gains = np.maximum(payoffs - payoffs[:, payoffs.mean(0).argmax(), None], 0).mean(0)
     arms = np.lexsort([-payoffs.mean(0), -gains, payoffs.mean(0) < payoffs.mean(0).max()])
     arms = arms[: min(_CONTENDERS, available.sum())]
@@ -102,7 +105,7 @@ def forecast(
                 (payoffs.max(1).mean() - payoffs.mean(0).max()) / max(loss[0], 1e-300), 0.5, 2
             )
         is_met = (
-            _stops(rule, engine, tallies, available, np.isinf(times[0])),
+            _stops(judge, tallies, available, np.isinf(times[0])),
             scale * loss < max_loss,
         )
         times = np.where(np.isinf(times) & np.array(is_met), done, times)

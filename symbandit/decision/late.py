@@ -9,34 +9,37 @@ from symbandit._jax.backend import in_float64
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
 from symbandit.decision.check import examine
-from symbandit.decision.verdict import GO_ON, Stopping, Verdict
+from symbandit.decision.verdict import GO_ON, Stopping, Verdict, verdict
 from symbandit.inference.dispersion import cautious
+from symbandit.inference.model import model_of
 from symbandit.inference.timeline import Timeline, Usable
-from symbandit.sets.engine import Engine
+from symbandit.problem.problem import Problem
 
 _SDS = 3
 
 
 @in_float64
-def verdict(rule: Stopping, engine: Engine, timeline: Timeline, available: np.ndarray) -> Verdict:
+def settled_verdict(
+    rule: Stopping, problem: Problem, timeline: Timeline, available: np.ndarray
+) -> Verdict:
     """The verdict on the rows that count, if it stands however the pending ones turn out.
 
     Failing that, more periods may give one that stands, or fewer the same. Each is a verdict
     that the complete data of those periods would give too.
     """
-    roster, usable = engine.problem.roster, timeline.usable
-    plain = replace(rule.verdict(engine, usable.cautious, available), notes=usable.notes)
+    cells, usable = problem.cells, timeline.usable
+    plain = replace(verdict(rule, problem, usable.cautious, available), notes=usable.notes)
     for cut in timeline.cuts:
         if cut < timeline.cut and plain.arm is None:
             break
         seen = usable if cut == timeline.cut else timeline.before(cut)
-        found = plain if seen is usable else rule.verdict(engine, seen.cautious, available)
+        found = plain if seen is usable else verdict(rule, problem, seen.cautious, available)
         if found.arm is None or (cut < timeline.cut and found.arm != plain.arm):
             continue
         if not seen.overtaken.any():
             return replace(found, notes=seen.notes)
-        winner = roster.pairs(available)[roster.arms.index(found.arm)]
-        worst = rule.verdict(engine, _at_worst(engine, seen, winner), available)
+        winner = cells.beside(available)[cells.arms.index(found.arm)]
+        worst = verdict(rule, problem, _at_worst(problem, seen, winner), available)
         if worst.arm == found.arm:
             text = f"{worst.text} The pending rows are too few to overturn it."
             return replace(worst, text=text, notes=seen.notes)
@@ -48,12 +51,12 @@ def verdict(rule: Stopping, engine: Engine, timeline: Timeline, available: np.nd
     )
 
 
-def _at_worst(engine: Engine, usable: Usable, winner: int) -> TallyArrays:
+def _at_worst(problem: Problem, usable: Usable, winner: int) -> TallyArrays:
     """With the pending rows as bad as they can be for the winner, and as good for the others.
 
     Where rewards have no bound, they are three standard deviations from the arm's mean.
     """
-    tally, family, problem = usable.cautious, engine.family, engine.problem
+    tally, family, model = usable.cautious, problem.noise.family, model_of(problem)
     pending, means = usable.overtaken * (tally.counts > 0), tally.means
     dispersion = cautious(problem.noise, tally, NUMPY).value
     reach = _SDS * np.sqrt(dispersion * family.variance(NUMPY, means))
@@ -62,9 +65,9 @@ def _at_worst(engine: Engine, usable: Usable, winner: int) -> TallyArrays:
         for side, end in zip((-1, 1), family.link[:2], strict=True)
     )
     sums = tally.sums + pending * (low + np.linspace(0, 1, 17)[:, None] * (high - low))
-    theta = examine(engine, tally)[0].theta if problem.utility_needs_theta else np.zeros(0)
+    theta = examine(problem, tally)[0].theta if problem.utility_needs_theta else np.zeros(0)
     counts = tally.counts + pending
-    payoffs = jax.vmap(lambda own: engine.payoffs(own, theta))(sums / np.maximum(counts, 1))
-    arms = np.arange(engine.n_arms)
+    payoffs = jax.vmap(lambda means: model.payoffs(means, theta))(sums / np.maximum(counts, 1))
+    arms = np.arange(model.n_arms)
     chosen = np.where(arms == winner, np.argmin(payoffs, 0), np.argmax(payoffs, 0))
     return tally._replace(counts=counts, sums=sums[chosen, arms])

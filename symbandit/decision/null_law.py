@@ -1,11 +1,11 @@
-"""The laws of the check's two statistics under a true model."""
+"""The law of the check's deviance under a true model."""
 
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammaincc
 
 from symbandit._jax.backend import JAX, Array
 from symbandit.inference.deviance import Deviance
+from symbandit.inference.dispersion import chi2_tail
 from symbandit.problem.families.family import Family
 
 _FEW_EVENTS = 15.0
@@ -13,24 +13,6 @@ _NEAR_CHI2 = 10.0
 _OUTCOMES = 64
 _LATTICE = 512
 _LARGEST_TERM = 70.0
-_SIGMA_TOLERANCE = 1.1
-_KURTOSIS = 6.0
-
-
-def _chi2_tail(statistic: Array, dof: Array) -> Array:
-    """The chance that χ² is at least the statistic. With no degrees of freedom it is 0."""
-    tail = gammaincc(jnp.maximum(dof, 1e-3) / 2, jnp.maximum(statistic, 0) / 2)
-    return jnp.where(dof > 0, tail, statistic <= 0)
-
-
-def scatter_tail(ratio: Array, dof: Array) -> Array:
-    """The chance that rewards show so many times the stated variance.
-
-    The χ² law holds only for normal noise. This allows for tails as heavy as an exponential's,
-    and lets pass a σ that is a tenth too small, which does no harm.
-    """
-    dof = dof / (1 + _KURTOSIS / 2)
-    return _chi2_tail(dof * ratio / _SIGMA_TOLERANCE**2, dof)
 
 
 def deviance_tail(
@@ -48,7 +30,7 @@ def deviance_tail(
         terms *= jnp.where(deviance.dof < 1e9, weight * jnp.log1p(total / deviance.dof) / total, 1)
     if deviance.family.is_discrete:
         return _discrete_tail(deviance.family, terms, counts, means, rank)
-    return _chi2_tail(terms.sum(), dof)
+    return chi2_tail(terms.sum(), dof)
 
 
 def _discrete_tail(
@@ -75,7 +57,7 @@ def _discrete_tail(
     masses, step = _sum_on_lattice(chances, values)
     # Two steps of room keep an outcome from being rounded to below itself.
     rest = statistic - step * (np.arange(_LATTICE) + 2 * is_real.any())
-    return jnp.clip(masses @ _chi2_tail(rest, (is_left & ~is_few).sum()), 0, 1)
+    return jnp.clip(masses @ chi2_tail(rest, (is_left & ~is_few).sum()), 0, 1)
 
 
 def _sum_on_lattice(chances: Array, values: Array) -> tuple[Array, Array]:

@@ -6,7 +6,6 @@ be by segment.
 """
 
 from enum import IntEnum
-from functools import lru_cache
 from typing import NamedTuple
 
 import jax
@@ -14,15 +13,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import JAX, Array, in_float64
-from symbandit._jax.programs import jit
+from symbandit._jax.forms import Numeric
+from symbandit._jax.programs import jit, kept
 from symbandit.data.arrays import TallyArrays
 from symbandit.decision.dose_order import dose_order
 from symbandit.errors import InputError
 from symbandit.inference.dispersion import estimate
 from symbandit.inference.expectations import expectations
-from symbandit.inference.prior import completed
+from symbandit.inference.posterior import stated_posterior
+from symbandit.problem.noise import Noise
 from symbandit.problem.problem import Problem
-from symbandit.sets.engine import Engine, engine_of
+from symbandit.problem.rules import Rules
 
 OWN_RISK, OWN_PATIENTS = 0.95, 3
 """A dose is barred if so many of its own results put it above the limit with this chance."""
@@ -92,14 +93,38 @@ class Ruling(NamedTuple):
     def recommended(self, available: Array) -> Array:
         """The best available dose that has been tried and is not unsafe, or -1."""
         is_eligible = available & (self.assessment.counts > 0) & (self.bars < int(Bar.LIMIT))
-        scores = jnp.where(is_eligible, jnp.maximum(self.assessment.utilities, -1e300), -jnp.inf)
-        return jnp.where(is_eligible.any(), scores.argmax(), -1)
+        xp = self.bars.__array_namespace__()
+        scores = xp.where(is_eligible, xp.maximum(self.assessment.utilities, -1e300), -xp.inf)
+        return xp.where(is_eligible.any(), scores.argmax(), -1)
 
 
-def _own_risks(engine: Engine, results: TallyArrays, limit: float) -> Array:
+class Safety(Numeric):
+    """A trial's rules as compiled code takes them. Without rules, it only assesses the arms.
+
+    Attributes:
+        posterior: The posterior under the formulas and the prior as they are stated.
+        order: The order of the doses; None without rules.
+    """
+
+    numeric = "posterior", "order"
+
+    def __init__(self, problem: Problem) -> None:
+        rules = problem.rules or Rules()
+        self.limit, self.risk, self.stop = rules.limit, rules.risk, rules.stop
+        self.max_step, self.has_start = rules.max_step, rules.start is not None
+        self.cohort = problem.cohort
+        # Only a limit needs a prior that the user has stated.
+        self.posterior = stated_posterior(problem, stand_ins=rules.limit is None)
+        self.order = dose_order(problem) if problem.rules else None
+
+
+safety_of = kept(Safety)
+
+
+def _own_risks(noise: Noise, results: TallyArrays, limit: float) -> Array:
     """The share of each dose's likelihood that lies above the limit, by Gauss's quadrature."""
-    family = engine.family
-    weights = jnp.maximum(results.counts, 1) / estimate(engine.problem.noise, results).value
+    family = noise.family
+    weights = jnp.maximum(results.counts, 1) / estimate(noise, results).value
     low, high = family.interval(JAX, results.means, _TAIL / weights)
 
     def mass(start: Array, end: Array) -> Array:
@@ -113,17 +138,14 @@ def _own_risks(engine: Engine, results: TallyArrays, limit: float) -> Array:
 
 
 @jit("soon", 1)
-def assess(engine: Engine, results: TallyArrays) -> Assessment:
+def assess(safety: Safety, results: TallyArrays) -> Assessment:
     """Assess the doses from every result that has come in."""
-    problem = engine.problem
-    limit = problem.rules.limit if problem.rules else None
-    if limit is None:  # only a limit needs a prior that the user has stated
-        expected = expectations(engine_of(completed(problem)), results, np.inf)
-        own_risks: Array = jnp.zeros(engine.n_arms)
-    else:
-        expected = expectations(engine, results, limit)
-        own_risks = _own_risks(engine, results, limit)
-    utilities = expected.payoffs if problem.utility_needs_theta else engine.utility(expected.means)
+    model, limit = safety.posterior.model, safety.limit
+    expected = expectations(safety.posterior, results, np.inf if limit is None else limit)
+    own_risks = (
+        jnp.zeros(model.n_arms) if limit is None else _own_risks(model.noise, results, limit)
+    )
+    utilities = expected.payoffs if model.utility_needs_theta else model.utility(expected.means)
     return Assessment(results.counts, expected.above, own_risks, utilities)
 
 
@@ -131,7 +153,7 @@ def assess(engine: Engine, results: TallyArrays) -> Assessment:
 def assessed(problem: Problem, results: TallyArrays) -> Assessment:
     """Do the same outside compiled code."""
     tally = TallyArrays(*(np.asarray(x, float) for x in (*results[:3], results.freedom)))
-    return Assessment(*jax.device_get(assess(engine_of(problem), tally)))
+    return Assessment(*jax.device_get(assess(safety_of(problem), tally)))
 
 
 def _related(is_marked: Array, relation: np.ndarray) -> Array:
@@ -139,11 +161,11 @@ def _related(is_marked: Array, relation: np.ndarray) -> Array:
     return (is_marked[:, :, None] & relation).any(1)
 
 
-def ruling(engine: Engine, trial: Trial) -> Ruling:
+def ruling(rules: Safety, trial: Trial) -> Ruling:
     """Apply the rules. It works on NumPy's arrays and on JAX's."""
-    problem, order, xp = engine.problem, dose_order(engine), trial.is_current.__array_namespace__()
-    rules, is_active = problem.rules, problem.roster.active
-    assert rules is not None
+    order, is_active = rules.order, rules.posterior.model.is_active[0]
+    xp = trial.is_current.__array_namespace__()
+    assert order is not None
     doses = np.arange(len(is_active))
     counts, risks, own_risks, _, is_current = (
         x.reshape(-1, len(doses)) for x in (*trial.assessment, trial.is_current)
@@ -156,9 +178,9 @@ def ruling(engine: Engine, trial: Trial) -> Ruling:
     is_unsafe = is_risky | is_proven_unsafe | is_above_unsafe
     is_stopped = trial.has_stopped | (is_unsafe | ~is_active).all(1)
 
-    is_complete = (counts > problem.cohort - 0.5) & is_active
+    is_complete = (counts > rules.cohort - 0.5) & is_active
     is_up_to_start = order.is_above[:, order.start] | (doses == order.start)
-    is_starting = ~is_complete.any(1, keepdims=True) & bool(rules.max_step or rules.start)
+    is_starting = ~is_complete.any(1, keepdims=True) & bool(rules.max_step or rules.has_start)
     # If early results bar the dose at which the trial began, it goes on below that.
     opening = xp.where(is_up_to_start & is_active & ~is_unsafe, doses, -1).max(1, keepdims=True)
     is_too_far = _related(is_current, ~order.is_in_reach)
@@ -178,30 +200,31 @@ def ruling(engine: Engine, trial: Trial) -> Ruling:
     return Ruling(bars.ravel(), trial.assessment)
 
 
-def is_too_toxic(engine: Engine, arms: Array, results: Array, sums: Array) -> Array:
+def is_too_toxic(rules: Safety, arms: Array, results: Array, sums: Array) -> Array:
     """Whether the results of cohorts on these arms forbid the next one to go higher."""
-    bounds = dose_order(engine).too_toxic.clip(max=1e200)
+    assert rules.order is not None
+    bounds = rules.order.too_toxic.clip(max=1e200)
     bounds = sums.__array_namespace__().asarray(bounds + 1e-9 * abs(bounds))
     return sums > results * bounds[arms % len(bounds)]
 
 
-def stops(engine: Engine, trial: Trial) -> Array:
+def stops(rules: Safety, trial: Trial) -> Array:
     """By segment, whether the rules end the trial."""
-    bars = ruling(engine, trial).bars.reshape(len(trial.has_stopped), -1)
+    bars = ruling(rules, trial).bars.reshape(len(trial.has_stopped), -1)
     return bars[:, 0] == int(Bar.STOP)
 
 
 def untreated(problem: Problem, assessment: Assessment) -> Trial:
     """A trial with this assessment, and no latest cohort or earlier stop."""
-    by_segment = np.zeros(len(problem.roster.segments) or 1, bool)
+    by_segment = np.zeros(len(problem.cells.segments) or 1, bool)
     return Trial(assessment, np.zeros(len(problem.names), bool), by_segment, by_segment)
 
 
-@lru_cache(maxsize=64)
+@kept
 @in_float64
 def at_the_start(problem: Problem) -> Trial:
     """The trial before its first patient. Rules that contradict the model are refused."""
-    rules, noise, engine = problem.rules, problem.noise, engine_of(problem)
+    rules, noise = problem.rules, problem.noise
     assert rules is not None
     has_scale = noise.known is not None or noise.sigma_prior is not None
     if rules.limit is not None and not (has_scale or noise.family.least_dispersion):
@@ -210,8 +233,8 @@ def at_the_start(problem: Problem) -> Trial:
             'scatter, and so how near the limit a dose is. State sigma = "LogNormal(0, 0.5)", say.'
         )
     trial = untreated(problem, assessed(problem, TallyArrays.empty(len(problem.names))))
-    order, bars = dose_order(engine), ruling(engine, trial).bars
-    for offset in range(0, len(problem.names), len(problem.roster.arms)):
+    order, bars = dose_order(problem), ruling(safety_of(problem), trial).bars
+    for offset in range(0, len(problem.names), len(problem.cells.arms)):
         if (bar := bars[offset + order.start]) != Bar.NONE:
             arm = offset + (order.start if bar == Bar.LIMIT else order.first)
             raise InputError(

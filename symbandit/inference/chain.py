@@ -161,7 +161,8 @@ class ChainLaw:
                 jnp.r_[fixed, jnp.clip(jnp.nan_to_num(near), fixed[0], fixed[-1]).ravel()]
             )
             middles = (knots[:-1] + knots[1:]) / 2
-            weights, fits = deviance.components(deviance.terms(middles[None]))
+            weights, latent = deviance.components()
+            fits = deviance.factors(deviance.terms(middles[None]), latent[:, None, None])
             found = self._sums(knots, weights - self.log_total, fits[:, self._order])
             if i + 1 < passes:
                 draws = self.sample(found, jax.random.fold_in(rng, 2**31 + i), 64)

@@ -1,4 +1,10 @@
-"""How badly means fit a tally: the deviance 2 Σ n_k KL(μ̂_k, μ_k) / φ_k."""
+"""How badly means fit a tally.
+
+    D(μ) = 2 Σ_k n_k KL(μ̂_k, μ_k) / φ_k
+
+That is −2 log likelihood, up to a constant (McCullagh and Nelder, 1989). Means are arrays of arms
+by columns, and a deviance has one entry for each column.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -9,6 +15,7 @@ import numpy as np
 from scipy import special
 
 from symbandit._jax.backend import JAX, Array, Scalar
+from symbandit._jax.draws import Draws
 from symbandit.analysis.enclosure import Enclosure
 from symbandit.calculus.stack import take
 from symbandit.data.arrays import TallyArrays
@@ -47,26 +54,36 @@ class Deviance:
         """Of a tally at a dispersion."""
         return cls(family, tally.counts / dispersion, tally.means, dof)
 
-    def part(self, arms: np.ndarray) -> Self:
-        """Of some of the arms."""
-        return replace(self, weights=take(self.weights, arms), observed=take(self.observed, arms))
+    def part(self, arms: Array) -> Self:
+        """The deviance of some of the arms."""
+        weights, observed = (take(jnp.asarray(x), arms) for x in (self.weights, self.observed))
+        return replace(self, weights=weights, observed=observed)
 
     def tempered(self, share: Scalar) -> Self:
         """With a share of the data's weight."""
         return replace(self, weights=share * self.weights)
 
-    def terms(self, means: Array, depth: Array | None = None) -> Array:
-        """Each arm's share, at each column of means.
+    def divergences(self, means: Array, depth: Array | None = None) -> Array:
+        """Each arm's KL from its observed mean, at each column of means.
 
         Far out in a wide range, all means round to 0 or 1 and would fit alike. There KL goes on
         rising with the `depth` of the formula's saturation, which leads a sampler to the data.
         """
-        weights, observed = self.weights[:, None], self.observed[:, None]
-        divergence = self.family.divergence(JAX, observed, means)
+        observed = self.observed[:, None]
+        divergences = self.family.divergence(JAX, observed, means)
         if depth is not None:
-            divergence += self.family.saturation(JAX, observed, means) * depth
-        found = 2 * weights * divergence
-        return jnp.where(weights > 0, jnp.where(found < HUGE, found, HUGE), 0)
+            divergences += self.family.saturation(JAX, observed, means) * depth
+        return divergences
+
+    def weighted(self, divergences: Array) -> Array:
+        """Each arm's term of the deviance, at each column of divergences."""
+        weights = self.weights[:, None]
+        terms = 2 * weights * divergences
+        return jnp.where(weights > 0, jnp.where(terms < HUGE, terms, HUGE), 0)
+
+    def terms(self, means: Array, depth: Array | None = None) -> Array:
+        """Each arm's term of the deviance, at each column of means."""
+        return self.weighted(self.divergences(means, depth))
 
     def total(self, terms: Array) -> Array:
         """The deviance at each column of terms. It rises with each of them."""
@@ -90,16 +107,32 @@ class Deviance:
             return -deviance / 2
         return -(self.dof + (self.weights > 0).sum()) / 2 * jnp.log1p(deviance / self.dof)
 
-    def components(self, terms: Array) -> tuple[Array, Array]:
-        """The likelihood as a mixture of products: the log weights, and each arm's log factor.
+    def log_weights(self, terms: Array) -> Array:
+        """The log likelihood at each column of terms, in one row for each size of the misfit."""
+        return self.log_likelihood(self.total(terms))[None]
 
-        An estimated dispersion is a gamma mixture, which stands at some of its quantiles.
+    def factors(self, terms: Array, latent: Array) -> Array:
+        """Each arm's log likelihood, given the one unknown that ties the arms together.
+
+        Here that is the estimated dispersion over the true one.
         """
+        return -latent * terms / 2
+
+    def draw_latent(self, terms: Array, draws: Draws) -> Array:
+        """Draw that unknown, for each column of terms."""
         if self.dof is None:
-            return jnp.zeros(1), -terms[None] / 2
+            return jnp.ones(())
         shape = self.dof + (self.weights > 0).sum()
-        scales = shape / self.dof * mean_square(shape, _QUANTILES)
-        return jnp.full(len(scales), -np.log(len(scales))), -scales[:, None, None] * terms / 2
+        scores = draws.standard_normal(terms.shape[1:])
+        return shape / (self.dof + terms.sum(0)) * mean_square(shape, scores)
+
+    def components(self) -> tuple[Array, Array]:
+        """Some values that stand for that unknown: their log weights, and the values."""
+        if self.dof is None:
+            return jnp.zeros(1), jnp.ones(1)
+        shape = self.dof + (self.weights > 0).sum()
+        values = shape / self.dof * mean_square(shape, _QUANTILES)
+        return jnp.full(len(values), -np.log(len(values))), values
 
     def information(self, means: Array) -> Array:
         """Each arm's Fisher information about its mean."""

@@ -1,4 +1,10 @@
-"""The dispersion φ that a tally shows, and how sure that estimate is."""
+"""The treatment of noise: the dispersion φ that a tally shows, and how sure that estimate is.
+
+    φ̂ = Σ_k squares_k / Σ_k dof_k V(μ̂_k)
+
+Policies, sets and the posterior take the `estimate`. The working model multiplies a stated σ² by
+any `excess_scatter`. The verdict and the check, which promise an error rate, are `cautious`.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,6 +18,7 @@ from symbandit.calculus.arrays import Backend, Scalar
 from symbandit.data.arrays import TallyArrays
 from symbandit.inference.deviance import Deviance, mean_square
 from symbandit.inference.prior import sigma_law
+from symbandit.inference.truncated import Truncated
 from symbandit.problem.noise import Noise
 
 UNKNOWN = 1e150
@@ -20,6 +27,7 @@ UNKNOWN = 1e150
 LEVEL_95 = 1.96**2 / 2
 """The n·KL/φ at the ends of a 95% interval."""
 
+_SIGMA_TOLERANCE, _KURTOSIS, _REFUTED = 1.1, 6.0, 0.01
 _DOF_OF_THE_LEAST = 4.0
 _SURE = 1e12
 """The degrees of freedom of a φ that is taken as given, while no scatter shows another."""
@@ -86,7 +94,7 @@ def estimate(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> Disper
     guess: Scalar
     weight: Scalar
     if noise.sigma_prior is not None:
-        guess, weight = _as_observations(noise)
+        guess, weight = _as_observations(sigma_law(noise))
     elif family.least_dispersion:
         guess, weight = family.least_dispersion, xp.where(dof > 0, _DOF_OF_THE_LEAST, _SURE)
     else:
@@ -115,16 +123,41 @@ def cautious(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> Disper
     return Dispersion(xp.maximum(shown, first.value), xp.where(dof > 0, dof, assumed))
 
 
-def deviance_of(noise: Noise, tally: TallyArrays, beta: float = 1) -> Deviance:
-    """The tally's deviance at the estimated φ. A `beta` above 1 widens the likelihood."""
-    value, dof = estimate(noise, tally)
-    return Deviance.of(noise.family, tally, beta * value, dof)
+def chi2_tail(statistic: Array, dof: Array, backend: Backend = JAX) -> Array:
+    """The chance that χ² is at least the statistic. With no degrees of freedom it is 0."""
+    xp, special = backend
+    tail = special.gammaincc(xp.maximum(dof, 1e-3) / 2, xp.maximum(statistic, 0) / 2)
+    return xp.where(dof > 0, tail, statistic <= 0)
+
+
+def scatter_tail(ratio: Array, dof: Array, backend: Backend = JAX) -> Array:
+    """The chance that rewards show so many times the stated variance.
+
+    The χ² law holds only for normal noise. This allows for tails as heavy as an exponential's,
+    and lets pass a σ that is a tenth too small, which does no harm.
+    """
+    dof = dof / (1 + _KURTOSIS / 2)
+    return chi2_tail(dof * ratio / _SIGMA_TOLERANCE**2, dof, backend)
+
+
+def excess_scatter(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> Array:
+    """The rewards' variance over a stated σ² that they refute; 1 if they refute none."""
+    xp = backend[0]
+    if not noise.sigmas:
+        return xp.ones(())
+    ratio, dof = scatter(noise, tally, backend)
+    return xp.where((dof > 0) & (scatter_tail(ratio, dof, backend) < _REFUTED), ratio, 1.0)
+
+
+def deviance_of(noise: Noise, tally: TallyArrays) -> Deviance:
+    """The tally's deviance at the estimated φ."""
+    return Deviance.of(noise.family, tally, *estimate(noise, tally))
 
 
 @lru_cache(maxsize=64)
-def _as_observations(noise: Noise) -> tuple[float, float]:
+def _as_observations(law: Truncated) -> tuple[float, float]:
     """The σ² and degrees of freedom of imagined data that say as much as σ's prior does."""
-    logs = 2 * np.log(sigma_law(noise).quantiles((np.arange(999) + 0.5) / 999))
+    logs = 2 * np.log(law.quantiles((np.arange(999) + 0.5) / 999))
     spread = np.clip(logs.var(), 1e-8, special.polygamma(1, 0.5))
     half = optimize.brentq(lambda x: special.polygamma(1, x) - spread, 0.4, 1e9)
     return float(np.exp(np.median(logs))), 2 * half

@@ -13,6 +13,8 @@ from symbandit.problem.noise import Noise
 
 _EVENTS = 10
 """Periods are merged until each holds so many events, which makes its score about normal."""
+LEAST_REWARDS = 2 * _EVENTS
+"""Fewer rewards do not make two runs of periods, and so show no drift."""
 _COARSER = (16, 4)
 
 

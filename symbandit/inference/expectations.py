@@ -1,8 +1,10 @@
 """Posterior means and tail chances under the formulas, as a function of the tally alone.
 
-Safety rules rest on these, so they take no seed and no cache. A trial has few patients, and a fixed
-table of prior points, weighed by the likelihood, then serves. Once too few of those points carry
-weight, a grid is built for the tally.
+    E[f] = Σ_i w_i L(θ_i) f(θ_i) / Σ_i w_i L(θ_i)
+
+Safety rules rest on these, so they take no seed and no cache. A trial has few patients, and fixed
+points of the prior, weighed by the likelihood, then serve. Once too few of those points carry
+weight, the posterior's own method builds a grid for the tally.
 """
 
 from typing import NamedTuple
@@ -13,15 +15,15 @@ import numpy as np
 
 from symbandit._jax import keys
 from symbandit._jax.backend import Array, refresh
-from symbandit._jax.programs import constant, kept
 from symbandit.data.arrays import TallyArrays
-from symbandit.inference.approximation import Approximation, Grid, approximations
 from symbandit.inference.deviance import Deviance
-from symbandit.inference.dispersion import deviance_of
-from symbandit.sets.engine import Engine
+from symbandit.inference.methods import FINE, QUICK, Grid, Method, Rows
+from symbandit.inference.model import Place
+from symbandit.inference.posterior import Posterior
+from symbandit.inference.prior import Prior
 
 _ONE, _SEVERAL, _JOINT = (2**12, 200), (2**15, 1000), (2**17, 4000)
-"""The table's size, and the least effective size that serves. A joint prior's points are random."""
+"""The fixed points, and the least effective number that serves. A joint prior's are random."""
 _MOST_MEANS = 2**22
 
 
@@ -33,46 +35,46 @@ class Expectations(NamedTuple):
     above: Array
 
 
-def _sizes(part: Approximation) -> tuple[int, int]:
-    if len(part.prior.factors) < len(part.params):
+def _sizes(prior: Prior) -> tuple[int, int]:
+    if len(prior.factors) < prior.size:
         return _JOINT
-    return _ONE if len(part.params) == 1 else _SEVERAL
+    return _ONE if prior.size == 1 else _SEVERAL
 
 
-@kept
-def prior_table(part: Approximation) -> tuple[Grid, np.ndarray]:
-    """Points that stand for a part's prior, and the arms' utilities there."""
-    if part.blank() is None:
-        return part.first_grid, np.asarray(part.first.payoffs)
-    count = min(_sizes(part)[0], _MOST_MEANS >> len(part.arms).bit_length())
-    z = part.prior.evenly(count)
-    means, payoffs = constant(lambda: part.part.values(part.prior.theta(z)))
-    return Grid(z, z, means, np.zeros(count)), np.asarray(payoffs)
+def _averaged(
+    grid: Grid, deviance: Deviance, payoffs: Array, above: Array
+) -> tuple[Expectations, Array]:
+    """The expectations on a grid, and its effective size."""
+    weights = jax.nn.softmax(grid.log_posterior(deviance)[0])
+    values = (jnp.nan_to_num(x * 1.0).clip(-1e150, 1e150) for x in (grid.means, payoffs, above))
+    return Expectations(*(x @ weights for x in values)), 1 / (weights @ weights)
 
 
-def _of(part: Approximation, deviance: Deviance, limit: float) -> Expectations:
-    def averages(grid: Grid, payoffs: Array, above: Array) -> tuple[Expectations, Array]:
-        weights = jax.nn.softmax(grid.log_weight)
-        found = (jnp.nan_to_num(x * 1.0).clip(-1e150, 1e150) for x in (grid.means, payoffs, above))
-        return Expectations(*(x @ weights for x in found)), 1 / (weights @ weights)
-
-    def anew(_: Expectations, deviance: Deviance) -> Expectations:
-        grid = part.build(deviance, keys.key(0), fine=len(part.params) > 1).weighed(deviance)
+def _of_part(method: Method, deviance: Deviance, limit: float) -> Expectations:
+    def on_new_grid(_: object) -> Expectations:
+        grid = method.build(deviance, keys.key(0), FINE if method.prior.size > 1 else QUICK)
         # The limit cuts some cells of a line. Their means are taken as straight from end to end.
-        low, high = (part.part.values(part.points(grid, end))[0] - limit for end in (0.0, 1.0))
+        low, high = (method.values(corner)[0] - limit for corner in (grid.low, grid.high))
         is_cut = (low > 0) != (high > 0)
         above = jnp.where(is_cut, jnp.maximum(low, high) / jnp.abs(high - low), grid.means > limit)
-        return averages(grid, part.part.values(part.points(grid))[1], jnp.nan_to_num(above))[0]
+        return _averaged(grid, deviance, method.values(grid.points())[1], jnp.nan_to_num(above))[0]
 
-    table, payoffs = prior_table(part)
-    found, effective = averages(table.weighed(deviance), payoffs, table.means > limit)
-    if part.blank() is None:
-        return found
-    return refresh(~(effective >= _sizes(part)[1]), anew, found, deviance)
+    if isinstance(method, Rows):
+        return on_new_grid(None)
+    count, least_effective = _sizes(method.prior)
+    count = min(count, _MOST_MEANS >> len(deviance.weights).bit_length())
+    theta = method.prior.evenly(count)
+    means, payoffs = method.values(theta)
+    fixed = Grid(theta, theta, means, np.zeros(count))
+    expected, effective = _averaged(fixed, deviance, payoffs, means > limit)
+    return refresh(~(effective >= least_effective), on_new_grid, expected)
 
 
-def expectations(engine: Engine, tally: TallyArrays, limit: float) -> Expectations:
-    """For all the arms."""
-    deviance = deviance_of(engine.problem.noise, tally)
-    found = [_of(part, deviance.part(part.arms), limit) for part in approximations(engine)]
-    return Expectations(*map(engine.by_arm, zip(*found, strict=True)))
+def expectations(posterior: Posterior, tally: TallyArrays, limit: float) -> Expectations:
+    """The expectations of all the arms, under a stated posterior."""
+    deviance, methods = posterior.deviance(tally), posterior.methods
+
+    def of_part(method: Method, place: Place) -> Expectations:
+        return _of_part(method, deviance.part(place.arms), limit)
+
+    return Expectations(*map(methods.by_arm, zip(*methods.map(of_part), strict=True)))

@@ -16,9 +16,9 @@ from symbandit.data.records import Data
 from symbandit.errors import InputError
 from symbandit.inference.dispersion import LEVEL_95, UNKNOWN, estimate
 from symbandit.inference.logs import counted
-from symbandit.problem.formula import MEAN
+from symbandit.inference.model import model_of
+from symbandit.inference.utility import utilities_of
 from symbandit.problem.problem import Problem, checked
-from symbandit.sets.engine import engine_of
 
 DRAWS = ("chain", "draw")
 
@@ -47,16 +47,16 @@ def described(problem: Problem, draws: xr.Dataset, points: np.ndarray) -> xr.Dat
         for name, formula in problem.derived.items():
             draws[name] = DRAWS, Stack([formula], problem.symbols)(NUMPY, theta)[0]
         if not problem.is_plain:
-            utilities = Stack(problem.utilities, [MEAN, *problem.symbols])
-            found = utilities.rowwise(NUMPY, np.moveaxis(draws["mean"].values, -1, 0), *theta)
+            utilities = utilities_of(problem)
+            found = utilities.rowwise(NUMPY, np.moveaxis(draws["mean"].values, -1, 0), theta)
             draws["utility_" if "utility" in problem.params else "utility"] = (
                 (*DRAWS, "arm"),
                 found.transpose(1, 2, 0),
             )
-    if problem.responses:
+    if problem.shared:
         curve = {
-            "responses": [own.to_dict() for own in problem.responses],
-            "segments": problem.roster.segments,
+            "responses": [shared.to_dict(problem.cells) for shared in problem.shared],
+            "segments": problem.cells.segments,
             "range": problem.noise.family.link[:2],
         }
         draws.attrs["curve"] = json.dumps(curve)
@@ -74,7 +74,7 @@ def landmarks(problem: Problem, tally: TallyArrays) -> xr.Dataset:
     by_arm |= {"observed_low": low, "observed_high": high}
     found = xr.Dataset({key: ("arm", x) for key, x in by_arm.items()}, {"arm": [*problem.names]})
     with suppress(InputError):  # a utility that names a parameter peaks at no fixed mean
-        if (target := engine_of(problem).utility.target) is not None:
+        if (target := model_of(problem).utility.target) is not None:
             found["target"] = target
     if problem.rules and problem.rules.limit is not None:
         found["limit"] = problem.rules.limit
@@ -113,7 +113,7 @@ def fitted(idata: Any, problem: Problem | None = None, data: Data = None) -> Fit
         return Fitted(_by_arm(draws, names), constants)
     points = _points(checked(problem), draws)
     draws = described(problem, _by_arm(draws, problem.names), points)
-    known = landmarks(problem, counted(problem, data).records.arrays)
+    known = landmarks(problem, counted(problem, data).adjusted.by_cell)
     return Fitted(
         draws, constants.assign(known if data is not None or "count" not in constants else {})
     )
@@ -124,7 +124,7 @@ def _points(problem: Problem, draws: Mapping[Any, xr.DataArray]) -> np.ndarray:
     means = draws["formula" if is_by_arm(draws, "formula") else "mean"]
     if problem.params.keys() <= draws.keys() and means.shape[-1] == len(problem.names):
         points = np.stack([draws[name].values for name in problem.params], -1).astype(float)
-        own = np.asarray(engine_of(problem).values(points[0, :20].T)[0]).T
+        own = np.asarray(model_of(problem).values(points[0, :20].T)[0]).T
         if np.allclose(own, means.values[0, :20], 1e-2, 1e-3 * np.ptp(own) + 1e-6, equal_nan=True):
             return points
     raise InputError("The draws are not of this problem. Pass the one that they were drawn for.")

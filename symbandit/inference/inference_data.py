@@ -9,10 +9,11 @@ import numpy as np
 import xarray as xr
 
 from symbandit.calculus.arrays import NUMPY
-from symbandit.data.records import Records
+from symbandit.data.statistics import Statistics
 from symbandit.inference.fitted import described, landmarks
 from symbandit.inference.numpyro_model import log_density, sampled_names
 from symbandit.inference.observed import Observed
+from symbandit.inference.posterior import Draw
 from symbandit.problem.domain import Values
 from symbandit.problem.either import Either
 from symbandit.problem.problem import Problem
@@ -20,32 +21,25 @@ from symbandit.problem.problem import Problem
 MAX_POINTWISE = 20_000_000
 
 
-class Sample(NamedTuple):
-    """Draws by chain: of the parameters, of the variables by arm, and of the arms' utilities."""
-
-    points: np.ndarray
-    by_arm: Mapping[str, np.ndarray]
-    payoffs: np.ndarray
-
-
 class Samples(NamedTuple):
     """What the samplers found. `rivals` are their chances, and `report` says how it went."""
 
-    prior: Sample
-    posterior: Sample
+    prior: Draw
+    posterior: Draw
     diverging: np.ndarray | None
     rivals: np.ndarray | None
     report: Mapping[str, Any]
 
 
 def inference_data(
-    problem: Problem, records: Records, observed: Observed, samples: Samples, seed: int
+    problem: Problem, records: Statistics, observed: Observed, samples: Samples, seed: int
 ) -> Any:
     """An InferenceData for ArviZ 0.x, and a DataTree for 1.x."""
     rng = np.random.default_rng(seed)
-    arms, counts, sums = _rows(records, samples.posterior.points[..., 0].size)
+    arms, counts, sums = _rows(records, samples.posterior.theta[..., 0].size)
     groups: dict[str, Any] = {}
-    for name, (points, by_arm, _) in (("prior", samples.prior), ("posterior", samples.posterior)):
+    for name, drawn in (("prior", samples.prior), ("posterior", samples.posterior)):
+        points, by_arm = np.asarray(drawn.theta), drawn.by_arm
         columns, means = np.moveaxis(problem.in_force(points), -1, 0), by_arm["mean"]
         variables = dict(zip(sampled_names(problem), columns, strict=True))
         groups[name] = _group({key: (("chain", "draw"), x) for key, x in variables.items()})
@@ -78,8 +72,8 @@ def inference_data(
             {"reward": ("row", sums.round().astype(int) if family.is_discrete else sums)}
         )
 
-    points, _, payoffs = samples.posterior
-    active = problem.roster.active
+    points, payoffs = np.asarray(samples.posterior.theta), np.asarray(samples.posterior.utility)
+    active = problem.cells.active
     payoffs = payoffs.reshape(*payoffs.shape[:2], -1, len(active))
     is_best = active & (payoffs >= payoffs[..., active].max(axis=-1, keepdims=True))
     chances = (is_best / is_best.sum(axis=-1, keepdims=True)).mean(axis=(0, 1)).ravel()
@@ -89,8 +83,8 @@ def inference_data(
     constants["p_best"] = xr.DataArray(chances, {"arm": list(problem.names)})
     if problem.noise.known is None and not problem.noise.samples_sigma and len(arms):
         constants["dispersion"] = observed.dispersion[0]
-    if observed.spread is not None:
-        constants["spread"] = observed.spread
+    if observed.scale is not None:
+        constants["spread"] = observed.scale.spread
     if isinstance(problem, Either):
         constants["p_model"] = xr.DataArray(samples.rivals, {"model": [*problem.rivals]})
     elif isinstance(first := problem.domains[0], Values) and first.labels:
@@ -108,7 +102,7 @@ def inference_data(
     return arviz.InferenceData(**groups)
 
 
-def _rows(records: Records, draws: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _rows(records: Statistics, draws: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The arm, count and sum of each finished row; or of each arm, if the rows are too many."""
     if len(records.arms) * draws > MAX_POINTWISE:
         warnings.warn(
@@ -116,7 +110,7 @@ def _rows(records: Records, draws: int) -> tuple[np.ndarray, np.ndarray, np.ndar
             "predictions are by arm, not by row. Lower draws to keep the rows.",
             stacklevel=5,
         )
-        records = Records.of(records.names, records.arrays)
+        records = Statistics.of(records.names, records.by_cell)
     rows = records.finished()
     return rows.arms, rows.counts, rows.sums
 

@@ -1,4 +1,4 @@
-"""The robust model: the formulas are the prior of the means, and the data say how good they are.
+"""The working model: the formulas are the prior of the means, and the data say how good they are.
 
     θ ~ the prior
     τ ~ one of `SHARES` × S, for each independent part of the problem
@@ -7,23 +7,25 @@
 S is the standard deviation of the means across the arms. A formula with an error of τ counts as
 V/τ² imagined rewards, which is the family's conjugate prior. The m_k integrate out: each arm's
 deviance shrinks by the formula's share of its weight. That is exact for Gaussian rewards, and
-quasi-likelihood for the others.
+quasi-likelihood for the others. Terms and means are arrays of arms by columns.
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit._jax import keys
 from symbandit._jax.backend import JAX, Array
 from symbandit._jax.draws import Draws
-from symbandit._jax.programs import constant, kept
-from symbandit.calculus.arrays import Backend
+from symbandit._jax.forms import Numeric
+from symbandit._jax.programs import kept
+from symbandit.calculus.arrays import NUMPY, Backend
 from symbandit.inference.deviance import Deviance
-from symbandit.inference.prior import prior_of
-from symbandit.sets.engine import Engine
+from symbandit.inference.prior import STRATIFIED, prior_of
+from symbandit.inference.values import values_of
+from symbandit.problem.problem import Problem
 
 Shares = tuple[tuple[float, float], ...]
 """The values of τ/S, each with its prior chance."""
@@ -32,44 +34,72 @@ SHARES: Shares = (0, 0.4), (1 / 32, 0.15), (1 / 8, 0.15), (1 / 4, 0.1), (1 / 2, 
 OUTLIERS, OUTLIER_SHARE = 0.55, 3
 """Each of K arms is an outlier with the chance of the first over √K. Its τ/S is the second."""
 
-_PRIOR_DRAWS = 4096
-
 
 @kept
-def prior_means(engine: Engine) -> np.ndarray:
+def prior_means(problem: Problem) -> np.ndarray:
     """Each arm's mean at many draws of θ from the prior, cut off where it would overflow."""
-    prior = prior_of(engine.problem)
-    means = constant(lambda: engine.values(prior.theta(prior.sample(keys.key(0), _PRIOR_DRAWS)))[0])
+    theta = prior_of(problem, stand_ins=True).typical
+    means = np.empty((len(problem.names), theta.shape[1]))
+    with np.errstate(all="ignore"):
+        for part in problem.parts:
+            means[[*part.arms]] = values_of(part)(theta[[*part.params]], NUMPY)[0]
     return np.asarray(np.nan_to_num(means).clip(-1e50, 1e50))
 
 
-def spread(engine: Engine, deviance: Deviance, backend: Backend = JAX) -> Array:
-    """S: what the prior expects, held within what the data allow.
+class Scale(NamedTuple):
+    """The `spread` S, and each arm's chance of being an `outlier`."""
 
-    A vague prior would otherwise make every misfit but 0 useless, and a narrow one would leave no
-    room for any.
-    """
-    xp, means, arms = backend[0], prior_means(engine), engine.n_arms
-    is_seen, observed = deviance.weights > 0, deviance.observed
-    low, high = engine.family.interval(backend, observed, 0.5 / (deviance.weights + ~is_seen))
-    count = is_seen.sum()
-    shares = is_seen / xp.maximum(count, 1)
+    spread: Array
+    outlier: Array
 
-    def among_seen(x: Array) -> Array:
-        return shares @ (x - shares @ x) ** 2
 
-    # The prior says how much wider all the arms spread than those seen. Few say little of the rest.
-    few = means[:, :256]
-    wider = few.var(0).mean() / among_seen(few).mean() * (1 + 6 / (count - 1)) ** 2
-    most = among_seen(observed) + shares @ (high - low) ** 2 / 4
-    most *= xp.where(count < arms, wider, 1)
-    expected = means.var(0).mean() ** 0.5 or means.std() or 1.0
-    capped = xp.where((count > 1) & (most < expected**2), xp.sqrt(most), expected)
+class Misfit(Numeric):
+    """The prior of how far the true means lie from the formulas."""
 
-    low = xp.where(is_seen, 3 * low - 2 * observed, -np.inf)  # three standard errors out
-    high = xp.where(is_seen, 3 * high - 2 * observed, np.inf)
-    beyond = xp.maximum(low - means.max(1), means.min(1) - high).max()
-    return xp.maximum(capped, xp.maximum((low.max() - high.min()) / (2 * arms) ** 0.5, beyond / 2))
+    numeric = "_means", "_least", "_most"
+
+    def __init__(self, problem: Problem, shares: Shares) -> None:
+        means, self.shares = prior_means(problem), shares
+        self._means, self._least, self._most = means[:, :STRATIFIED], means.min(1), means.max(1)
+
+    def scale(self, plain: Deviance, is_counted: Array, backend: Backend = JAX) -> Scale:
+        """The scale for these data, from the cells that are counted."""
+        return Scale(self._spread(plain, is_counted, backend), OUTLIERS / is_counted.sum() ** 0.5)
+
+    def _spread(self, plain: Deviance, is_counted: Array, backend: Backend) -> Array:
+        """S: what the prior expects, held within what the data allow.
+
+        A vague prior would otherwise make every misfit but 0 useless, and a narrow one would leave
+        no room for any.
+        """
+        xp, is_seen, observed = backend[0], plain.weights > 0, plain.observed
+        low, high = plain.family.interval(backend, observed, 0.5 / (plain.weights + ~is_seen))
+        seen, arms = is_seen.sum(), is_counted.sum()
+        of_seen, of_all = is_seen / xp.maximum(seen, 1), is_counted / arms
+
+        def variance(shares: Array, values: Array) -> Array:
+            return shares @ (values - shares @ values) ** 2
+
+        # The prior says how much wider all arms spread than those seen, of which few say little.
+        between_arms = variance(of_all, self._means).mean()
+        wider = between_arms / variance(of_seen, self._means).mean() * (1 + 6 / (seen - 1)) ** 2
+        allowed = variance(of_seen, observed) + of_seen @ (high - low) ** 2 / 4
+        allowed *= xp.where(seen < arms, wider, 1)
+        between_draws = (of_all @ self._means).var()
+        is_alike = between_arms <= 1e-28 * (of_all @ self._means**2).mean()
+        expected = xp.where(is_alike, xp.where(between_draws > 0, between_draws, 1), between_arms)
+        capped = xp.sqrt(xp.where((seen > 1) & (allowed < expected), allowed, expected))
+
+        low = xp.where(is_seen, 3 * low - 2 * observed, -np.inf)  # three standard errors out
+        high = xp.where(is_seen, 3 * high - 2 * observed, np.inf)
+        between_data = (low.max() - high.min()) / (2 * arms) ** 0.5
+        beyond_prior = xp.maximum(low - self._most, self._least - high).max()
+        return xp.maximum(capped, xp.maximum(between_data, beyond_prior / 2))
+
+    def around(self, plain: Deviance, scale: Scale) -> "RobustDeviance":
+        """The deviance of the same data in the working model. Their dispersion counts as known."""
+        data = plain.family, plain.weights, plain.observed
+        return RobustDeviance(*data, spread=scale.spread, outlier=scale.outlier, shares=self.shares)
 
 
 @jax.tree_util.register_dataclass
@@ -78,19 +108,13 @@ class RobustDeviance(Deviance):
     """−2 log likelihood of one part's formulas, with τ and the true means integrated out."""
 
     spread: Array
-    outlier: float = field(metadata={"static": True})
+    outlier: Array
     shares: Shares = field(metadata={"static": True})
 
-    @classmethod
-    def around(cls, plain: Deviance, spread: Array, shares: Shares = SHARES) -> "RobustDeviance":
-        """Of the same data, for all arms. An estimated dispersion counts as known."""
-        data, chance = (plain.weights, plain.observed), OUTLIERS / len(plain.weights) ** 0.5
-        return cls(plain.family, *data, spread=spread, outlier=chance, shares=shares)
-
-    @property
-    def taus(self) -> Array:
-        """The values that τ may take."""
-        return self.spread * jnp.array(self.shares)[:, 0]
+    def components(self) -> tuple[Array, Array]:
+        """The log prior chance of each value that τ may take, and those values."""
+        sizes, chances = np.array(self.shares).T
+        return np.log(chances), self.spread * jnp.asarray(sizes)
 
     def _vagueness(self, means: Array, tau: Array) -> Array:
         """τ²/V, one over the imagined rewards. V is taken at least τ from the means' ends."""
@@ -106,29 +130,34 @@ class RobustDeviance(Deviance):
 
     def _outliers(self, terms: Array, tau: Array) -> tuple[Array, Array]:
         """Each arm's log weight as an outlier, and the log odds against its being one."""
-        weight = np.log(self.outlier) + self._evidence(terms, OUTLIER_SHARE * self.spread)
-        return weight, np.log1p(-self.outlier) + self._evidence(terms, tau) - weight
+        weight = jnp.log(self.outlier) + self._evidence(terms, OUTLIER_SHARE * self.spread)
+        return weight, jnp.log1p(-self.outlier) + self._evidence(terms, tau) - weight
 
-    def by_tau(self, terms: Array) -> Array:
+    def log_weights(self, terms: Array) -> Array:
         """For each τ and column of the plain terms: the log of its prior times the likelihood."""
-        weight, odds = self._outliers(terms, self.taus[:, None, None])
+        log_chances, taus = self.components()
+        weight, odds = self._outliers(terms, taus[:, None, None])
         rest = jax.nn.softplus(odds.astype(jnp.float32)).sum(1)  # most of the work, so in 32 bits
-        return np.log(np.array(self.shares)[:, 1:]) + weight.sum(0) + rest
-
-    def components(self, terms: Array) -> tuple[Array, Array]:
-        weight, odds = self._outliers(terms, self.taus[:, None, None])
-        return np.log(np.array(self.shares)[:, 1]), weight + jax.nn.softplus(odds)
+        return log_chances[:, None] + weight.sum(0) + rest
 
     def total(self, terms: Array) -> Array:
-        return -2 * jax.nn.logsumexp(self.by_tau(terms), 0)
+        return -2 * jax.nn.logsumexp(self.log_weights(terms), 0)
 
-    def draw_tau(self, by_tau: Array, draws: Draws) -> Array:
-        """A τ for each column of `by_tau`."""
-        sums = np.tri(len(by_tau)) @ jax.nn.softmax(by_tau, 0)
-        return self.taus[(sums[:-1] < draws.random(by_tau.shape[1:])).sum(0)]
+    def factors(self, terms: Array, latent: Array) -> Array:
+        """Each arm's log likelihood, given τ."""
+        weight, odds = self._outliers(terms, latent)
+        return weight + jax.nn.softplus(odds)
+
+    def draw_latent(self, terms: Array, draws: Draws) -> Array:
+        return self.draw_tau(self.log_weights(terms), draws)
+
+    def draw_tau(self, log_weights: Array, draws: Draws) -> Array:
+        """Draw a τ for each column of `log_weights`."""
+        sums = np.tri(len(log_weights)) @ jax.nn.softmax(log_weights, 0)
+        return self.components()[1][(sums[:-1] < draws.random(log_weights.shape[1:])).sum(0)]
 
     def draw_means(self, means: Array, tau: Array, draws: Draws) -> Array:
-        """The true means, given the formulas' `means` and each arm's τ."""
+        """Draw the true means, given the formulas' `means` and each arm's τ."""
         odds = self._outliers(self.terms(means[:, None]), tau[:, None])[1][:, 0]
         is_outlier = draws.random(means.shape) > jax.nn.sigmoid(odds)
         tau = jnp.where(is_outlier, OUTLIER_SHARE * self.spread, tau)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -13,16 +13,17 @@ import numpyro.distributions as dist
 from symbandit._jax.backend import JAX, Array
 from symbandit._jax.draws import Draws
 from symbandit.calculus.arrays import NUMPY, Backend
-from symbandit.data.records import Data, Records
+from symbandit.data.records import Data
+from symbandit.data.statistics import Statistics
 from symbandit.errors import InputError, number
 from symbandit.inference.logs import counted
-from symbandit.inference.observed import Observed, derived, log_likelihood, scatter_fit
-from symbandit.inference.order import in_order
-from symbandit.inference.prior import completed, prior_of
+from symbandit.inference.observed import Observed, log_likelihood, scatter_fit
+from symbandit.inference.posterior import stated_posterior, working_posterior
+from symbandit.inference.prior import prior_of
+from symbandit.inference.values import derived_at
 from symbandit.problem.domain import Values
 from symbandit.problem.families.family import Family
 from symbandit.problem.problem import Problem, checked
-from symbandit.sets.engine import Engine, engine_of
 
 
 def log_density(
@@ -98,42 +99,44 @@ def numpyro_model(
         >>> list(handlers.trace(handlers.seed(sb.numpyro_model(problem), 0)).get_trace())
         ['theta', 'mean']
     """
-    problem = completed(checked(problem)) if robust else problem
-    shared, beta, noise = engine_of(problem), number("beta", beta), problem.noise
+    noise, beta = checked(problem).noise, number("beta", beta)
     site = "reward_" if "reward" in sampled_names(problem, robust) else "reward"
-    stated = prior_of(problem, with_sigma=True)
+    in_64_bits = (
+        working_posterior(problem, None, beta) if robust else stated_posterior(problem, beta),
+        prior_of(problem, stand_ins=robust, with_sigma=True),
+    )
     # JAX remembers the width that it gave a NumPy array, so a 32-bit caller gets arrays of its own.
-    by_mode = {True: (shared, stated), False: (Engine(problem), copy.deepcopy(stated))}
+    in_32_bits = cache(lambda: copy.deepcopy(in_64_bits))
 
     def model(data: Data | Observed = data) -> None:
-        engine, prior = by_mode[jnp.result_type(float) == jnp.float64]
+        posterior, prior = in_64_bits if jnp.result_type(float) == jnp.float64 else in_32_bits()
         point = prior.site()
         if isinstance(data, Observed):
             rows, observed = None, data
         else:
-            rows = counted(problem, data).records
-            observed = Observed.of(problem, rows, robust)
+            rows = counted(problem, data).adjusted
+            observed = Observed.of(posterior, rows.by_cell)
         if noise.samples_sigma and noise.sigma_prior is None:
             numpyro.deterministic("sigma", observed.sigma(point))
         if rows is None or (robust and numpyro.get_mask() is not False):
             numpyro.factor(
-                "marginal" if robust else site, log_likelihood(engine, point, observed, 1 / beta)
+                "marginal" if robust else site, log_likelihood(posterior, point, observed, 1.0)
             )
         if rows is None:
             return
-        draw = partial(derived, engine, jax.lax.stop_gradient(point) if robust else point, observed)
-        found, _ = (
-            in_order(engine, partial(draw, 1 / beta), lambda x: x[0]["mean"], _site_key())
-            if robust
-            else draw(1.0, None)
-        )
-        for name, value in (found | engine.derived(point[: len(problem.symbols)])).items():
+        theta = point[: len(problem.symbols)]
+        if robust:
+            at, deviance_at = jax.lax.stop_gradient(point), partial(observed.deviance, posterior)
+            by_arm = posterior.draw_at(at[:, None], deviance_at, observed.tally, _site_key()).by_arm
+        else:
+            by_arm = {"mean": posterior.model.values(theta)[0]}
+        for name, value in (by_arm | derived_at(problem, theta)).items():
             numpyro.deterministic(name, value)
         # The robust model's rewards count through the marginal. Their site serves ArviZ alone.
         with numpyro.handlers.scale(scale=1e-30 if robust else 1 / beta):
-            observe(rows.finished(), observed, point, found["mean"])
+            observe(rows.finished(), observed, point, by_arm["mean"])
 
-    def observe(rows: Records, observed: Observed, point: Array, means: Array) -> None:
+    def observe(rows: Statistics, observed: Observed, point: Array, means: Array) -> None:
         arms, counts, is_predicting = rows.arms, rows.counts, numpyro.get_mask() is False
         if is_predicting and not len(arms):
             if noise.is_open and noise.sigma_prior is None:

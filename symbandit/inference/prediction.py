@@ -11,14 +11,14 @@ import xarray as xr
 
 from symbandit.calculus.arrays import NUMPY, for_arrays
 from symbandit.calculus.stack import Stack
-from symbandit.data.cells import Roster
+from symbandit.data.cells import Cells
 from symbandit.data.names import Arm
 from symbandit.errors import InputError, listing, number, suggest
 from symbandit.inference.fitted import DRAWS, fitted, is_by_arm
 from symbandit.inference.peaks import peaks
 from symbandit.problem.formula import MEAN
 from symbandit.problem.problem import Problem
-from symbandit.problem.response import Response
+from symbandit.problem.shared import SharedFormula
 from symbandit.progress import working
 
 MAX_PREDICTIONS = 100_000_000
@@ -50,11 +50,12 @@ class Curve:
                 "them. For draws of your own sampler, also pass problem=."
             )
         stated = json.loads(draws.attrs["curve"])
-        self._responses = [*map(Response.from_dict, stated["responses"])]
-        self.axes = [*dict.fromkeys(name for own in self._responses for name in own.axes)]
-        self.settings = {k: np.array(x, float) for k, x in self._responses[0].settings.items()}
-        size = len(self.settings[self.axes[0]])
-        start = Roster(("",) * size, tuple(stated["segments"])).start(segment)
+        size = draws["mean"].shape[-1] // (len(stated["segments"]) or 1)
+        cells = Cells(("",) * size, tuple(stated["segments"]))
+        self._rivals, cells = SharedFormula.from_dicts(stated["responses"], cells)
+        self.axes = [*dict.fromkeys(name for x in self._rivals for name in x.axes(cells))]
+        self.settings = {name: np.array(x, float) for name, x in cells.settings.items()}
+        start = cells.start(segment)
         self._segment, self._range, self._shape = (
             start // size,
             stated["range"],
@@ -75,7 +76,7 @@ class Curve:
 
     def _evaluated(self, kind: str, known: Mapping[str, np.ndarray], rows: Rows) -> np.ndarray:
         found: Any = np.zeros(())
-        for i, response in enumerate(self._responses):
+        for i, response in enumerate(self._rivals):
             formula = getattr(response, kind)[self._segment]
             symbols: list[sp.Symbol] = [*formula.free_symbols]
             point = [
@@ -120,14 +121,11 @@ class Curve:
     def _bounds(self, rows: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """On one cell between two arms for each row: lower and upper, of the mean and its slope."""
         found, axis = np.zeros((2, 2, len(rows))), self.axes[0]
-        for i, response in enumerate(self._responses):
-            own = self._draws["model"][rows, 0] == i if len(self._responses) > 1 else rows >= 0
-            stack = _with_slope(response.means[self._segment], axis)
+        for i, response in enumerate(self._rivals):
+            own = self._draws["model"][rows, 0] == i if len(self._rivals) > 1 else rows >= 0
+            stack, symbols = _with_slope(response.means[self._segment], axis)
             box = (
-                [
-                    x[own] if s.name == axis else self._draws[s.name][rows[own], 0]
-                    for s in stack.symbols
-                ]
+                [x[own] if s.name == axis else self._draws[s.name][rows[own], 0] for s in symbols]
                 for x in (low, high)
             )
             ends = np.array(stack.bounds(NUMPY, *(np.array(x, float) for x in box)))
@@ -163,7 +161,7 @@ class Curve:
     def utilities(self, at: Settings, means: np.ndarray) -> np.ndarray | None:
         """The utility of those means; None unless the arms share one, in these settings alone."""
         others = self.settings.keys() - at.keys()
-        for own in self._responses:
+        for own in self._rivals:
             if not own.utilities or others & {s.name for s in own.utilities[0].free_symbols}:
                 return None
         return self._evaluated("utilities", {**at, MEAN.name: means}, slice(None))
@@ -189,13 +187,14 @@ class Curve:
 
 
 @lru_cache(maxsize=64)
-def _with_slope(formula: sp.Expr, axis: str) -> Stack:
+def _with_slope(formula: sp.Expr, axis: str) -> tuple[Stack, list[sp.Symbol]]:
     """The formula, its slope between any jumps, and then terms that change at those jumps."""
     core, x = for_arrays(formula), sp.Symbol(axis, real=True)
     steps = {own: sp.Dummy(real=True) for own in core.atoms(sp.floor)}
     slope = core.xreplace(steps).diff(x).xreplace({name: own for own, name in steps.items()})
     tests = [sp.Piecewise((1, own), (0, True)) for own in core.atoms(sp.Rel)]
-    return Stack([core, slope, *steps, *tests], [x, *formula.free_symbols - {x}])
+    symbols = [x, *formula.free_symbols - {x}]
+    return Stack([core, slope, *steps, *tests], symbols), symbols
 
 
 def smooth_curve(draws: xr.Dataset, segment: Arm | None) -> Curve | None:

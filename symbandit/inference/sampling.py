@@ -11,18 +11,17 @@ from symbandit._jax.keys import MAX_SEED
 from symbandit.data.records import Data
 from symbandit.errors import InputError, number, suggest, whole_number
 from symbandit.inference import samplers
-from symbandit.inference.inference_data import Sample, Samples, inference_data
+from symbandit.inference.inference_data import Samples, inference_data
 from symbandit.inference.logs import counted
 from symbandit.inference.mixing import Mixing
 from symbandit.inference.numpyro_model import sampled_names
 from symbandit.inference.observed import Observed
-from symbandit.inference.prior import completed
+from symbandit.inference.posterior import Draw, Posterior, stated_posterior, working_posterior
+from symbandit.inference.prior import Prior, prior_of
 from symbandit.problem.domain import Values
-from symbandit.problem.either import Either
-from symbandit.problem.parts import Boxes
+from symbandit.problem.parts import Boxes, Rivals
 from symbandit.problem.problem import Problem, checked
 from symbandit.progress import working
-from symbandit.sets.engine import Engine, engine_of
 
 METHODS = ("auto", "smc", "nuts")
 MANY_PARAMETERS = 15
@@ -86,28 +85,30 @@ def posterior(
         0.5
     """
     problem = checked(problem) if sigma is None else checked(problem).with_sigma(sigma)
-    problem = completed(problem) if robust else problem
-    engine, seed = engine_of(problem), whole_number("seed", seed, 0, MAX_SEED)
+    seed = whole_number("seed", seed, 0, MAX_SEED)
     shape = whole_number("chains", chains, 1, 64), whole_number("draws", draws, 4, 10**6)
     attempts, beta = _attempts(problem, method := str(method).lower()), number("beta", beta)
     sampled_names(problem, robust)
     _, records, notes = counted(problem, data)
-    observed = Observed.of(problem, records, robust)
+    law = working_posterior(problem, None, beta) if robust else stated_posterior(problem, beta)
+    observed = Observed.of(law, records.by_cell)
     (points, diverging, chances), report = _checked(
-        engine, beta, shape, observed, seed, attempts, is_forced=method != "auto"
+        problem, law, shape, observed, seed, attempts, is_forced=method != "auto"
     )
     report |= {"notes": "\n".join(notes)} if notes else {}
 
-    def sample(points: np.ndarray, data: Observed) -> Sample:
-        points, *by_arm = jax.tree.map(np.array, samplers.by_arm(engine, beta, data, points, seed))
+    def completed(points: np.ndarray, data: Observed) -> Draw:
+        drawn: Draw = jax.tree.map(np.array, samplers.completed(law, data, points, seed))
         if problem.noise.samples_sigma:
-            points[..., -1] = observed.sigma(np.moveaxis(points, -1, 0))
-        return Sample(points, *by_arm)
+            theta = np.asarray(drawn.theta)
+            theta[..., -1] = observed.sigma(np.moveaxis(theta, -1, 0))
+        return drawn
 
     no_data = observed._replace(tally=jax.tree.map(np.zeros_like, observed.tally))
-    prior = sample(np.array(samplers.from_prior(engine, shape[1], seed))[None], no_data)
-    found = Samples(prior, sample(points, observed), diverging, chances, report)
-    return inference_data(problem, records, observed, found, seed)
+    prior = prior_of(problem, stand_ins=robust, with_sigma=True)
+    from_prior = completed(np.array(samplers.from_prior(prior, shape[1], seed))[None], no_data)
+    samples = Samples(from_prior, completed(points, observed), diverging, chances, report)
+    return inference_data(problem, records, observed, samples, seed)
 
 
 def _attempts(problem: Problem, method: str) -> list[tuple[str, int]]:
@@ -120,9 +121,7 @@ def _attempts(problem: Problem, method: str) -> list[tuple[str, int]]:
             "NUTS cannot move a parameter with a finite set of values, or among rivals. "
             'Use method="auto".'
         )
-    is_walled = any(
-        own.constraint for part in problem.parts for own in getattr(part, "rivals", [part])
-    )
+    is_walled = any(part.constraint for part in problem.separate_models)
     if method == "nuts" and is_walled:
         raise InputError('NUTS diverges at the edges of constraints. Use method="auto".')
     most = max(len(part.params) for part in problem.parts)
@@ -135,9 +134,16 @@ def _attempts(problem: Problem, method: str) -> list[tuple[str, int]]:
     return [(method, effort) for effort in efforts or [1]]
 
 
+def _joint_priors(problem: Problem, law: Posterior) -> tuple[Prior, ...]:
+    """The prior of all the parameters and σ; for rival formulas, that of each rival's."""
+    part = problem.parts[0]
+    groups = part.layout.rows if isinstance(part, Rivals) else [None]
+    return tuple(prior_of(problem, params, bool(law.misfit), with_sigma=True) for params in groups)
+
+
 def _checked(
-    engine: Engine,
-    beta: float,
+    problem: Problem,
+    law: Posterior,
     shape: samplers.Shape,
     observed: Observed,
     seed: int,
@@ -145,25 +151,21 @@ def _checked(
     is_forced: bool,
 ) -> tuple[_Drawn, dict[str, Any]]:
     """The first draws that pass, and how they went. Only a forced method's may fail."""
-    problem = engine.problem
-    is_integrated = not problem.noise.samples_sigma and not any(
-        isinstance(part, Boxes) for part in problem.parts
-    )
+    is_joint = problem.noise.samples_sigma  # σ ties all the parts together
+    is_integrated = not (is_joint or any(isinstance(part, Boxes) for part in problem.parts))
     for i, (method, effort) in enumerate(attempts):
         args = observed, seed ^ i
         if method == "nuts":
-            found = _Drawn(*samplers.by_nuts(engine, beta, shape, *args))
+            drawn = _Drawn(*samplers.by_nuts(problem, law.beta, shape, *args))
             if problem.noise.samples_sigma:
-                found.points[..., -1] /= observed.sigma(np.ones(1))
-        elif isinstance(problem, Either):
-            points, chances = map(np.array, samplers.by_rivals(engine, beta, shape, *args, effort))
-            found = _Drawn(points, chances=chances)
+                drawn.points[..., -1] /= observed.sigma(np.ones(1))
         else:
-            drawn = samplers.by_parts(engine, beta, shape, method == "smc", *args, effort)
-            found = _Drawn(np.array(drawn))
+            priors = _joint_priors(problem, law) if is_joint or method == "smc" else ()
+            points, chances = samplers.by_grids(law, priors, shape, *args, effort)
+            drawn = _Drawn(np.array(points), chances=None if chances is None else np.array(chances))
         if method == "auto" and is_integrated:
-            return found, {"method": "integration"}
-        if (mixing := Mixing.of(found.points, found.diverging)).ok:
+            return drawn, {"method": "integration"}
+        if (mixing := Mixing.of(drawn.points, drawn.diverging)).ok:
             break
     else:
         if not is_forced:
@@ -176,4 +178,4 @@ def _checked(
         remedy = 'Use method="smc", which weighs modes.' if method == "nuts" else "Raise draws."
         warnings.warn(f"The draws may not be from the posterior: {mixing}. {remedy}", stacklevel=5)
     figures = {"r_hat": mixing.r_hat, "ess": mixing.ess, "divergences": mixing.divergences}
-    return found, {"method": "smc" if method == "auto" else method} | figures
+    return drawn, {"method": "smc" if method == "auto" else method} | figures

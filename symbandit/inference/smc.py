@@ -1,8 +1,10 @@
 """Sequential Monte Carlo, which weighs separate modes and needs no gradient.
 
-It goes from the prior to the posterior by letting in a growing share of the data's weight. For a
-plain likelihood that is ordinary tempering. For the robust one it is not a power of the
+    π_s(z) ∝ prior(z) × L(z; s × the data's weight), for a share s that grows from 0 to 1
+
+For a plain likelihood that is ordinary tempering. For the working model it is not a power of the
 likelihood, along which a narrow mode inside a wide one would be lost; so BlackJAX cannot serve.
+Coordinates z are arrays of parameters by particles.
 """
 
 from collections.abc import Callable
@@ -25,8 +27,14 @@ _HOPELESS = -1e25
 _EFFECTIVE = 0.35, 0.65
 """The share of the particles that a stage's weights should leave effective."""
 
-LogLikelihood = Callable[[Array, Scalar], Array]
-"""At columns of coordinates, for a share of the data's weight. It is 0 at a share of 0."""
+ByShare = Callable[[Scalar], Array]
+"""The particles' log likelihood for a share of the data's weight. It is 0 at a share of 0."""
+
+LogLikelihood = Callable[[Array], ByShare]
+"""That function, at some coordinates."""
+
+Mover = Callable[[Array, Array, Scalar], Array]
+"""From a key, the coordinates of all particles and a share, new coordinates of the same law."""
 
 
 class Particles(NamedTuple):
@@ -36,76 +44,121 @@ class Particles(NamedTuple):
     fit: Array
 
 
+def leaps(
+    rng: Array, crowd: Array, count: int, blocks: int, size: int
+) -> tuple[Array, Array, Array]:
+    """The makings of a Metropolis step by differential evolution (ter Braak, 2006).
+
+    Steps along the difference of two members of a crowd follow ridges, and stay on a simplex. A
+    whole difference leaps between modes, and a short one stays in one.
+
+    Returns:
+        A difference for each of `count` particles. For each of so many `blocks` of `size`
+        parameters, the factor on that difference, and the log of a uniform draw to accept by.
+    """
+    uniform = jax.random.uniform(rng, (2 + 4 * blocks, count), jnp.float32).astype(float)
+    first, second = (jnp.asarray(crowd)[:, (u * crowd.shape[1]).astype(int)] for u in uniform[:2])
+    is_whole, length, jitter, threshold = uniform[2:].reshape(4, blocks, count)
+    factor = jnp.where(is_whole < 0.1, 1.0, 2.0 ** (1 - 6 * length**3) / size**0.5)
+    return first - second, factor * (0.9 + 0.2 * jitter), jnp.log(threshold)
+
+
 def move(
     rng: Array, old: Particles, prior: "Prior", fit: Callable[[Array], Array], crowd: Array
 ) -> Particles:
-    """A Metropolis step along the difference of two members of a crowd (ter Braak, 2006).
-
-    Such steps follow ridges, and stay on a simplex. A whole difference leaps between modes; a
-    short one stays in one.
-    """
-    u = jax.random.uniform(rng, (6, old.z.shape[1]), jnp.float32).astype(float)
-    a, b = (jnp.asarray(crowd)[:, (x * crowd.shape[1]).astype(int)] for x in u[:2])
-    scale = jnp.where(u[2] < 0.1, 1.0, 2.0 ** (1 - 6 * u[3] ** 3) / len(old.z) ** 0.5)
-    z = old.z + scale * (a - b) * (0.9 + 0.2 * u[4])
+    """One Metropolis step of all the parameters together."""
+    difference, (factor,), (log_uniform,) = leaps(rng, crowd, len(old.fit), 1, len(old.z))
+    z = old.z + factor * difference
     new = Particles(z, fit(z))
-    is_taken = jnp.log(u[5]) < new.fit - old.fit + prior.log_prob(z) - prior.log_prob(old.z)
+    log_ratio = new.fit - old.fit + prior.log_prob(z) - prior.log_prob(old.z)
+    is_taken = log_uniform < log_ratio
     return Particles(*(jnp.where(is_taken, x, y) for x, y in zip(new, old, strict=True)))
+
+
+def together(prior: "Prior", log_likelihood: LogLikelihood, moves: Array | int) -> Mover:
+    """Move the particles by so many steps of all the parameters together."""
+
+    def mover(rng: Array, crowd: Array, share: Scalar) -> Array:
+        def fit(z: Array) -> Array:
+            return _hopeful(log_likelihood(z)(share))
+
+        # The first step only works out the particles' own fit, which keeps the compiled code short.
+        def step(i: Array, old: Particles) -> Particles:
+            return move(jax.random.fold_in(rng, i), old, prior, fit, crowd * (i > 0))
+
+        start = Particles(crowd, jnp.full(crowd.shape[1], -jnp.inf))
+        moved: Particles = jax.lax.fori_loop(0, moves + 1, step, start)
+        return moved.z
+
+    return mover
 
 
 def resample(log_weights: Array, u: Array, count: int) -> Array:
     """So many indices in proportion to the weights, at even steps from the uniform draw `u`."""
     sums = jnp.exp(log_weights - log_weights.max()).cumsum()
-    found = jnp.searchsorted(sums, sums[-1] * (u + np.arange(count)) / count, side="right")
-    return jnp.minimum(found, len(sums) - 1)
+    indices = jnp.searchsorted(sums, sums[-1] * (u + jnp.arange(count)) / count, side="right")
+    return jnp.minimum(indices, len(sums) - 1)
 
 
-def _stage(old: Particles, fit: LogLikelihood, level: Array, guess: Array) -> tuple[Array, Array]:
-    """A step up from `level`, the log of the share so far, and the log likelihood after it."""
+def _hopeful(fit: Array) -> Array:
+    return jnp.where(fit > _HOPELESS, fit, _HOPELESS)
 
-    def trial(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        trials, short, long, step, _, _ = carry
-        step = jnp.minimum(step, -level)
-        found = fit(old.z, jnp.exp(level + step))
-        weights = jax.nn.softmax(found - old.fit)
+
+class _Search(NamedTuple):
+    """The search for a stage's step: it lies between `short` and `long`."""
+
+    trials: Array
+    short: Array
+    long: Array
+    guess: Array
+    step: Array
+    fit: Array
+
+
+def _next_step(fit_at: ByShare, level: Array, guess: Array) -> tuple[Array, Array]:
+    """A step up from `level`, the log of the share so far, and the log weights that it gives."""
+    before = jnp.where(level > _FIRST_LEVEL, _hopeful(fit_at(jnp.exp(level))), 0)
+
+    def trial(search: _Search) -> _Search:
+        step = jnp.minimum(search.guess, -level)
+        fit = _hopeful(fit_at(jnp.exp(level + step)))
+        weights = jax.nn.softmax(fit - before)
         effective = 1 / (len(weights) * weights @ weights)
-        is_long = (effective < _EFFECTIVE[0]) | (found.max() <= _HOPELESS)
+        is_long = (effective < _EFFECTIVE[0]) | (fit.max() <= _HOPELESS)
         is_done = ~is_long & ((effective < _EFFECTIVE[1]) | (step == -level))
-        short, long = jnp.where(is_long, short, step), jnp.where(is_long, step, long)
-        after = jnp.minimum(2 * step, (short + long) / 2)
-        return jnp.where(is_done, _MOST_TRIALS, trials + 1), short, long, after, step, found
+        short, long = jnp.where(is_long, search.short, step), jnp.where(is_long, step, search.long)
+        trials = jnp.where(is_done, _MOST_TRIALS, search.trials + 1)
+        return _Search(trials, short, long, jnp.minimum(2 * step, (short + long) / 2), step, fit)
 
-    start = 0, 0.0, np.inf, guess, guess, old.fit
-    *_, step, found = while_loop(lambda carry: carry[0] < _MOST_TRIALS, trial, start)
-    return step, found
+    start = _Search._make((0, 0.0, np.inf, guess, guess, before))
+    search = while_loop(lambda search: search.trials < _MOST_TRIALS, trial, start)
+    return search.step, search.fit - before
+
+
+class _Stage(NamedTuple):
+    """`level` is the log of the share of the data so far, and `guess` one at the next step."""
+
+    number: Array
+    level: Array
+    guess: Array
+    z: Array
+    log_evidence: Array
 
 
 def temper(
-    rng: Array, prior: "Prior", log_likelihood: LogLikelihood, count: int, moves: Array | int
-) -> tuple[Particles, Array]:
-    """Equally weighted draws from the posterior, and the log of the evidence."""
+    rng: Array, prior: "Prior", log_likelihood: LogLikelihood, count: int, mover: Mover
+) -> tuple[Array, Array]:
+    """The coordinates of equally weighted draws from the posterior, and the log of the evidence."""
 
-    def fit(z: Array, share: Scalar) -> Array:
-        found = log_likelihood(z, share)
-        return jnp.where(found > _HOPELESS, found, _HOPELESS)
+    def advance(old: _Stage) -> _Stage:
+        step, log_weights = _next_step(log_likelihood(old.z), old.level, old.guess)
+        key, level = jax.random.fold_in(rng, old.number), old.level + step
+        survivors = old.z[:, resample(log_weights, jax.random.uniform(key), count)]
+        log_evidence = old.log_evidence + jax.nn.logsumexp(log_weights) - np.log(count)
+        z = mover(key, survivors, jnp.exp(level))
+        return _Stage(old.number + 1, level, jnp.clip(step, 0.01, 2), z, log_evidence)
 
-    def stage(
-        carry: tuple[Array, Array, Array, Particles, Array],
-    ) -> tuple[Array, Array, Array, Particles, Array]:
-        stages, level, guess, old, evidence = carry
-        step, found = _stage(old, fit, level, guess)
-        own, share = jax.random.fold_in(rng, stages), jnp.exp(level + step)
-        kept = resample(found - old.fit, jax.random.uniform(own), count)
-        crowd = Particles(old.z[:, kept], found[kept])
-
-        def one(i: Array, particles: Particles) -> Particles:
-            key = jax.random.fold_in(own, i)
-            return move(key, particles, prior, lambda z: fit(z, share), crowd.z)
-
-        evidence += jax.nn.logsumexp(found - old.fit) - np.log(count)
-        moved = jax.lax.fori_loop(0, moves, one, crowd)
-        return stages + 1, level + step, jnp.clip(step, 0.01, 2), moved, evidence
-
-    first = Particles(prior.sample(jax.random.fold_in(rng, _MOST_STAGES), count), jnp.zeros(count))
-    start = 0, _FIRST_LEVEL, -_FIRST_LEVEL, first, 0.0
-    return while_loop(lambda c: (c[1] < 0) & (c[0] < _MOST_STAGES), stage, start)[3:]
+    z = prior.sample(jax.random.fold_in(rng, _MOST_STAGES), count)
+    start = _Stage._make((0, _FIRST_LEVEL, -_FIRST_LEVEL, z, 0.0))
+    last = while_loop(lambda x: (x.level < 0) & (x.number < _MOST_STAGES), advance, start)
+    return last.z, last.log_evidence

@@ -8,8 +8,9 @@ import numpy as np
 
 from symbandit.data import dates
 from symbandit.data.arrays import TallyArrays
+from symbandit.data.statistics import Statistics
 from symbandit.inference.drift import Drift, Steady, drift
-from symbandit.inference.periods import TIMED, Rows, by_period, sliced, summed
+from symbandit.inference.periods import sliced, summed
 from symbandit.notes import Kind, Note
 from symbandit.problem.problem import Problem
 
@@ -68,27 +69,26 @@ class Timeline:
 
     @classmethod
     def of(
-        cls, problem: Problem, rows: Rows, now: float, unlogged: Rows | None = None
+        cls, problem: Problem, rows: Statistics, now: float, unlogged: Statistics | None = None
     ) -> "Timeline":
         """The rows at the time `now`. `unlogged` are choices that no row has told of yet."""
-        is_young, names, notes = rows.is_young(problem, now), problem.names, []
+        is_young, names, notes = rows.is_young(problem.window, now), problem.names, []
         young = np.bincount(rows.arms[is_young], rows.counts[is_young], len(names))
         if problem.window and young.any():
             notes.append(
                 f"Held back: {_rows(young.sum())} younger than the window of "
                 f"{dates.in_words(problem.window)}, as of {dates.label(now)}."
             )
-        elif problem.window and len(rows.arms) and (rows.places != TIMED).all():
+        elif problem.window and len(rows) and not rows.has_times:
             notes.append(
                 "The data have no time, so the window has no effect. Name the time column."
             )
-        rows = rows.where(~is_young).closed(problem)
+        rows = closed(problem, rows.bare.at(~is_young))
         rows = rows if unlogged is None else rows.joined(unlogged)
-        codes, starts = rows.periods(problem)
-        table = by_period(rows, names, codes, len(starts))
-        found = cls(problem, table, starts, young, notes, unlogged.counts.sum() if unlogged else 0)
-        found._is_young, found._codes = is_young, codes[: (~is_young).sum()]
-        return found
+        periods, guessed = rows.periods(problem.period), unlogged.counts.sum() if unlogged else 0
+        timeline = cls(problem, rows.by_period(periods), periods.starts, young, notes, guessed)
+        timeline._is_young, timeline._codes = is_young, periods.of_rows[: (~is_young).sum()]
+        return timeline
 
     @property
     def is_held(self) -> np.ndarray:
@@ -200,6 +200,11 @@ class Timeline:
             f"Drift: for the same mix of arms the mean reward ranges from {low} to {high}, so arms "
             f"are compared within {periods}.",
         )
+
+
+def closed(problem: Problem, rows: Statistics) -> Statistics:
+    """The rows once a window has closed on them, which may turn their blanks to 0."""
+    return rows.with_zeros() if problem.blanks_become_zero else rows
 
 
 def _steepest(late: np.ndarray, results: np.ndarray, odds: float) -> int:

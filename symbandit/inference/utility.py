@@ -4,6 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import JAX, Array
+from symbandit._jax.forms import Numeric
+from symbandit.calculus.arrays import Backend
 from symbandit.calculus.core import X
 from symbandit.calculus.curve import Curve
 from symbandit.calculus.stack import Stack
@@ -21,8 +23,16 @@ def check_by_arm(name: str, values: Array | None, arms: int) -> None:
         )
 
 
-class Utility:
+def utilities_of(problem: Problem) -> Stack:
+    """Each arm's utility as a formula in its mean and then the parameters."""
+    _, utilities, settings = zip(*problem.templates, strict=True)
+    return Stack(utilities, [MEAN, *problem.symbols], settings)
+
+
+class Utility(Numeric):
     """A mean at which the utility has no value counts as the nearest one at which it has."""
+
+    numeric = "_marks", "_values", "_formulas"
 
     def __init__(self, problem: Problem) -> None:
         if problem.utility_needs_theta:
@@ -31,6 +41,9 @@ class Utility:
                 'is. Use a policy that works with θ: "ts-robust", "ts-theta" or "ucb-s".'
             )
         self.is_plain = problem.is_plain
+        self._marks: np.ndarray = np.zeros(0)
+        self._values: np.ndarray = np.zeros(0)
+        self._formulas = None if self.is_plain else utilities_of(problem)
         if self.is_plain:
             return
         marks = []
@@ -41,7 +54,6 @@ class Utility:
             marks.append([(float(x), float(y)) for pairs in ends_and_values for x, y in pairs])
         most = max(map(len, marks))
         self._marks, self._values = np.array([m + m[-1:] * (most - len(m)) for m in marks]).T
-        self._formulas = Stack(problem.utilities, [MEAN])
 
     @property
     def has_target(self) -> bool:
@@ -60,13 +72,15 @@ class Utility:
         """The mean at which the utility peaks, if it has a target that all arms share."""
         return float(self.peaks[0]) if self.has_target and np.ptp(self.peaks) == 0 else None
 
-    def __call__(self, means: Array) -> Array:
-        """The utility of each arm's mean."""
-        if self.is_plain:
+    def __call__(self, means: Array, backend: Backend = JAX) -> Array:
+        """The utility of each arm's mean. Any further axes of the means come after the arms'."""
+        if self._formulas is None:
             return means
         check_by_arm("means", means, self._marks.shape[1])
-        found = self._formulas.rowwise(JAX, jnp.clip(means, self._marks[0], self._marks[-1]))
-        return jnp.where(jnp.isnan(found), -jnp.inf, found)
+        xp, further = backend[0], [1] * (np.ndim(means) - 1)
+        low, high = (self._marks[end].reshape(-1, *further) for end in (0, -1))
+        utilities = self._formulas.rowwise(backend, xp.clip(means, low, high))
+        return xp.where(xp.isnan(utilities), -xp.inf, utilities)
 
     def extremes(self, low: Array, high: Array) -> tuple[Array, Array]:
         """The lowest and the highest utility of a mean between `low` and `high`."""

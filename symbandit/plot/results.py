@@ -117,7 +117,7 @@ def replay(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         >>> ax = sb.plot.replay(sb.replay(sb.load("three-arm"), log, "uniform"))
     """
     ax, rows = style.axes(ax, (8, 1.8 + 0.35 * len(table))), np.arange(len(table))
-    errors = [table["value"] - table["low"], table["high"] - table["value"]]
+    errors = np.array([table["value"] - table["low"], table["high"] - table["value"]])
     bars = ax.errorbar(table["value"], rows, xerr=errors, fmt="o", color=style.COLOURS[0])
     logged = ax.axvline(table.attrs["logged"], color="black", linestyle="--")
     ax.set_yticks(rows, map(style.text, table.index))

@@ -113,7 +113,7 @@ def bands(
         )
     ax = style.axes(ax)
     axis = Abscissa(problem, ax)
-    tally = counted(problem, data).records.tally
+    tally = counted(problem, data).adjusted.tally
     exact = sets.exact_bands(problem, tally)
     candidates = confidence_set(problem, tally, sets, among=among, segment=segment).candidates
     lines, is_many = axis.draw(), len(problem.names) > style.MANY

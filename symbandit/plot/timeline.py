@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from symbandit.data.log import Log
 from symbandit.data.names import Arm
-from symbandit.inference.logs import over_time
+from symbandit.inference.logs import counted, over_time
 from symbandit.plot import style
 from symbandit.problem.problem import Problem
 
@@ -44,10 +44,10 @@ def timeline(
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
         >>> shares, means = sb.plot.timeline(sb.load("three-arm"), log)
     """
-    x, table = over_time(problem, data, segment)
+    x, table = over_time(problem, counted(problem, data).rows, segment)
     if ax is None:
         ax = plt.subplots(2, figsize=(9, 6.5), sharex=True, layout="constrained")[1]
-    (upper, lower), names = ax, problem.roster.arms
+    (upper, lower), names = ax, problem.cells.arms
     pulls, counts = np.asarray(table.pulls), np.asarray(table.counts)
     tops = (pulls / np.maximum(pulls.sum(1, keepdims=True), 1)).cumsum(1)
     is_shown = counts > _FAINT * counts.mean(1, keepdims=True)

@@ -8,9 +8,8 @@ import numpy as np
 from symbandit._jax.backend import JAX, Array
 from symbandit.data.arrays import TallyArrays
 from symbandit.inference.deviance import Deviance
-from symbandit.sets import partition
 from symbandit.sets.engine import Engine
-from symbandit.sets.partition import Partitions
+from symbandit.sets.partition import PartitionState, partitions_of
 
 
 class Rival(NamedTuple):
@@ -34,11 +33,11 @@ class Rival(NamedTuple):
 
 
 def nearest_rival(
-    engine: Engine, state: Partitions, tally: TallyArrays, dispersion: Array, allowed: Array
-) -> tuple[Rival, Partitions]:
+    engine: Engine, state: PartitionState, tally: TallyArrays, dispersion: Array, allowed: Array
+) -> tuple[Rival, PartitionState]:
     """Among the allowed arms, from the centres of the partition's cells; and the new state."""
     deviance = Deviance.of(engine.family, tally, dispersion)
-    bounds, state = partition.current(engine, state, tally, deviance, uses_prior=False)
+    bounds, state = partitions_of(engine.problem, uses_prior=False).current(state, tally, deviance)
     parts = [
         own.cells.among(jnp, allowed[arms]) for own, arms in zip(bounds, engine.arms, strict=True)
     ]

@@ -1,5 +1,7 @@
 """The short forms of the built-in policies."""
 
+import warnings
+from collections.abc import Iterable
 from typing import cast
 
 from symbandit.errors import NO_GUARD, InputError, suggest
@@ -9,9 +11,8 @@ from symbandit.policies.identify import Identify
 from symbandit.policies.kl_ucb import KLUCB
 from symbandit.policies.ossb import OSSB
 from symbandit.policies.policy import Policy
+from symbandit.policies.posterior_thompson import RobustThompson, ThetaThompson
 from symbandit.policies.reassessment import ContinualReassessment
-from symbandit.policies.robust_thompson import RobustThompson
-from symbandit.policies.theta_thompson import ThetaThompson
 from symbandit.policies.thompson import Thompson
 from symbandit.policies.ucb import UCB
 from symbandit.policies.ucb_s import UCBS
@@ -64,3 +65,13 @@ def _from_name(name: str) -> Policy:
     if name not in known:
         raise InputError(f'"{name}" is not a policy. {suggest(name, known)}')
     return known[name]
+
+
+def warn_of_unused_prior(problem: Problem, policies: Iterable[Policy]) -> None:
+    """Tell a user whose stated prior will have no effect."""
+    if problem.priors and not problem.rules and not any(policy.uses_prior for policy in policies):
+        warnings.warn(
+            'The prior has no effect on these policies. "ts-robust", "ts-theta", "crm" '
+            "and Likelihood sets use it.",
+            stacklevel=4,
+        )

@@ -12,15 +12,13 @@ from symbandit._jax.backend import JAX, Array
 from symbandit._jax.cache import Cache
 from symbandit.data.arrays import TallyArrays
 from symbandit.errors import InputError, suggest
-from symbandit.inference import smc
-from symbandit.inference.approximation import approximations
-from symbandit.inference.dispersion import deviance_of
-from symbandit.inference.prior import completed
+from symbandit.inference.methods import QUICK
+from symbandit.inference.posterior import stated_posterior
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
 from symbandit.problem.domain import Values
 from symbandit.problem.parts import Table
-from symbandit.sets.engine import Engine, engine_of
+from symbandit.sets.engine import Engine
 
 MAX_PARAMETERS = 200
 _DRAWS = 64
@@ -160,10 +158,5 @@ def _continuous(engine: Engine) -> dict[str, int]:
 
 def _sample(engine: Engine, tally: TallyArrays, rng: Array) -> Array:
     """Values of θ, a column each, that stand for the posterior."""
-    deviance, found = deviance_of(engine.problem.noise, tally), []
-    for g, part in enumerate(approximations(engine_of(completed(engine.problem)))):
-        own = deviance.part(part.arms)
-        grid = part.build(own, jax.random.fold_in(rng, g)).weighed(own)
-        kept = smc.resample(grid.log_weight, np.array(0.5), _DRAWS)
-        found.append(part.points(grid.at(kept[np.random.default_rng(g).permutation(_DRAWS)])))
-    return engine.by_param(found)
+    posterior = stated_posterior(engine.problem, stand_ins=True)
+    return posterior.points(posterior.deviance(tally), rng, QUICK, _DRAWS)[0]

@@ -12,9 +12,8 @@ from symbandit.inference.dispersion import estimate
 from symbandit.policies.alternative import nearest_rival
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
-from symbandit.sets import partition
 from symbandit.sets.engine import Engine
-from symbandit.sets.partition import Partitions
+from symbandit.sets.partition import PartitionState, partitions_of
 
 
 @dataclass(frozen=True)
@@ -41,17 +40,17 @@ class Identify(Policy):
     def name(self) -> str:
         return self.short + ("" if self.formulas else "-free")
 
-    def init(self, engine: Engine) -> Partitions:
+    def init(self, engine: Engine) -> PartitionState:
         return (
-            partition.blank(engine, uses_prior=False)
+            partitions_of(engine.problem, uses_prior=False).init()
             if self.formulas and len(engine.arms) == 1
             else ()
         )
 
     @compiled
     def choose(
-        self, engine: Engine, state: Partitions, tally: TallyArrays, allowed: Array, rng: Array
-    ) -> tuple[Array, Partitions]:
+        self, engine: Engine, state: PartitionState, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Array, PartitionState]:
         dispersion = estimate(engine.problem.noise, tally).value
         if state:
             rival, state = nearest_rival(engine, state, tally, dispersion, allowed)
@@ -63,7 +62,7 @@ class Identify(Policy):
             jax.random.fold_in(rng, 0), weights.shape
         )
         is_behind = tally.pulls < jnp.maximum(
-            jnp.sqrt(tally.pulls.sum()) / 2 * min(1, 10 / engine.n_arms), 1
+            jnp.sqrt(tally.pulls.sum()) / 2 * jnp.minimum(1, 10 / allowed.sum()), 1
         )
         return highest(jnp.where(is_behind, jnp.inf, race), allowed, rng), state
 

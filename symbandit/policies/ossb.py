@@ -19,9 +19,8 @@ from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
 from symbandit.problem.parts import Line, Table
 from symbandit.problem.problem import Problem
-from symbandit.sets import partition
 from symbandit.sets.engine import Engine
-from symbandit.sets.partition import Partitions
+from symbandit.sets.partition import PartitionState, partitions_of
 
 MAX_PROGRAMS = 5_000
 _NODES = 160
@@ -79,15 +78,15 @@ class OSSB(Policy):
     traceable = True
     short = "ossb"
 
-    def init(self, engine: Engine) -> Partitions:
+    def init(self, engine: Engine) -> PartitionState:
         if _is_tabulated(engine.problem):
             tabulated(engine.problem)
-        return partition.blank(engine, uses_prior=False)
+        return partitions_of(engine.problem, uses_prior=False).init()
 
     @compiled
     def choose(
-        self, engine: Engine, state: Partitions, tally: TallyArrays, allowed: Array, rng: Array
-    ) -> tuple[Array, Partitions]:
+        self, engine: Engine, state: PartitionState, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Array, PartitionState]:
         noise, level = engine.problem.noise, jnp.log(jnp.maximum(tally.t, 2))
         dispersion = estimate(noise, tally).upper(level)
         rival, state = nearest_rival(engine, state, tally, dispersion, allowed)

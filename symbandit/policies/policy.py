@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit._jax.backend import Array, Scalar
+from symbandit._jax.backend import Array, Scalar, unless_all
 from symbandit._jax.cache import frozen
 from symbandit._jax.keys import as_key
 from symbandit._jax.programs import jit
@@ -23,6 +23,9 @@ State = Any
 
 Rng = Any
 """A JAX key for a traceable policy, and a NumPy Generator for any other."""
+
+View = Any
+"""The engine, or the part of it that a built-in policy's `view` gives."""
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -98,6 +101,13 @@ class Policy:
         """Whether `update` does anything."""
         return type(self).update is not Policy.update
 
+    def view(self, engine: View) -> View:
+        """What a built-in needs of the engine, and takes in its place. A view is its own view.
+
+        A view that holds the settings as data is compiled once for all their values.
+        """
+        return engine
+
     def init(self, engine: Engine) -> State:
         """The state before the first round."""
         return None
@@ -144,6 +154,13 @@ class Policy:
         """The arm that looks best."""
         return looks_best(engine, tally, True)
 
+    def best(self, engine: View, state: State, tally: TallyArrays, among: Array) -> Array:
+        """The arm to name among some: that of `recommend`, or else the one that looks best."""
+        arm = self.recommend(engine, state, tally)
+        if unless_all(among) is None:
+            return arm
+        return jnp.where(jnp.asarray(among)[arm], arm, looks_best(engine, tally, among))
+
 
 def looks_best(engine: Engine, tally: TallyArrays, among: Array | bool) -> Array:
     """The arm whose observed mean has the highest utility; failing that, the most pulled.
@@ -171,7 +188,7 @@ def overruled(
     """
     if not policy.is_built_in:
         xp = jnp if policy.traceable else np
-        allowed = xp.where(forced < 0, allowed, np.arange(engine.n_arms) == forced)
+        allowed = xp.where(forced < 0, allowed, np.arange(len(allowed)) == forced)
     choice, state = policy.decide(engine, state, tally, allowed, rng)
     return choice.unless(forced, reason), state
 
@@ -181,7 +198,7 @@ def compiled(method: F) -> F:
     traced = jit("soon", 2)(method)
 
     @functools.wraps(method)
-    def call(self: Any, engine: Engine, *args: Any) -> Any:
-        return traced(self, engine, *map(as_key, args))
+    def call(self: Any, engine: View, *args: Any) -> Any:
+        return traced(self, self.view(engine), *map(as_key, args))
 
     return cast(F, call)

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 
 from symbandit._jax.backend import Array
 from symbandit.data.arrays import TallyArrays
-from symbandit.decision.safety import assess
-from symbandit.policies.policy import Policy, State, compiled
+from symbandit.decision.safety import Safety, assess, safety_of
+from symbandit.policies.policy import Policy, State, View, compiled
 from symbandit.sets.engine import Engine
 
 
@@ -31,12 +31,18 @@ class ContinualReassessment(Policy):
     ignores_pending = True
     short = "crm"
 
-    @compiled
-    def choose(
-        self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Array
-    ) -> tuple[Array, State]:
-        utilities = jnp.nan_to_num(assess(engine, tally).utilities, nan=-1e300, neginf=-1e300)
-        return jnp.where(allowed, utilities, -jnp.inf).argmax(), state
+    def view(self, engine: View) -> Safety:
+        return safety_of(engine.problem) if isinstance(engine, Engine) else engine
 
-    def recommend(self, engine: Engine, state: State, tally: TallyArrays) -> Array:
-        return jnp.argmax(assess(engine, tally).utilities)
+    @compiled
+    def best(self, engine: View, state: State, tally: TallyArrays, among: Array) -> Array:
+        utilities = jnp.nan_to_num(assess(engine, tally).utilities, nan=-1e300, neginf=-1e300)
+        return jnp.where(among, utilities, -jnp.inf).argmax()
+
+    def choose(
+        self, engine: View, state: State, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> tuple[Array, State]:
+        return self.best(engine, state, tally, allowed), state
+
+    def recommend(self, engine: View, state: State, tally: TallyArrays) -> Array:
+        return self.best(engine, state, tally, jnp.ones(len(tally.counts), bool))

@@ -16,12 +16,15 @@ def revised(state: State, tally: TallyArrays, is_revised: np.ndarray | bool) -> 
         return state
     if isinstance(state, Cache):
         cache = state._replace(origin=np.asarray(state.origin))
-        counts, sums = cache.tally.counts, cache.tally.sums
-        before, after = np.maximum(counts, 1), np.maximum(tally.counts, 1)
-        variance = tally.squares / np.maximum(tally.freedom, 1)
+        # The caches of stacked parts are on a second axis, and are dropped together.
+        by_part = cache.origin.reshape(*np.shape(is_revised), -1, cache.origin.shape[-1])
+        then = cache._replace(origin=by_part).tally
+        now = TallyArrays(*(np.expand_dims(x, -2) for x in (*tally[:3], tally.freedom)))
+        before, after = np.maximum(then.counts, 1), np.maximum(now.counts, 1)
+        variance = now.squares / np.maximum(now.freedom, 1)
         room = variance * (16 * np.maximum(1 / before - 1 / after, 0) + 0.5 / before)
-        has_moved = (counts > 0) & ((tally.means - sums / before) ** 2 > room)
-        is_outdated = (has_moved | (tally.counts < 0.75 * counts)).any(-1) & is_revised
+        has_moved = (then.counts > 0) & ((now.means - then.means) ** 2 > room)
+        is_outdated = (has_moved | (now.counts < 0.75 * then.counts)).any((-2, -1)) & is_revised
         return cache.dropped(np.asarray(is_outdated))
     if not isinstance(state, tuple):
         return state

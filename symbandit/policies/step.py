@@ -1,13 +1,13 @@
 """The one step that makes a choice and says why, for simulator, agent, `next_arms` and replay."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import Array
+from symbandit._jax.forms import Numeric
 from symbandit._jax.keys import Streams
 from symbandit._jax.programs import jit
 from symbandit.data.arrays import TallyArrays
@@ -16,8 +16,7 @@ from symbandit.policies.shares import reserved
 from symbandit.sets.engine import Engine
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Numeric):
     """Applies minimum shares, and then the policy, to the arms that are available and not barred.
 
     `t` counts the pulls so far, pending ones included, and picks the round's key from `streams`.
@@ -25,10 +24,13 @@ class Step:
     of rounds, so that is what a share sets aside.
     """
 
-    engine: Engine
-    policy: Policy
-    shares: tuple[float, ...]
-    cohort: int
+    numeric = ("view",)
+
+    def __init__(
+        self, engine: Engine, policy: Policy, shares: tuple[float, ...], cohort: int
+    ) -> None:
+        self.view = policy.view(engine) if policy.is_built_in else engine
+        self.policy, self.shares, self.cohort = policy, shares, cohort
 
     def choose(
         self,
@@ -45,7 +47,7 @@ class Step:
         At t = -1 no share is due, so the choice is the policy's own.
         """
         rng = jax.random.fold_in(streams.choose, t) if rng is None else rng
-        args = self.engine, state, tally, available, rng
+        args = self.view, state, tally, available, rng
         if not any(self.shares):
             return self.policy.decide(*args)
         due = _due(self.shares, available, streams.share, t // self.cohort)
@@ -56,7 +58,7 @@ class Step:
     ) -> tuple[Callable[[TallyArrays, Array], Choice], State]:
         """The same as a function of the tally and t, for rounds in which no reward comes in."""
         rng = jax.random.fold_in(streams.choose, t)
-        draw, state = self.policy.sampler(self.engine, state, tally, available, rng)
+        draw, state = self.policy.sampler(self.view, state, tally, available, rng)
 
         def choose(tally: TallyArrays, t: Array) -> Choice:
             choice = draw(tally, jax.random.fold_in(streams.choose, t))
@@ -65,6 +67,11 @@ class Step:
             return choice.unless(_due(self.shares, available, streams.share, t), Reason.MIN_SHARE)
 
         return choose, state
+
+    def recommend(self, state: State, tally: TallyArrays, available: Array) -> Array:
+        """The available arm that the policy would name at the end."""
+        kind = type(self.policy) if self.policy.is_built_in else Policy  # which calls `recommend`
+        return kind.best(self.policy, self.view, state, tally, available)
 
     def learn(
         self,
@@ -77,7 +84,7 @@ class Step:
     ) -> State:
         """A traceable policy's state after the reward of round t, which the tally includes."""
         rng = jax.random.fold_in(streams.update, t)
-        return self.policy.update(self.engine, state, tally, arm, reward, rng)
+        return self.policy.update(self.view, state, tally, arm, reward, rng)
 
 
 @jit("soon", 1)

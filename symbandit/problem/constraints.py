@@ -141,6 +141,13 @@ class Constraint:
         self.pieces = np.array([[row in piece for row in rows] for piece in pieces])
 
     @cached_property
+    def fingerprint(self) -> str:
+        """Text that tells these constraints from all others, whatever the parameters' names."""
+        places = {symbol: sp.Symbol(f"x{i}") for i, symbol in enumerate(self.symbols)}
+        excesses = [sp.srepr(excess.xreplace(places)) for excess in self.excesses]
+        return str((excesses, self.is_strict.tolist(), self.pieces.tolist()))
+
+    @cached_property
     def condition(self) -> Boolean:
         """As inequalities alone."""
         tests = np.array(

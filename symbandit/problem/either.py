@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from symbandit.problem.formula import about
 from symbandit.problem.parts import Part, Rivals, solved
 from symbandit.problem.prior import prior_on
 from symbandit.problem.problem import Problem, checked
+from symbandit.problem.shared import Template
 
 T = TypeVar("T")
 MODEL = sp.Symbol("model", real=True)
@@ -37,7 +39,7 @@ class Either(Problem):
         first = own[0]
         self.description, self.names, self.table = str(description), first.names, None
         self.noise, self.family = first.noise, first.family
-        self.roster, self.window, self.period = first.roster, first.window, first.period
+        self.cells, self.window, self.period = first.cells, first.window, first.period
         self.rules, renamed = first.rules, _joint_names(self._stated)
         self.symbols = (MODEL, *(symbol for names in renamed for symbol in names.values()))
         self.given_symbols = [*self.symbols]
@@ -48,10 +50,12 @@ class Either(Problem):
         self.means = _joined([rival.means for rival in own], renamed)
         self.utilities = [*_joined([rival.utilities for rival in own], renamed)]
         self.derived = _derived(own, renamed)
-        settings = [rival.responses and rival.responses[0].settings for rival in own]
-        is_one_axis = all(x and x == settings[0] for x in settings)
-        pairs = zip(own, renamed, strict=True) if is_one_axis else ()
-        self.responses = tuple(rival.responses[0].renamed(names) for rival, names in pairs)
+        self.shared, self._renamed = (), renamed
+        if all(rival.shared and rival.cells.settings == first.cells.settings for rival in own):
+            pairs = zip(own, renamed, strict=True)
+            self.shared = tuple(
+                x.shared[0].by_segment(x.cells).renamed(names) for x, names in pairs
+            )
         self.priors = reading.priors(prior, self.symbols, self.domains)
         self._add_priors(weights)
         parts = [solved(_whole(*pair), None) for pair in zip(own, self._rows, strict=True)]
@@ -79,22 +83,41 @@ class Either(Problem):
         if not isinstance(chances := self.priors.get((0,), ()), tuple) or 0 in chances:
             raise InputError("Give each rival a weight above 0, or leave that rival out.")
 
+    @cached_property
+    def templates(self) -> tuple[Template, ...]:
+        """The rivals' templates joined, wherever they agree on what their settings are."""
+        by_rival = [rival.templates for rival in self._stated.values()]
+        means = _joined([[x.mean for x in templates] for templates in by_rival], self._renamed)
+        paid = _joined([[x.utility for x in templates] for templates in by_rival], self._renamed)
+        joined = []
+        for k, templates in enumerate(zip(*by_rival, strict=True)):
+            settings = {name: value for x in templates for name, value in x.settings.items()}
+            do_agree = all(x.settings.items() <= settings.items() for x in templates)
+            if do_agree and settings.keys().isdisjoint(self.symbols):
+                joined.append(Template(means[k], paid[k], settings))
+            else:
+                joined.append(Template(self.means[k], self.utilities[k], {}))
+        return tuple(joined)
+
     @property
     def rivals(self) -> dict[str, Problem]:
         """Each rival as a problem of its own."""
         found = {}
         for (name, rival), rows in zip(self._stated.items(), self._rows, strict=True):
             priors = {tuple(map(rows.index, k)): p for k, p in self.priors.items() if k[0] in rows}
+            cells = rival.cells if rival.cells == self.cells else self.cells
             found[name] = rival.changed(
-                noise=self.noise, roster=self.roster, rules=self.rules, priors=priors
+                noise=self.noise, cells=cells, rules=self.rules, priors=priors
             )
         return found
 
     def only(self, is_kept: np.ndarray) -> Problem:
-        if is_kept.all() and not self.roster.segments:
+        if is_kept.all() and not self.cells.segments:
             return self
         rivals = {name: rival.only(is_kept) for name, rival in self.rivals.items()}
-        return Either(rivals, self.priors.get((0,)), description=self.description)
+        problem = Either(rivals, self.priors.get((0,)), description=self.description)
+        problem.whole = self.whole or self
+        return problem
 
     def point(self, theta: Any) -> tuple[sp.Expr, ...]:
         """θ names a `model`, and gives that rival's parameters."""
@@ -108,7 +131,7 @@ class Either(Problem):
         rival, rows = [*self._stated.values()][int(index)], self._rows[int(index)]
         plain = {self.symbols[i].name: s for i, s in zip(rows, rival.symbols, strict=True)}
         own = rival.point({plain.get(key, key): x for key, x in given.items()})
-        return tuple(self._joint.filled(int(index), index, own))
+        return tuple(self._joint.layout.filled(int(index), index, own))
 
     def by_param(self, values: Iterable[T]) -> dict[str, T]:
         """The model's label and its own parameters."""
@@ -151,7 +174,7 @@ def _checked(rivals: Any) -> dict[str, Problem]:
             "arms, in the same order": rival.names != first.names,
             "family and sigma": rival.noise.to_dict() != first.noise.to_dict(),
             "utility": rival.utilities != first.utilities,
-            "retired arms": rival.roster != first.roster,
+            "retired arms": rival.cells != first.cells,
             "rules": rival.rules != first.rules,
             "window and period": (rival.window, rival.period) != (first.window, first.period),
         }

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from symbandit.data.cells import Roster
+from symbandit.data.cells import Cells
 from symbandit.data.files import read_text
 from symbandit.errors import InputError, known_keys, suggest, whole_number
 from symbandit.problem.arms import each, named
@@ -18,9 +18,9 @@ from symbandit.problem.either import Either
 from symbandit.problem.formula import about, unshadowed
 from symbandit.problem.prior import OWN_OBJECT, SIGMA
 from symbandit.problem.problem import Problem
-from symbandit.problem.response import Response
 from symbandit.problem.rules import rules_for
 from symbandit.problem.segments import by
+from symbandit.problem.shared import SharedFormula
 
 FORMAT = 1
 _OPTIONS = ("description", "family", "sigma", "utility", "prior", "constraints")
@@ -77,14 +77,15 @@ def _section(owner: str, given: Any, allowed: Collection[str] | None = None) -> 
 def from_dict(model: Mapping[str, Any], own_priors: Mapping[str, Any] | None = None) -> Problem:
     """The problem that `Problem.to_dict` wrote. In its text, a name before a bracket is a call."""
     rest = _with_calls(model)
-    responses = tuple(map(Response.from_dict, rest.pop("curve", ())))
-    if (pairs := rest.pop("pairs", None)) is None:
-        return _problem(rest, own_priors or {}, Path()).changed(responses=responses)
-    roster = Roster(tuple(pairs["arms"]), tuple(pairs["segments"]))
-    roster, rules = roster.retiring(rest.pop("retired", ())), rest.pop("rules", None)
-    found = _problem(rest, own_priors or {}, Path())
-    rules = rules_for(rules, roster, found.noise.family)
-    return found.changed(responses=responses, roster=roster, rules=rules)
+    curves, pairs = rest.pop("curve", ()), rest.pop("pairs", None)
+    if pairs is None:
+        problem = _problem(rest, own_priors or {}, Path())
+        return problem.sharing(*SharedFormula.from_dicts(curves, problem.cells))
+    cells = Cells(tuple(pairs["arms"]), tuple(pairs["segments"]))
+    cells, rules = cells.retiring(rest.pop("retired", ())), rest.pop("rules", None)
+    problem = _problem(rest, own_priors or {}, Path())
+    problem = problem.changed(rules=rules_for(rules, cells, problem.noise.family))
+    return problem.sharing(*SharedFormula.from_dicts(curves, cells))
 
 
 def _with_calls(model: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from symbandit.errors import InputError, number
 from symbandit.problem.arms import per_arm
 from symbandit.problem.families.family import Family
 from symbandit.problem.formula import about, exact_number, written
-from symbandit.problem.prior import distribution, stated_prior
+from symbandit.problem.prior import OWN_OBJECT, distribution, stated_prior
 
 
 class Noise:
@@ -43,6 +43,11 @@ class Noise:
                 self.sigmas.append(exact_number(given))
                 if not self.sigmas[-1] > 0:
                     raise InputError(f"is {given}. A standard deviation must be above 0.")
+
+    def only(self, arms: Sequence[int]) -> "Noise":
+        """The noise of some of the arms."""
+        sigma = [self.sigmas[k] for k in arms] if self.sigmas else self.sigma_prior
+        return Noise(self.family, sigma, [*map(str, arms)])
 
     @cached_property
     def known(self) -> np.ndarray | None:
@@ -95,6 +100,25 @@ class Noise:
                 f"{purpose} needs a stated sigma. State it, or give its square as dispersion."
             )
         raise InputError(f"{purpose} needs the rewards' dispersion. Give it; check estimates it.")
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Text that tells this noise from all others; None if it holds a user's own code."""
+        stated = self.to_dict()
+        is_built_in = type(self.family).__module__.startswith("symbandit.")
+        return (
+            f"{stated}{self._arms}" if is_built_in and stated.get("sigma") != OWN_OBJECT else None
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Noise) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @cached_property
+    def _identity(self) -> str | int:
+        return self.fingerprint or id(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The keys of a model file."""

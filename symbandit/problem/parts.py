@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import sympy as sp
@@ -17,6 +17,7 @@ from symbandit.calculus.arrays import NUMPY, Array
 from symbandit.calculus.boxes import Axes
 from symbandit.calculus.core import Undefined, X, substitute
 from symbandit.calculus.curve import Curve
+from symbandit.calculus.stack import Settings
 from symbandit.errors import InputError
 from symbandit.problem import linear, orders, screening, tabulation
 from symbandit.problem.constraints import Constraint
@@ -25,6 +26,7 @@ from symbandit.problem.families.family import Family
 from symbandit.problem.finite import MANY, listed
 from symbandit.problem.formula import MEAN, about, rebuilt
 from symbandit.problem.parse import decimal
+from symbandit.problem.shared import Template
 
 MAX_TABULATED = 500_000
 """A finite Θ with more means than this to work out is bounded box by box instead."""
@@ -43,6 +45,7 @@ class Part:
     domains: tuple[Domain, ...]
     means: tuple[sp.Expr, ...]
     utilities: tuple[sp.Expr, ...]
+    templates: tuple[Template, ...]
     family: Family
     constraint: Constraint | None
 
@@ -67,6 +70,28 @@ class Part:
             with about(f'the utility of arm "{name}"'):
                 found.append(rebuilt(utility, {MEAN: mean}))
         return tuple(found)
+
+    @property
+    def box(self) -> Axes:
+        """The parameters' domains, as the axes along which boxes are cut."""
+        return Axes([(domain.starts, domain.ends) for domain in self.domains])
+
+    @property
+    def mean_templates(self) -> list[sp.Expr]:
+        """Each arm's mean as a formula in the parameters and its `settings`."""
+        return [template.mean for template in self.templates]
+
+    @property
+    def payoff_templates(self) -> list[sp.Expr]:
+        """Each arm's utility as a formula in the parameters and its `settings`."""
+        stated = {(template.mean, template.utility) for template in self.templates}
+        joined = {(mean, utility): rebuilt(utility, {MEAN: mean}) for mean, utility in stated}
+        return [joined[template.mean, template.utility] for template in self.templates]
+
+    @property
+    def settings(self) -> list[Settings]:
+        """The numbers that each arm's templates leave open."""
+        return [template.settings for template in self.templates]
 
     @property
     def is_plain(self) -> bool:
@@ -242,29 +267,38 @@ class Ordered(Linear):
     differences: orders.Differences
 
 
-class Rivals(Boxes):
-    """Rival formulas, each a part. The first parameter is the number of the one in force.
+class Layout(NamedTuple):
+    """Where each rival's parameters lie among those of the joint problem.
 
-    `somewhere` is a point of the domain, for the parameters of the others.
+    Attributes:
+        rows: By rival, the numbers of its parameters.
+        somewhere: A point of the domain, for the parameters of the rivals that are not in force.
     """
+
+    rows: tuple[tuple[int, ...], ...]
+    somewhere: tuple[sp.Expr, ...]
+
+    def filled(self, rival: int, first: Any, values: Iterable[Any]) -> list[Any]:
+        """A value for every parameter, from the first one's and those of one rival."""
+        given = {0: first} | dict(zip(self.rows[rival], values, strict=True))
+        return [given.get(i, spare) for i, spare in enumerate(self.somewhere)]
+
+    def embedded(self, xp: ModuleType, rival: int, points: Array) -> Array:
+        """The same for points, with the parameters on the first axis. Further rows stay last."""
+        size = len(self.rows[rival])
+        rows = [*self.filled(rival, float(rival), points[:size]), *points[size:]]
+        numbers = (float(x) if isinstance(x, sp.Expr) else x for x in rows)
+        return xp.stack([xp.broadcast_to(x, points.shape[1:]) for x in numbers])
+
+
+class Rivals(Boxes):
+    """Rival formulas, each a part. The first parameter is the number of the one in force."""
 
     def __init__(self, part: Part, rivals: Sequence[Part], somewhere: Sequence[sp.Expr]) -> None:
         super().__init__(part)
         assert isinstance(self.domains[0], Values)
-        self.rivals, self._somewhere, self.labels = rivals, somewhere, self.domains[0].shown
-        self.axes = Axes([(domain.starts, domain.ends) for domain in self.domains])
-
-    def filled(self, rival: int, first: Any, own: Iterable[Any]) -> list[Any]:
-        """A value for every parameter, from the first one's and one rival's own."""
-        given = {0: first} | dict(zip(self.rivals[rival].params, own, strict=True))
-        return [given.get(i, spare) for i, spare in enumerate(self._somewhere)]
-
-    def embedded(self, xp: ModuleType, rival: int, own: Array) -> Array:
-        """The same for arrays of points, which have the parameters on the first axis."""
-        rows = (
-            float(x) if isinstance(x, sp.Expr) else x for x in self.filled(rival, rival + 0.0, own)
-        )
-        return xp.stack([xp.broadcast_to(row, own.shape[1:]) for row in rows])
+        self.rivals, self.labels = rivals, self.domains[0].shown
+        self.layout = Layout(tuple(rival.params for rival in rivals), tuple(somewhere))
 
 
 def groups(uses: np.ndarray, ties: Sequence[Sequence[int]]) -> list[tuple[list[int], list[int]]]:

@@ -1,5 +1,6 @@
 """The statement of a structured bandit problem."""
 
+import copy
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
@@ -10,9 +11,10 @@ import sympy as sp
 
 from symbandit.calculus.cells import Cell
 from symbandit.calculus.real import Real
-from symbandit.data import dates
-from symbandit.data.cells import Roster
-from symbandit.data.records import Data, Records, records
+from symbandit.data import dates, records
+from symbandit.data.cells import Cells
+from symbandit.data.records import Data
+from symbandit.data.statistics import Statistics
 from symbandit.data.tables import read_means
 from symbandit.errors import InputError, quoted
 from symbandit.problem import constraints as narrowing
@@ -25,13 +27,15 @@ from symbandit.problem.families.catalogue import family_named
 from symbandit.problem.formula import MEAN, about, written
 from symbandit.problem.noise import Noise
 from symbandit.problem.prior import OWN_OBJECT, SIGMA, stated_prior
-from symbandit.problem.response import Response
 from symbandit.problem.rules import Rules, rules_for
 from symbandit.problem.segments import Statement, aliases_by_segment, paired
 from symbandit.problem.settings import LISTED, formulas
+from symbandit.problem.shared import SharedFormula, Template, ranges_of
 from symbandit.progress import working
 
 T = TypeVar("T")
+_BY_CELL = "means", "utilities", "templates"
+_BY_PARAMETER = "symbols", "given_symbols", "domains", "_ranges"
 
 
 class Problem:
@@ -77,6 +81,9 @@ class Problem:
         ('5', '10')
     """
 
+    whole: "Problem | None" = None
+    """For a problem of only some cells, the one that it was cut from."""
+
     def __init__(
         self,
         arms: Any,
@@ -99,9 +106,9 @@ class Problem:
         self.description, arms = str(description), named(arms)
         if not isinstance(params, Mapping) or not params:
             raise InputError('params must map each parameter to its range: {"theta": (0, 1)}.')
-        stated, roster = paired(Statement(arms, params, sigma, prior, utility), segments)
-        self.roster: Roster = roster.retiring(retired)
-        self.names: tuple[str, ...] = roster.names
+        stated, cells = paired(Statement(arms, params, sigma, prior, utility), segments)
+        self.cells: Cells = cells.retiring(retired)
+        self.names: tuple[str, ...] = cells.names
         self.window, self.period = (
             dates.duration("window", window),
             dates.duration("period", period),
@@ -110,11 +117,11 @@ class Problem:
         self._read_constraints(constraints, stated.arms.values())
         self.noise = Noise(family_named(family, power=power), stated.sigma, self.names)
         self.family: str = self.noise.family.name
-        self.rules = rules_for(rules, self.roster, self.noise.family)
+        self.rules = rules_for(rules, self.cells, self.noise.family)
         self._read_formulas([*arms.values()], [*stated.arms.values()], stated.utility)
         self.derived = quantities(derived, self.symbols)
         self.priors = reading.priors(stated.prior, self.symbols, self.domains)
-        self.parts = self._split()
+        self.parts = self._split(self._proven_sound())
 
     @classmethod
     def from_table(cls, means: Any, sigma: Any = None, **options: Any) -> "Problem":
@@ -196,22 +203,49 @@ class Problem:
         utilities = per_arm("utility", MEAN if utility is None else utility, self.names, MEAN)
         stated = self.by_name(arms)
         self.means, self.utilities = formulas(stated, utilities, self.symbols, self.domains)
-        response = Response.of(unpaired, arms, utilities, self.symbols)
-        self.responses: tuple[Response, ...] = (response,) if response else ()
+        self.shared, self.cells = SharedFormula.of(
+            unpaired, arms, utilities, self.symbols, self.cells
+        )
+
+    @cached_property
+    def templates(self) -> tuple[Template, ...]:
+        """Each cell's formulas as compiled code takes them, with its settings apart."""
+        expanded = [Template(*pair, {}) for pair in zip(self.means, self.utilities, strict=True)]
+        if not self.shared:
+            return tuple(expanded)
+        (shared,) = self.shared
+        return shared.templates(self.cells, expanded, self.symbols, ranges_of(self.domains))
+
+    def _proven_sound(self) -> set[int]:
+        """The cells whose formulas need no check of their own, since the shared one passes."""
+        args = self.cells, self.symbols, ranges_of(self.domains), self.noise.family.link[:2]
+        return {cell for shared in self.shared for cell in shared.sound(*args)}
 
     @working("Checking the formulas")
-    def _split(self) -> tuple[parts.Part, ...]:
+    def _split(self, sound: Collection[int]) -> tuple[parts.Part, ...]:
         pairs = zip(self.means, self.utilities, strict=True)
         named = [mean.free_symbols | utility.free_symbols for mean, utility in pairs]
-        uses = np.array([[s in own for s in self.symbols] for own in named], int)
-        found, ends = [], self.noise.family.link[:2]
-        sound = {k for own in self.responses for k in own.sound(self.symbols, self.domains, ends)}
+        uses = np.array([[symbol in used for symbol in self.symbols] for used in named], int)
+        solved = []
         for params, arms in parts.groups(uses, [*self.priors, *map(list, self._ties.values())]):
             if not arms:
                 name = self.symbols[params[0]]
                 raise InputError(f'No arm depends on the parameter "{name}". Use it or remove it.')
-            found.append(parts.solved(self.part(params, arms), self.table, sound))
-        return tuple(found)
+            solved.append(parts.solved(self.part(params, arms), self.table, sound))
+        return tuple(solved)
+
+    def sharing(self, shared: tuple[SharedFormula, ...], cells: Cells) -> Self:
+        """A copy that knows the cells and the formula which its arms were expanded from."""
+        problem = self.changed(shared=shared, cells=cells)
+        problem.parts = tuple(map(copy.copy, self.parts))
+        for part in problem.parts:
+            part.templates = tuple(problem.templates[k] for k in part.arms)
+        return problem
+
+    @property
+    def separate_models(self) -> list[parts.Part]:
+        """The independent parts; for rival formulas, the rivals."""
+        return [model for part in self.parts for model in getattr(part, "rivals", [part])]
 
     def part(self, params: Sequence[int], arms: Sequence[int]) -> parts.Part:
         """Some of the parameters and arms, by their numbers."""
@@ -225,6 +259,7 @@ class Problem:
             tuple(self.domains[i] for i in params),
             tuple(self.means[k] for k in arms),
             tuple(self.utilities[k] for k in arms),
+            tuple(self.templates[k] for k in arms),
             self.noise.family,
             narrowing.Constraint(own, symbols) if own else None,
         )
@@ -292,48 +327,62 @@ class Problem:
 
     def changed(self, **attributes: Any) -> Self:
         """A copy with other values of attributes that the parts do not depend on."""
-        found = object.__new__(type(self))
-        kept = {k: v for k, v in vars(self).items() if k not in ("own_priors", "_identity")}
-        vars(found).update(kept, **attributes)
-        return found
+        problem, kind = object.__new__(type(self)), type(self)
+        stated = {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(kind, name, None), cached_property)
+        }
+        vars(problem).update(stated, **attributes)
+        return problem
 
     def only(self, is_kept: np.ndarray) -> "Problem":
-        """The problem of some of one segment's arms, without the parameters of the others."""
-        if is_kept.all() and not self.roster.segments:
+        """The problem of some cells, without segments and without the parameters of the others."""
+        if is_kept.all() and not self.cells.segments:
             return self
         kept = np.flatnonzero(is_kept).tolist()
-        used = {s for k in kept for f in (self.means[k], self.utilities[k]) for s in f.free_symbols}
-        rows = {i for i, s in enumerate(self.symbols) if s in used or self.table is not None}
-        ties = [*map(set, self.priors), *self._ties.values()]
-        while more := {i for tie in ties if rows & tie for i in tie} - rows:
-            rows |= more
-        priors = {key: prior for key, prior in self.priors.items() if rows.intersection(key)}
-        symbols = {self.symbols[i] for i in rows}
-        means = [*self.arms.values()]
-        return Problem(
-            {self.roster.arm(k): means[k] for k in kept},
-            {self.given_symbols[i]: self._ranges[i] for i in sorted(rows)},
-            [self.noise.sigmas[k] for k in kept] if self.noise.sigmas else self.noise.sigma_prior,
-            **{key: x for key, x in self.noise.to_dict().items() if key != "sigma"},
-            prior={tuple(self.symbols[i] for i in key): prior for key, prior in priors.items()},
-            utility=[self.utilities[k] for k in kept],
-            retired=[name for k in kept if (name := self.roster.arm(k)) in self.roster.retired],
-            constraints=[own for own in self.constraints if own.free_symbols <= symbols],
-            rules=self.rules,
-            derived={
-                name: own for name, own in self.derived.items() if own.free_symbols <= symbols
+        params, cells = self.params_of(kept), self.cells.only(kept)
+        symbols, segment = {self.symbols[i] for i in params}, kept[0] // len(self.cells.arms)
+        problem = self.changed(
+            whole=self.whole or self,
+            cells=cells,
+            names=cells.names,
+            noise=self.noise.only(kept),
+            table=None if self.table is None else self.table[:, kept],
+            shared=tuple(x.of_segment(segment) for x in self.shared if cells.settings),
+            constraints=[x for x in self.constraints if x.free_symbols <= symbols],
+            derived={name: x for name, x in self.derived.items() if x.free_symbols <= symbols},
+            priors={
+                tuple(map(params.index, key)): prior
+                for key, prior in self.priors.items()
+                if key[0] in params
             },
-            description=self.description,
+            **{name: _some(getattr(self, name), kept) for name in _BY_CELL},
+            **{name: _some(getattr(self, name), params) for name in _BY_PARAMETER},
         )
+        problem.parts = problem._split(sound=range(len(kept)))
+        return problem
 
-    def records(self, data: Data) -> Records:
+    def params_of(self, cells: Sequence[int]) -> list[int]:
+        """The parameters that these cells depend on, and any that are tied to those."""
+        used = {
+            s for k in cells for f in (self.means[k], self.utilities[k]) for s in f.free_symbols
+        }
+        params = {i for i, s in enumerate(self.symbols) if s in used or self.table is not None}
+        params = params or {0}  # cells with constant means still make a problem
+        ties = [*map(set, self.priors), *self._ties.values()]
+        while more := {i for tie in ties if params & tie for i in tie} - params:
+            params |= more
+        return sorted(params)
+
+    def statistics(self, data: Data) -> Statistics:
         """A Tally, a data frame or a log file, checked against the arms and the reward family."""
-        found = records(data, self.roster, self.noise.family)
+        rows = records.read_statistics(data, self.cells, self.noise.family)
         if self.window:
-            found.refuse_stray_time(self.window)
+            records.refuse_stray_time(rows, self.window)
         if self.rules:
-            found.refuse_guessed_order()
-        return found
+            records.refuse_guessed_order(rows)
+        return rows
 
     def point(self, theta: Any) -> tuple[sp.Expr, ...]:
         """A value of θ as exact numbers, after checking that it lies in Θ."""
@@ -418,12 +467,12 @@ class Problem:
         found |= {"constraints": [*map(text, self.constraints)]} if self.constraints else {}
         found |= {"rules": self.rules.to_dict()} if self.rules else {}
         found |= {"derived": {k: text(x) for k, x in self.derived.items()}} if self.derived else {}
-        found |= {"curve": [own.to_dict() for own in self.responses]} if self.responses else {}
+        found |= {"curve": [x.to_dict(self.cells) for x in self.shared]} if self.shared else {}
         lengths = {"window": self.window, "period": self.period}
         return (
             found
             | {key: dates.in_words(x) for key, x in lengths.items() if x}
-            | self.roster.to_dict()
+            | self.cells.to_dict()
         )
 
     def _stated_priors(self) -> dict[str, Any]:
@@ -451,16 +500,22 @@ class Problem:
         return {key: prior for (key, text), prior in pairs if text == OWN_OBJECT}
 
     @cached_property
+    def statement(self) -> tuple[str | int, ...]:
+        """What tells this problem from all others: the rest of `to_dict`, and then its curve."""
+        stated = self.to_dict()
+        curve = json.dumps(stated.pop("curve", None))
+        return json.dumps(stated), *map(id, self.own_priors.values()), curve
+
+    @property
     def _identity(self) -> tuple[str | int, ...]:
         """Arms that are listed one by one are the same problem as those of one curve."""
-        stated = {key: x for key, x in self.to_dict().items() if key != "curve"}
-        return json.dumps(stated), *map(id, self.own_priors.values())
+        return self.statement[:-1]
 
     @property
     def fingerprint(self) -> str | None:
-        """Text that tells this problem from all others; None if it holds a user's own code."""
+        """The statement as text; None if it holds a user's own code."""
         is_built_in = type(self.noise.family).__module__.startswith("symbandit.")
-        return str(self._identity[0]) if is_built_in and not self.own_priors else None
+        return str(self.statement) if is_built_in and not self.own_priors else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Problem) and (self is other or self._identity == other._identity)
@@ -480,6 +535,10 @@ class Problem:
         if self.table is None:
             lines += [f"  {name}: {mean}" for name, mean in self.arms.items()][:20]
         return "\n".join(lines)
+
+
+def _some(values: Sequence[T], kept: Sequence[int]) -> tuple[T, ...]:
+    return tuple(values[i] for i in kept)
 
 
 def checked(problem: Any) -> Problem:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from symbandit.data.cells import Roster
+from symbandit.data.cells import Cells
 from symbandit.data.names import Arm
 from symbandit.errors import InputError, known_keys, number, quoted, whole_number
 from symbandit.problem.families.family import Family
@@ -80,7 +80,7 @@ class Rules:
         return {key: x for key, x in dataclasses.asdict(self).items() if x is not None}
 
 
-def rules_for(given: Any, roster: Roster, family: Family) -> Rules | None:
+def rules_for(given: Any, cells: Cells, family: Family) -> Rules | None:
     """Rules or their keys, checked against the arms and the rewards."""
     if given is None:
         return None
@@ -97,7 +97,7 @@ def rules_for(given: Any, roster: Roster, family: Family) -> Rules | None:
         if given.start is None:
             return given
         with about("start:"):
-            start = roster.arms[roster.finder.index(given.start)]
-        if start in roster.retired:
+            start = cells.arms[cells.finder.index(given.start)]
+        if start in cells.retired:
             raise InputError(f'the trial starts at "{start}", which is retired. Name another.')
     return dataclasses.replace(given, start=start)

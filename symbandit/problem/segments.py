@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from symbandit.data.cells import Roster
+from symbandit.data.cells import Cells
 from symbandit.data.names import loose
 from symbandit.errors import InputError, suggest
 from symbandit.problem.arms import MAX_ARMS, Shared, label, per_arm
@@ -54,12 +54,12 @@ class Statement(NamedTuple):
     utility: Any
 
 
-def paired(stated: Statement, segments: Any) -> tuple[Statement, Roster]:
+def paired(stated: Statement, segments: Any) -> tuple[Statement, Cells]:
     """The larger problem that has an arm for each arm and segment."""
     if segments is None:
         for key in (key for key, given in stated.params.items() if isinstance(given, By)):
             raise InputError(f'parameter "{key}" differs by segment, but there are no segments.')
-        return stated, Roster(tuple(stated.arms))
+        return stated, Cells(tuple(stated.arms))
     columns = _columns(segments)
     settings = {key: values for key, values in columns.items() if not _is_text(values)}
     naming = [values for key, values in columns.items() if key not in settings]
@@ -68,8 +68,8 @@ def paired(stated: Statement, segments: Any) -> tuple[Statement, Roster]:
     )
     if len(set(map(loose, names))) < len(names):
         raise InputError("Two segments have one name. Add a column of text that tells them apart.")
-    roster = Roster(tuple(stated.arms), names)
-    if len(roster.arms) * len(names) > MAX_ARMS:
+    cells = Cells(tuple(stated.arms), names)
+    if len(cells.arms) * len(names) > MAX_ARMS:
         raise InputError(f"Arms times segments pass the limit of {MAX_ARMS:,}.")
     copies = _copies(stated.params, columns)
     params = {
@@ -85,15 +85,15 @@ def paired(stated: Statement, segments: Any) -> tuple[Statement, Roster]:
 
     def repeated(what: str, given: Any, default: Any = None) -> Any:
         is_by_arm = isinstance(given, Mapping | list | tuple) or np.ndim(given) == 1
-        return per_arm(what, given, roster.arms, default) * len(names) if is_by_arm else given
+        return per_arm(what, given, cells.arms, default) * len(names) if is_by_arm else given
 
     prior = stated.prior
     if isinstance(prior, Mapping):
         shared = {own: x for key, x in prior.items() for own in copies.get(spelled(str(key)), ())}
         prior = shared | {key: x for key, x in prior.items() if spelled(str(key)) not in copies}
     sigma, utility = repeated("sigma", stated.sigma), repeated("utility", stated.utility, MEAN)
-    pairs = dict(zip(roster.names, arms, strict=True))
-    return Statement(pairs, params, sigma, prior, utility), roster
+    pairs = dict(zip(cells.names, arms, strict=True))
+    return Statement(pairs, params, sigma, prior, utility), cells
 
 
 def aliases_by_segment(pairs: Iterable[Any]) -> list[Mapping[str, Any]]:

@@ -53,7 +53,7 @@ def page(report: "Report") -> str:
     """Every value is escaped by the template."""
     problem, parts = report.problem, []
     for segment, section in report.sections.items():
-        own = segment if problem.responses else None
+        own = segment if problem.shared else None
         fit = partial(plot.fit, report.draws, segment=own)
         time = partial(plot.timeline, problem, report.data, segment=segment)
         is_drawn = len(report.sections) <= _MOST_PICTURED

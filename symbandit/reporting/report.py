@@ -3,17 +3,20 @@
 import json
 import os
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from symbandit._jax.threads import started
 from symbandit.data.files import printable, replacing, strict_json
 from symbandit.data.log import read_log
 from symbandit.data.names import Among, Arm
+from symbandit.data.statistics import Statistics
 from symbandit.data.tally import Tally
+from symbandit.decision.decision import Question
 from symbandit.errors import InputError
 from symbandit.inference.fitted import DRAWS, described, landmarks
 from symbandit.inference.logs import over_time
@@ -21,7 +24,7 @@ from symbandit.inference.prediction import smooth_curve
 from symbandit.problem.either import Either
 from symbandit.problem.problem import Problem, checked
 from symbandit.progress import working
-from symbandit.reporting.section import Question, Section, traffic
+from symbandit.reporting.section import Section, traffic
 from symbandit.reporting.source import from_database, is_database
 from symbandit.run.agent import Agent
 
@@ -78,6 +81,17 @@ def report(
     )
 
 
+def told(agent: Agent, data: Tally | pd.DataFrame | None) -> Statistics:
+    """Let an agent observe all the data of an experiment, and return their rows."""
+    if isinstance(data, pd.DataFrame):
+        # Repeats are gone, so ids would only cost memory. With a source, blanks are pending.
+        log = data.drop(columns="id", errors="ignore")
+        log.attrs, data = {"source": "The data"} | log.attrs, log
+    rows = agent.problem.statistics(data)
+    agent.observe(rows)
+    return rows
+
+
 class Report:
     """An experiment summed up. It prints as text, and can be written as JSON or HTML.
 
@@ -96,21 +110,21 @@ class Report:
         segment: Arm | None = None,
         agent: Agent | None = None,
     ) -> None:
-        self.problem, self.data, roster = problem, data, problem.roster
+        self.problem, self.data, cells = problem, data, problem.cells
         self.agent = Agent(problem) if agent is None else agent
-        if isinstance(data, pd.DataFrame):
-            # Repeats are gone, so ids would only cost memory. With a source, blanks are pending.
-            rows = data.drop(columns="id", errors="ignore")
-            rows.attrs, data = {"source": "The data"} | rows.attrs, rows
-        self.agent.observe(data)
-        self.question = replace(
-            question, per_day=question.per_day or traffic(problem.records(data))
+        self._rows = told(self.agent, data)
+        self.question = question = replace(
+            question, per_day=question.per_day or traffic(self._rows)
         )
         if segment is not None:
-            segment = (roster.segments or ("",))[roster.start(segment) // len(roster.arms)]
-        wanted = roster.segments if segment is None and roster.segments else [segment]
-        self.sections = {own: Section(self.agent, own, self.question) for own in wanted}
-        self.status = next(iter(self.sections.values())).status
+            segment = (cells.segments or ("",))[cells.start(segment) // len(cells.arms)]
+        wanted = cells.segments if segment is None and cells.segments else [segment]
+        statuses = {name: self.agent.status(question.among, segment=name) for name in wanted}
+        self.status = statuses[wanted[0]]
+        self._evidence = self.status.evidence
+        with started(partial(Section, statuses[name], name, question) for name in wanted) as made:
+            _ = self._evidence.sample  # drawn here, while the first verdicts are searched for
+            self.sections = {name: x.result() for name, x in zip(wanted, made, strict=True)}
         self.table = pd.concat(section.comparison.table for section in self.sections.values())
 
     @property
@@ -121,18 +135,19 @@ class Report:
     @cached_property
     def draws(self) -> dict[str, xr.Dataset]:
         """The robust posterior behind the report, as `plot.fit`, `predict` and `target` take it."""
-        problem, found = self.problem, self.status.draws
-        columns = problem.in_force(found.theta).T[:, None]
+        problem, (drawn, tally, _) = self.problem, self._evidence.sample
+        theta = np.asarray(drawn.theta)
+        columns = problem.in_force(theta).T[:, None]
         variables = {name: (DRAWS, x) for name, x in zip(problem.params, columns, strict=True)}
-        for name, values in (("mean", found.true), ("formula", found.means)):
+        for name, values in (("mean", drawn.mean), ("formula", drawn.formula)):
             variables[name] = (*DRAWS, "arm"), values[None]  # type: ignore[assignment]
         draws = xr.Dataset(variables, {"arm": [*problem.names]})
-        constants = landmarks(problem, found.tally)
+        constants = landmarks(problem, tally)
         if isinstance(problem, Either):
-            counts = np.bincount(found.theta[:, 0].astype(int), minlength=len(problem.rivals))
+            counts = np.bincount(theta[:, 0].astype(int), minlength=len(problem.rivals))
             constants["p_model"] = xr.DataArray(counts / counts.sum(), {"model": [*problem.rivals]})
         return {
-            "posterior": described(problem, draws, found.theta[None]),
+            "posterior": described(problem, draws, theta[None]),
             "constant_data": constants,
         }
 
@@ -143,19 +158,24 @@ class Report:
             segment: One segment; by default all are pooled.
         """
         try:
-            edges, table = over_time(self.problem, self.data, segment)
+            edges, table = over_time(self.problem, self._rows, segment)
         except InputError:
             return pd.DataFrame()
         pulls = np.asarray(table.pulls)
         start = pd.Index(edges[:-1], name={"M": "date", "f": "day"}.get(edges.dtype.kind, "pull"))
         return pd.DataFrame(
-            pulls / np.maximum(pulls.sum(1, keepdims=True), 1), start, self.problem.roster.arms
+            pulls / np.maximum(pulls.sum(1, keepdims=True), 1), start, self.problem.cells.arms
         )
 
     def findings(self) -> list[str]:
         """Sentences on how well the formulas hold, and on rows that were held back."""
         status = self.status
-        return [repr(status.departures), status.check.text, *status.assumptions(), *status.notes]
+        return [
+            repr(status.departures),
+            status.check.text,
+            *self._evidence.assumptions(),
+            *status.notes,
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         """All of the report in plain values. With segments, each has its part under `segments`."""
@@ -168,7 +188,7 @@ class Report:
             }
         status = self.status
         whole = {"departures": vars(status.departures), "check": vars(status.check)}
-        whole |= {"notes": [*status.assumptions(), *status.notes]}  # type: ignore[dict-item]
+        whole |= {"notes": [*self._evidence.assumptions(), *status.notes]}  # type: ignore[dict-item]
         own = parts.get(None) or {"headline": self.headline, "segments": parts}
         found: dict[str, Any] = strict_json(own | whole)
         return found

@@ -1,55 +1,37 @@
 """Where one segment of an experiment stands, and what to do."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from symbandit._jax.threads import started
 from symbandit.data import dates
-from symbandit.data.names import Among, Arm
-from symbandit.data.records import Records
-from symbandit.decision.comparison import Comparison, chance
+from symbandit.data.names import Arm
+from symbandit.data.statistics import Statistics
+from symbandit.decision.comparison import chance
+from symbandit.decision.decision import CHOOSE, MAY_CHOOSE, Decision, Question
 from symbandit.decision.forecast import forecast
-from symbandit.decision.verdict import STOP, STOP_UNSAFE, Stopping
-from symbandit.errors import number
+from symbandit.decision.verdict import GO_ON, STOP, STOP_UNSAFE
 from symbandit.notes import Kind, without_kind
-from symbandit.run.agent import Agent
+from symbandit.run.status import Status
 
 MAX_DAYS = 730
 _MOST_GROWTH = 1000
 
 
-@dataclass(frozen=True)
-class Question:
-    """What the reader asks, with the arguments of `report`."""
-
-    baseline: Arm | None = None
-    per_day: float | None = None
-    max_loss: float = 0.01
-    delta: float = 0.05
-    margin: float = 0
-    among: Among = None
-
-    def __post_init__(self) -> None:
-        number("max_loss", self.max_loss, 0, 1)
-        number("per_day", 1 if self.per_day is None else self.per_day, 0, 1e12)
-
-
-def traffic(records: Records) -> float | None:
+def traffic(records: Statistics) -> float | None:
     """The pulls a day over the log's last week. Of bare dates, the last may be unfinished."""
-    if records.log is None or records.times is None or not records.counts.any():
+    if not records.has_times or not records.counts.any():
         return None
     first, last = dates.busy_span(records.times, records.counts)
     times, counts = records.times, records.counts
     times, counts = (x[(first <= times) & (times <= last)] for x in (times, counts))
     days = np.floor(times / dates.DAY)
-    if "recent" in records.log.attrs or (records.has_rows and np.ptp(times % dates.DAY) > 3600):
+    if "recent" in records.attrs or (records.is_single and np.ptp(times % dates.DAY) > 3600):
         span = min(last - first, dates.WEEK)
-        count, span = records.log.attrs.get("recent", ((times > last - span).sum(), span))
+        count, span = records.attrs.get("recent", ((times > last - span).sum(), span))
         return float(count * dates.DAY / span) if span >= 3600 else None
     if np.ptp(days) < 1:
         return None
@@ -60,47 +42,32 @@ def traffic(records: Records) -> float | None:
 
 
 class Section:
-    """One segment's part of a report.
+    """One segment's part of a report: its decision, put in words, and the time that is left.
 
     Attributes:
         status: The agent's status for this segment.
         verdict: Whether the experiment may stop.
         comparison: The arms side by side.
+        action: What to do: "stop-unsafe", "choose", "may-choose" or "go-on".
+        choice: The arm to choose if the experiment ended now; None if a trial's rules leave none.
         per_day: This segment's pulls a day, if they are known.
     """
 
-    def __init__(self, agent: Agent, segment: Arm | None, question: Question) -> None:
-        self._agent, self._question, problem = agent, question, agent.problem
+    def __init__(self, status: Status, segment: Arm | None, question: Question) -> None:
+        self.status, self._question, self._problem = status, question, status.evidence.problem
         self._of = "" if segment is None else f" for {segment}"
-        self._available = problem.roster.available(question.among, segment)
-        verdict = partial(agent.verdict, question.delta, question.margin, question.among)
-        with started([partial(verdict, segment=segment)]) as (found,):
-            self.status = agent.status(question.among, segment=segment)
-            payoffs, self.verdict = self.status.draws.payoffs, found.result()
-        self.comparison = Comparison.of(
-            problem, payoffs, self.status.tally, self.status.allowed, question.baseline
+        self._available = self._problem.cells.available(question.among, segment)
+        decision = Decision.of(status.evidence, question, self._available)
+        self.verdict, self.comparison, self._is_safe = (
+            decision.verdict,
+            decision.comparison,
+            decision.is_safe,
         )
-        self._pairs = problem.roster.pairs(self._available)
-        pulls = problem.records(agent.tally).arrays
-        share = pulls.pulls[self._pairs].sum() / max(pulls.pulls.sum(), 1)
+        self.action, self.choice = decision.action, decision.choice
+        everything, cells = status.evidence.total, self._problem.cells.beside(self._available)
+        share = everything.pulls[cells].sum() / max(everything.pulls.sum(), 1)
         self.per_day = (question.per_day and question.per_day * float(share)) or None
-        self._pending = float(pulls.waiting[self._pairs].sum())
-
-    @property
-    def choice(self) -> str | None:
-        """The arm to choose if the experiment ended now; None if a trial's rules leave none."""
-        problem = self._agent.problem
-        arm = self.verdict.arm if self.verdict.answer == STOP else None
-        if arm is None and not problem.rules:
-            return self.comparison.leader
-        arm = arm or self.status.recommended
-        return arm and problem.names[self._pairs[problem.roster.arms.index(arm)]]
-
-    @property
-    def _is_safe(self) -> bool:
-        found = self.comparison
-        loss = found.table.loc[found.leader, "loss"]
-        return bool(found.table["count"].any() and loss <= self._question.max_loss * found.unit)
+        self._pending = float(everything.waiting[cells].sum())
 
     @cached_property
     def left(self) -> dict[str, tuple[float, ...]]:
@@ -108,28 +75,29 @@ class Section:
 
         Each has its 10%, 50% and 90% points, which are infinite past the horizon.
         """
-        question, problem, status = self._question, self._agent.problem, self.status
+        question, problem, day = self._question, self._problem, self.per_day
+        reached: dict[str, tuple[float, ...]] = {"loss": (0, 0, 0)} if self._is_safe else {}
         if self.verdict.answer == STOP:
-            return {"verdict": (0, 0, 0)} | ({"loss": (0, 0, 0)} if self._is_safe else {})
-        tally, day = status.draws.tally, self.per_day
-        found = not problem.rules and forecast(
-            self._agent.engine,
-            tally,
-            status.draws.true,
+            return {"verdict": (0, 0, 0)} | reached
+        sample = self.status.evidence.sample
+        so_far = float(sample.tally.counts[problem.cells.beside(self._available)].sum())
+        pulls = not problem.rules and forecast(
+            problem,
+            sample,
             self._available,
-            Stopping(question.delta, question.margin),
-            question.max_loss * self.comparison.unit,
-            (max(day, 1), MAX_DAYS * day) if day else (1, _MOST_GROWTH * float(tally.t)),
+            question.stopping,
+            question.max_loss * self.comparison.lead.unit,
+            (max(day, 1), MAX_DAYS * day) if day else (1, _MOST_GROWTH * so_far),
         )
-        if not found:
+        if not pulls:
             return {}
         # Results flow only once the window has closed on the pulls that are being made now.
         wait = max((problem.window or 0) / dates.DAY - self._pending / day, 0) if day else 0
         left = {
-            key: tuple(float(np.ceil(max(x / (day or 1), 1) + wait - 1e-9)) for x in own)
-            for key, own in found._asdict().items()
+            goal: tuple(float(np.ceil(max(x / (day or 1), 1) + wait - 1e-9)) for x in points)
+            for goal, points in pulls._asdict().items()
         }
-        return left | ({"loss": (0, 0, 0)} if self._is_safe else {})
+        return left | reached
 
     def _range(self, key: str) -> str:
         low, middle, high = (float(f"{x:.2g}") for x in self.left[key])
@@ -148,17 +116,8 @@ class Section:
 
     @property
     def _small(self) -> str:
-        whole = "its utility" if self.comparison.is_positive else "the range of the utilities"
+        whole = "its utility" if self.comparison.lead.is_positive else "the range of the utilities"
         return f"{100 * self._question.max_loss:g}% of {whole}"
-
-    @property
-    def action(self) -> str:
-        """What to do: "stop-unsafe", "choose", "may-choose" or "go-on"."""
-        if self.verdict.answer == STOP_UNSAFE:
-            return STOP_UNSAFE
-        if self.verdict.answer == STOP:
-            return "choose"
-        return "may-choose" if self._is_safe and not self._agent.problem.rules else "go-on"
 
     @property
     def headline(self) -> str:
@@ -174,7 +133,7 @@ class Section:
             return f"Keep going{self._of}: no available arm has been tried and found safe."
         if arm is None or not (found.table["count"].any() or self.status.recommended):
             return f"Keep going{self._of}: no result counts yet."
-        if action == "go-on" and self._agent.problem.rules:
+        if action == GO_ON and self._problem.rules:
             return f"Keep going: if the trial ended now, it would recommend {arm}."
         row: pd.Series = found.table.loc[arm]
         lift, low, high = (found.lift(row[key]) for key in ("lift", "lift_low", "lift_high"))
@@ -182,11 +141,11 @@ class Section:
         among = " of the available arms" * (self._question.among is not None)
         odds = f"{chance(row['p_best'])} likely to be best{among}"
         but = "" if arm == found.baseline else f", with {gain}"
-        if action == "choose":
+        if action == CHOOSE:
             margin = self._question.margin
             within = f"within {margin:g} of " * bool(margin)
             return f"Choose {arm}: it is {within}the best{among}{but}."
-        if action == "may-choose":
+        if action == MAY_CHOOSE:
             return (
                 f"You can choose {arm} now: it is {odds}{but}, and the expected loss from choosing "
                 f"it is under {self._small}."
@@ -208,7 +167,7 @@ class Section:
 
     def outlook(self) -> list[str]:
         """Sentences on the time that is left."""
-        if not self.left or self.action == "choose":
+        if not self.left or self.action == CHOOSE:
             return []
         pace = f"At {float(f'{self.per_day:.3g}'):,.12g} a day, a" if self.per_day else "A"
         lines = [f"{pace} verdict that needs no formula should take {self._range('verdict')}."]
@@ -227,7 +186,7 @@ class Section:
         """The decision's part of the JSON."""
         found, unit = self.comparison, "days" if self.per_day else "rounds"
         points = ("low", "median", "high")
-        ruled = ("barred", "risks", "recommended") if self._agent.problem.rules else ()
+        ruled = ("barred", "risks", "recommended") if self._problem.rules else ()
         return {key: getattr(self.status, key) for key in ruled} | {
             "headline": self.headline,
             "action": self.action,

@@ -4,6 +4,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast, overload
 
@@ -16,19 +17,19 @@ from symbandit._jax.keys import MAX_SEED
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.names import Among, Arm
-from symbandit.data.records import Records, to_tally
+from symbandit.data.statistics import Statistics, to_tally
 from symbandit.data.tally import MAX_REWARD, Tally
-from symbandit.decision import late, safety
+from symbandit.decision import safety
 from symbandit.decision.bars import Bars
 from symbandit.decision.course import Course
+from symbandit.decision.evidence import Evidence
 from symbandit.decision.verdict import Stopping, Verdict
 from symbandit.errors import InputError, whole_number
 from symbandit.inference.dispersion import estimate
 from symbandit.inference.timeline import FEW
-from symbandit.policies.catalogue import default_policy, resolve
-from symbandit.policies.policy import Choice, Reason
+from symbandit.policies.catalogue import default_policy, resolve, warn_of_unused_prior
+from symbandit.policies.policy import Choice, Policy, Reason, State
 from symbandit.policies.shares import read_shares
-from symbandit.policies.step import Step
 from symbandit.policies.user_policy import PolicyLike
 from symbandit.problem.problem import Problem, checked
 from symbandit.run import observations, storage
@@ -36,9 +37,10 @@ from symbandit.run.history import History
 from symbandit.run.planner import Plan, Position, planner
 from symbandit.run.review import Review
 from symbandit.run.revising import carried, renumbered
-from symbandit.run.simulate import MAX_BATCH, warn_of_unused_prior
 from symbandit.run.status import Status
 from symbandit.sets.engine import engine_of
+
+MAX_BATCH = 1_000_000
 
 Segment = Arm | None
 F = TypeVar("F", bound=Callable[..., Any])
@@ -54,6 +56,15 @@ def _alone(method: F) -> F:
             return method(self, *args, **kwargs)
 
     return cast(F, call)
+
+
+@dataclass
+class _Look:
+    """What has been worked out at one position, so that the next segment need not do it again."""
+
+    position: Position
+    evidence: Evidence | None = None
+    renewed_state: State = None
 
 
 class Agent:
@@ -91,24 +102,34 @@ class Agent:
         *,
         min_share: Mapping[Any, float] | None = None,
     ) -> None:
-        self.engine = engine_of(problem)
-        self.problem, self.seed = problem, whole_number("seed", seed, 0, MAX_SEED)
-        self.policy = default_policy(problem) if policy is None else resolve(policy)
-        warn_of_unused_prior(problem, [self.policy])
+        problem, seed = checked(problem), whole_number("seed", seed, 0, MAX_SEED)
+        policy = default_policy(problem) if policy is None else resolve(policy)
+        warn_of_unused_prior(problem, [policy])
+        self._begin(problem, policy, seed, read_shares(min_share, problem.cells.finder))
+
+    def _begin(
+        self, problem: Problem, policy: Policy, seed: int, shares: tuple[float, ...]
+    ) -> None:
+        self.problem, self.policy, self.seed, self.engine = (
+            problem,
+            policy,
+            seed,
+            engine_of(problem),
+        )
         estimate(problem.noise, TallyArrays.empty(len(problem.names)), NUMPY)  # checks σ's prior
         self._history, self._review = History(problem), Review()
         if problem.rules:
             safety.at_the_start(problem)
         self._course = Course.empty(problem) if problem.rules else None
-        shares = read_shares(min_share, problem.roster.finder)
-        self._planner = planner(Step(self.engine, self.policy, shares, problem.cohort))
+        self._planner = planner(self.engine, policy, shares, problem.cohort)
         self._position = Position(
             TallyArrays(*np.zeros((5, len(problem.names)))),
-            self.policy.init(self.engine),
-            jax.device_put(self.seed),
-            None if self.policy.traceable else keys.generator(self.seed),
+            policy.init(self.engine),
+            jax.device_put(np.array([seed, 0])),
+            None if policy.traceable else keys.generator(seed),
         )
         self._has_chosen, self._reasons = False, np.zeros(len(Reason))
+        self._look = _Look(self._position)
         self._lock = threading.RLock()
         self._versions: dict[Path, bytes] = {}
 
@@ -138,7 +159,7 @@ class Agent:
 
     def _allowed(self, among: Among, segment: Segment) -> np.ndarray:
         """The available arms that no rule bars. Refuses if there is none."""
-        available, bars = self.problem.roster.available(among, segment), self._bars()
+        available, bars = self.problem.cells.available(among, segment), self._bars()
         return available if bars is None else bars.permitted(available)
 
     def _reviewed(self) -> tuple[Position, Review]:
@@ -146,6 +167,30 @@ class Agent:
         if self.problem.rules:
             return self._position, self._review
         return self._review.of(self._position, self._history)
+
+    def _current_look(self) -> _Look:
+        if self._look.position is not self._position:
+            self._look = _Look(self._position)
+        return self._look
+
+    @_alone
+    @in_float64
+    def _evidence(self) -> Evidence:
+        """All that the data say now. `status`, `verdict` and `report` are read from it."""
+        look = self._current_look()
+        if look.evidence is None:
+            timeline = self._history.timeline(self._position.tally)
+            look.evidence = Evidence(self.problem, timeline, self._bars(), self._history.notes)
+        return look.evidence
+
+    def _tried(self, plan: Callable[[Position], Plan]) -> Plan:
+        """A plan that is not carried out. The caches that it renews serve the next such plan."""
+        look, (start, _) = self._current_look(), self._reviewed()
+        tried = plan(
+            start if look.renewed_state is None else start._replace(state=look.renewed_state)
+        )
+        look.renewed_state = tried.position.state if self.policy.is_built_in else None
+        return tried
 
     def _open_cohort(self, allowed: np.ndarray) -> tuple[int, int]:
         """The allowed arm whose cohort is not full, and the places in it; else -1 and 0."""
@@ -185,7 +230,7 @@ class Agent:
         Returns:
             False if `choose` would refuse.
         """
-        available, bars = self.problem.roster.available(among, segment), self._bars()
+        available, bars = self.problem.cells.available(among, segment), self._bars()
         return bars is None or bool((available & bars.ruling.allowed).any())
 
     @overload
@@ -211,20 +256,29 @@ class Agent:
         Returns:
             The arm's name, or a list of names. Each pull is pending until its reward is observed.
         """
-        count, roster = 1 if n is None else whole_number("n", n, 1, MAX_BATCH), self.problem.roster
-        available, tally = self._allowed(among, segment), self._position.tally
-        start, review = self._reviewed()
-        arms, reasons, _, position = self._plan(start, available, count)
-        if not all(0 <= k < len(available) and available[k] for k in set(arms)):
+        count, cells = 1 if n is None else whole_number("n", n, 1, MAX_BATCH), self.problem.cells
+        arms = self._pull(self._allowed(among, segment), count).arms
+        return cells.arm(arms[0]) if n is None else [*map(cells.arm, arms)]
+
+    def _pull(self, allowed: np.ndarray, count: int) -> Plan:
+        """Make so many choices among the allowed arms."""
+        tally, (start, review) = self._position.tally, self._reviewed()
+        plan = self._plan(start, allowed, count)
+        if not all(0 <= k < len(allowed) and allowed[k] for k in set(plan.arms)):
             raise InputError(f"{self.policy.name}.choose returned an arm that was not allowed.")
+        position = plan.position
         if start.tally is not tally:
-            pending = tally.waiting + np.bincount(arms, minlength=len(available))
+            pending = tally.waiting + np.bincount(plan.arms, minlength=len(allowed))
             position = position._replace(tally=tally._replace(pending=pending))
-        self._position, self._has_chosen, self._reasons = position, True, reasons
-        self._review = review
+        self._review, self._reasons = review, plan.reasons
+        self._record(position, plan.arms)
+        return plan
+
+    def _record(self, position: Position, arms: list[int]) -> None:
+        """Go on from a position in which these arms have just been given."""
+        self._position, self._has_chosen = position, True
         self._course = self._course and self._course.treated(arms)
-        self._history.chose(position.tally, count)
-        return roster.arm(arms[0]) if n is None else [*map(roster.arm, arms)]
+        self._history.chose(position.tally, len(arms))
 
     @_alone
     def observe(
@@ -257,33 +311,34 @@ class Agent:
         is_bare = time is None and id is None and now is None and not self._history.has_blanks
         is_simple = not self.policy.learns and self._course is None
         if is_sound and is_bare and is_simple and isinstance(arm, str):
-            k, before = self.problem.roster.index(arm, segment), self._position.tally
-            self._position = self._position._replace(tally=before.observed(k, reward))
-            self._history.add_single(k, reward, before, self._position.tally)
+            self._take_reward(self.problem.cells.index(arm, segment), reward)
             return
-        self._take(
-            observations.records_of(
-                self.problem, arm, reward, now, time=time, segment=segment, id=id
-            )
-        )
+        roles = {"time": time, "segment": segment, "id": id}
+        self._take(observations.statistics_of(self.problem, arm, reward, now, **roles))
+
+    def _take_reward(self, arm: int, reward: float) -> None:
+        """Take in one reward with no time or id, which is far quicker than a row of a log."""
+        before = self._position.tally
+        self._position = self._planner.observed(self._position, arm, reward)
+        self._history.add_single(arm, reward, before, self._position.tally)
 
     @in_float64
-    def _take(self, whole: Records) -> None:
+    def _take(self, whole: Statistics) -> None:
         news = self._history.news(whole)
-        position = observations.after(self._planner, self._position, news.records)
+        position = observations.after(self._planner, self._position, news.rows)
         # Once the agent has chosen, blank rows stand for its own choices, which it has counted.
         pending = (np.maximum if self._has_chosen else np.add)(
-            position.tally.waiting, news.records.arrays.waiting
+            position.tally.waiting, news.rows.by_cell.waiting
         )
         self._history.add(whole, news, self._position.tally)
-        is_by_arm = whole.log is None or not ("id" in whole.log or "time" in whole.log)
+        is_by_arm = whole.labels is None and not whole.has_times
         tally = self._history.settle(position.tally._replace(pending=pending), is_by_arm)
         if self._course is not None:
             newly_treated = np.asarray(tally.pulls - self._position.tally.pulls)
-            self._course = self._course.observed(news.records, newly_treated)
+            self._course = self._course.observed(news.rows, newly_treated)
         self._position = position._replace(tally=tally)
         self._bars()  # so that a stop is kept, whether or not anyone asks
-        if news.records.counts.sum() > FEW or self.problem.window:
+        if news.rows.counts.sum() > FEW or self.problem.window:
             self._review = self._review._replace(is_due=True)
 
     @_alone
@@ -295,15 +350,15 @@ class Agent:
             n: How many of that arm's pulls to forget.
             segment: Their segment.
         """
-        tally, roster = self._position.tally, self.problem.roster
+        tally, cells = self._position.tally, self.problem.cells
         pending = np.array(tally.waiting)
         if arm is not None:
-            pending[roster.index(arm, segment)] -= whole_number("n", n)
+            pending[cells.index(arm, segment)] -= whole_number("n", n)
         elif n != 1:
             raise InputError("n counts the pulls of one arm. Name that arm, or leave n out.")
         else:
-            start = 0 if segment is None else roster.start(segment)
-            pending[start : None if segment is None else start + len(roster.arms)] = 0
+            start = 0 if segment is None else cells.start(segment)
+            pending[start : None if segment is None else start + len(cells.arms)] = 0
         tally = self._history.settle(tally._replace(pending=np.maximum(pending, 0)), True)
         if self._course is not None:
             self._course = self._course.cancelled(
@@ -325,15 +380,15 @@ class Agent:
         Returns:
             The chances by arm.
         """
-        trials, roster = 10_240 if self.policy.traceable else 2_000, self.problem.roster
-        available, start = self._allowed(among, segment), roster.start(segment)
+        trials, cells = 10_240 if self.policy.traceable else 2_000, self.problem.cells
+        available, start = self._allowed(among, segment), cells.start(segment)
         if (filling := self._open_cohort(available)[0]) >= 0:
-            return {arm: float(arm == roster.arm(filling)) for arm in roster.arms}
-        arms = self._planner.plan(self._reviewed()[0], available, trials, is_trial=True).arms
-        shares = np.array(self._planner.step.shares) * available[start:][: len(roster.arms)]
+            return {arm: float(arm == cells.arm(filling)) for arm in cells.arms}
+        arms = self._tried(lambda start: self._planner.plan(start, available, trials, True)).arms
+        shares = np.array(self._planner.step.shares) * available[start:][: len(cells.arms)]
         counts = np.bincount(np.array(arms) - start, minlength=len(shares))
         chances = np.minimum(shares + max(1 - shares.sum(), 0) * counts / trials, 1)
-        return dict(zip(roster.arms, chances.tolist(), strict=True))
+        return dict(zip(cells.arms, chances.tolist(), strict=True))
 
     @_alone
     @in_float64
@@ -347,15 +402,13 @@ class Agent:
         Returns:
             A `Status`, which prints as a table.
         """
-        available, bars = self.problem.roster.available(among, segment), self._bars()
-        allowed = available if bars is None else np.asarray(available & bars.ruling.allowed)
+        available, evidence = self.problem.cells.available(among, segment), self._evidence()
+        allowed, choice = evidence.allowed(available), None
         if (filling := self._open_cohort(allowed)[0]) >= 0:
-            choice: Choice | None = Choice(np.array(filling), int(Reason.COHORT))
-        else:
-            choice = self._planner.peek(self._reviewed()[0], allowed) if allowed.any() else None
-        usable = self._history.timeline(self._position.tally).usable
-        usable = usable._replace(notes=(*self._history.notes, *usable.notes))
-        return Status(self.problem, self.policy, usable, available, choice, bars)
+            choice = Choice(np.array(filling), int(Reason.COHORT))
+        elif allowed.any():
+            choice = self._tried(lambda start: self._planner.peek(start, allowed)).last
+        return Status(evidence, self.policy, available, choice)
 
     def verdict(
         self,
@@ -376,16 +429,9 @@ class Agent:
         Returns:
             A `Verdict`, with the `answer`, the `arm` and a sentence.
         """
-        refuse_if_forked()
-        with self._lock:  # not for the search, so that other threads can go on choosing
-            problem, engine, rule = self.problem, self.engine, Stopping(delta, margin)
-            available = problem.roster.available(among, segment)
-            bars = self._bars()
-            timeline = self._history.timeline(self._position.tally)
-        if bars is not None and (unsafe := bars.unsafe(available)):
-            return unsafe
-        verdict = late.verdict(rule, engine, timeline, available)
-        return verdict if bars is None else bars.upheld(verdict, available)
+        evidence = self._evidence()  # the search needs no lock, so other threads can go on choosing
+        available = evidence.problem.cells.available(among, segment)
+        return evidence.verdict(Stopping(delta, margin), available)
 
     @_alone
     @in_float64
@@ -404,7 +450,7 @@ class Agent:
                 f"{self.policy.name} has learned about the old arms. "
                 "Let a new Agent observe the log."
             )
-        shares = zip(old.roster.arms, self._planner.step.shares, strict=True)
+        shares = zip(old.cells.arms, self._planner.step.shares, strict=True)
         new = Agent(problem, self.policy, self.seed, min_share={k: x for k, x in shares if x})
         columns = np.zeros((5, len(problem.names)))
         columns[:, numbers[numbers >= 0]] = np.array(tally[:5])[:, numbers >= 0]
@@ -417,7 +463,9 @@ class Agent:
                 self._course or self._history.course(tally, np.zeros(len(numbers)))
             ).patients
             stops = self._course.stops_in(problem) if self._course else {}
-            self._course = Course(problem, patients._replace(arms=numbers[patients.arms]), stops)
+            self._course = Course(
+                problem, replace(patients, names=problem.names, arms=numbers[patients.arms]), stops
+            )
         self.problem, self.engine, self._planner = problem, new.engine, new._planner
         self._history, self._review = self._history.revised(problem, numbers), Review(is_due=True)
 
@@ -465,7 +513,7 @@ class Agent:
             The agent.
         """
         saved, version = storage.read(path, policy, prior)
-        shares = dict(zip(saved.problem.roster.arms, saved.shares, strict=True))
+        shares = dict(zip(saved.problem.cells.arms, saved.shares, strict=True))
         agent = cls(saved.problem, saved.policy, saved.seed, min_share=shares)
         agent._history, agent._review = saved.history, saved.review
         agent._versions[Path(path).resolve()] = version

@@ -1,27 +1,28 @@
-"""Runs a traceable policy: one compiled loop over the rounds, with the runs as an array axis."""
+"""The compiled loop over rounds. It plays a traceable policy, with the runs as an array axis."""
 
 import contextlib
-from collections.abc import Callable, Hashable
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import Array
+from symbandit._jax.forms import Numeric
 from symbandit._jax.keys import Streams
 from symbandit._jax.programs import jit, kept
-from symbandit._jax.store import described
 from symbandit._jax.unroll import NotUnrolled, unrolled_loop
 from symbandit.data.arrays import TallyArrays
 from symbandit.decision import safety
 from symbandit.decision.safety import Trial
 from symbandit.decision.verdict import Stops
 from symbandit.policies.policy import State
-from symbandit.run.job import Job, Outcome, Report, Setup
+from symbandit.policies.step import Step
+from symbandit.problem.problem import Problem
+from symbandit.run.job import Setup
 from symbandit.run.rewards import Pool, Source, delivered, reward
-from symbandit.run.short_calls import Pace
+from symbandit.sets.engine import engine_of
 
 
 class Cohort(NamedTuple):
@@ -53,26 +54,47 @@ class Run(NamedTuple):
 _AXES = Run(tally=-1, state=0, arm=0, pruned=0, order=-1, stops=0, trial=0, cohort=0, end=0)  # type: ignore[arg-type]
 
 
-class Loop:
-    """The compiled functions for one setup."""
+class Loop(Numeric):
+    """The compiled functions for one setup. With drift or delay, `block.py` brings rewards."""
+
+    numeric = "step", "_rules", "_watch"
 
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.step, self.available = setup, setup.step, np.array(setup.available)
-        self.fingerprint = described(setup)
-        self.kept: dict[Hashable, Any] = {}
-
-    def start(self, count: int) -> Run:
-        """So many runs before their first round."""
-        setup, engine, zero = self.setup, self.step.engine, np.zeros(())
-        is_trial = setup.problem.rules is not None
-        order = (
-            np.zeros(setup.batch) if setup.batch > 1 and (setup.policy.learns or is_trial) else None
+        problem, policy = setup.problem, setup.policy
+        self.step = Step(engine_of(problem), policy, setup.shares, setup.cohort)
+        self._rules = safety.safety_of(problem) if problem.rules else None
+        self._watch = None if setup.is_timed else setup.watch()
+        self._kinds, self._available, self._delivers = (
+            setup.kinds,
+            np.array(setup.available),
+            not setup.is_timed,
         )
-        stops = setup.stopping.init(engine) if setup.stopping else None
-        trial = safety.at_the_start(setup.problem) if is_trial else None
-        cohort = Cohort(zero, np.array(False)) if is_trial else None
-        state, end = setup.policy.init(engine), np.array(np.inf)
-        one = Run(setup.no_data, state, zero, zero, order, stops, trial, cohort, end)
+        self._cohort, self._batch = setup.cohort, setup.batch
+        self._is_batched = setup.batch > 1 or setup.is_timed
+        # Keeping the squares up to date would slow a quick policy down.
+        reads_squares = policy.reads_squares and bool(
+            problem.noise.sigmas or not policy.is_built_in
+        )
+        decides = setup.stopping is not None or setup.keeps_tallies
+        self._keeps_squares = reads_squares or decides or problem.noise.known is None
+
+    def start(self, setup: Setup, count: int) -> Run:
+        """So many runs before their first round."""
+        zero, tally = np.zeros(()), TallyArrays.empty(len(self._available))
+        tally = tally._replace(pending=tally.counts) if self._is_batched else tally
+        is_ordered = self._is_batched and (setup.policy.learns or self._rules)
+        watch, state = setup.watch(), setup.policy.init(engine_of(setup.problem))
+        one = Run(
+            tally,
+            state,
+            arm=zero,
+            pruned=zero,
+            order=np.zeros(self._batch) if is_ordered else None,
+            stops=watch.init() if watch else None,
+            trial=safety.at_the_start(setup.problem) if self._rules else None,
+            cohort=Cohort(zero, np.array(False)) if self._rules else None,
+            end=np.array(np.inf),
+        )
         return Run(
             *(
                 jax.tree.map(
@@ -82,12 +104,18 @@ class Loop:
             )
         )
 
+    def _allowed(self, trial: Trial | None) -> Array:
+        """The available arms that a trial's rules, if there are any, allow."""
+        if trial is None or self._rules is None:
+            return self._available
+        return self._available & safety.ruling(self._rules, trial).allowed
+
     def _choose(self, run: Run, streams: Streams, t: Array) -> Run:
-        tally = run.tally if self.setup.batch > 1 else run.tally._replace(clock=t.astype(float))
-        allowed = self.setup.allowed(run.trial)
+        tally = run.tally if self._is_batched else run.tally._replace(clock=t.astype(float))
+        allowed = self._allowed(run.trial)
         if run.trial is not None:
             run = run._replace(end=jnp.where(allowed.any(), run.end, jnp.minimum(run.end, t)))
-            allowed = jnp.where(allowed.any(), allowed, self.available)
+            allowed = jnp.where(allowed.any(), allowed, self._available)
         choice, state = self.step.choose(run.state, tally, allowed, streams, t)
         arm, is_pruned = jnp.asarray(choice.arm, float), choice.is_pruned
         if run.trial is not None:
@@ -99,7 +127,7 @@ class Loop:
 
     def _choose_many(self, run: Run, streams: Streams, start: Array, stop: Array) -> Run:
         """Rounds of one batch, for a built-in policy. All that the rewards fix is done once."""
-        choose, state = self.step.sampler(run.state, run.tally, self.available, streams, start)
+        choose, state = self.step.sampler(run.state, run.tally, self._available, streams, start)
 
         def one(t: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             tally = run.tally._replace(pending=carry[0])
@@ -118,19 +146,19 @@ class Loop:
         self, run: Run, arm: Array, source: Source, pool: Pool, streams: Streams, t: Array
     ) -> Run:
         """Take in the reward of round t."""
-        setup, rng = self.setup, jax.random.fold_in(streams.reward, t)
-        earned = _once(reward(setup.kinds, source, pool, arm, rng), run)
+        rng = jax.random.fold_in(streams.reward, t)
+        earned = _once(reward(self._kinds, source, pool, arm, rng), run)
         earned = earned if run.trial is None else jnp.where(arm < 0, 0, earned)
         tally = run.tally.observed(arm, earned)
-        if not (setup.policy.reads_squares or setup.stopping or setup.problem.noise.known is None):
+        if not self._keeps_squares:
             tally = tally._replace(squares=run.tally.squares)
         state = self.step.learn(run.state, tally, arm.astype(int), earned, streams, t)
         run = run._replace(tally=tally, state=state)
-        if run.trial is None or run.cohort is None:
+        if run.trial is None or run.cohort is None or self._rules is None:
             return run
-        results, is_last = t % setup.cohort + 1.0, (t + 1) % setup.cohort == 0
+        results, is_last = t % self._cohort + 1.0, (t + 1) % self._cohort == 0
         total = run.cohort.total + earned
-        is_toxic = safety.is_too_toxic(self.step.engine, arm.astype(int), results, total)
+        is_toxic = safety.is_too_toxic(self._rules, arm.astype(int), results, total)
         follows_toxic = jnp.where(is_last, is_toxic, run.cohort.follows_toxic)
         was_toxic = jnp.full(len(run.trial.was_toxic), is_toxic | follows_toxic)
         return run._replace(
@@ -143,13 +171,15 @@ class Loop:
 
         A stop at the end of a cohort is kept.
         """
-        engine, ends_cohort = self.step.engine, known % self.setup.cohort == 0
+        if (rules := self._rules) is None:
+            return runs
+        ends_cohort = known % self._cohort == 0
 
         def assess(trial: Trial, tally: TallyArrays, end: Array) -> Trial:
             # The data of a trial that has ended are extreme, so their posterior would be costly.
             results = jax.tree.map(lambda x: x * (end == np.inf), tally)
-            trial = trial._replace(assessment=safety.assess(engine, results))
-            is_over = (ends_cohort & safety.stops(engine, trial)) | (end < np.inf)
+            trial = trial._replace(assessment=safety.assess(rules, results))
+            is_over = (ends_cohort & safety.stops(rules, trial)) | (end < np.inf)
             return trial._replace(has_stopped=trial.has_stopped | is_over)
 
         def assess_all(runs: Run) -> Run:
@@ -157,15 +187,15 @@ class Loop:
             trials = jax.vmap(assess, (0, -1, 0))(runs.trial, runs.tally, runs.end)
             return runs._replace(trial=trials)
 
-        return runs if runs.trial is None else _when(ends_cohort | is_due, assess_all, runs)
+        return _when(ends_cohort | is_due, assess_all, runs)
 
     def _deliver(self, runs: Run, source: Source, pool: Pool, streams: Streams, stop: Array) -> Run:
         """Take in the rewards of the batch that ends before round `stop`."""
-        setup, first = self.setup, (stop - 1) // self.setup.batch * self.setup.batch
+        first = (stop - 1) // self._batch * self._batch
 
         def totals(run: Run, source: Source, streams: Streams) -> Run:
             return run._replace(
-                tally=delivered(setup.kinds, setup.batch, source, pool, run.tally, streams.reward)
+                tally=delivered(self._kinds, self._batch, source, pool, run.tally, streams.reward)
             )
 
         def single(run: Run, source: Source, streams: Streams, t: Array) -> Run:
@@ -173,26 +203,26 @@ class Loop:
             return self._learn(run, run.order[t - first], source, pool, streams, t)
 
         if runs.order is None:
-            return self._watch(_each(totals, runs, source, streams))
+            return self._watched(_each(totals, runs, source, streams))
 
         def take(t: Array, runs: Run) -> Run:
             return self._assess(_each(single, runs, source, streams, t), t + 1, t + 1 == stop)
 
-        return self._watch(jax.lax.fori_loop(first, stop, take, runs))
+        return self._watched(jax.lax.fori_loop(first, stop, take, runs))
 
-    def _watch(self, runs: Run) -> Run:
+    def _watched(self, runs: Run) -> Run:
         """After new rewards, see whether the verdict stops."""
-        if (stopping := self.setup.stopping) is None:
+        if self._watch is None:
             return runs
-        watch = partial(stopping.watch, self.step.engine, self.setup.available)
-        allowed = runs.trial and jax.vmap(self.setup.allowed)(runs.trial)
-        return runs._replace(stops=jax.vmap(watch, (0, -1, 0))(runs.stops, runs.tally, allowed))
+        allowed = runs.trial and jax.vmap(self._allowed)(runs.trial)
+        stops = jax.vmap(self._watch, (0, -1, 0))(runs.stops, runs.tally, allowed)
+        return runs._replace(stops=stops)
 
     def _rounds(
         self, runs: Run, source: Source, pool: Pool, streams: Streams, start: Array, stop: Array
     ) -> Run:
         """Play rounds, which lie within one batch if there are batches."""
-        setup, is_batched = self.setup, self.setup.batch > 1
+        is_batched, is_watched = self._is_batched, self._watch is not None
 
         def choose(run: Run, _: Source, streams: Streams, t: Array) -> Run:
             return self._choose(run, streams, t)
@@ -203,20 +233,20 @@ class Loop:
             order = (
                 None
                 if run.order is None
-                else jnp.asarray(run.order).at[t % setup.batch].set(run.arm)
+                else jnp.asarray(run.order).at[t % self._batch].set(run.arm)
             )
             return run._replace(tally=run.tally.chosen(run.arm), order=order)
 
         def play(t: Array, runs: Run) -> Run:
             runs = _when(
-                setup.cohort == 1 or t % setup.cohort == 0,
+                self._cohort == 1 or t % self._cohort == 0,
                 lambda runs: _each(choose, runs, source, streams, t),
                 runs,
             )
             runs = _each(pull, runs, source, streams, t)
             if is_batched:
                 return runs
-            return self._watch(self._assess(runs, t + 1, bool(setup.stopping)))
+            return self._watched(self._assess(runs, t + 1, is_watched))
 
         def unrolled(run: Run, source: Source, streams: Streams) -> Run:
             def one(t: Array, run: Run) -> Run:
@@ -224,38 +254,21 @@ class Loop:
 
             return unrolled_loop(start, stop, one, run)
 
-        is_free = setup.cohort == 1 and runs.trial is None
-        if is_free and is_batched and setup.policy.is_built_in:
+        is_free = self._cohort == 1 and runs.trial is None
+        if is_free and is_batched and self.step.policy.is_built_in:
             return _each(
                 lambda run, _, streams: self._choose_many(run, streams, start, stop),
                 runs,
                 source,
                 streams,
             )
-        is_simple = (
-            runs.order is None if is_batched else not (setup.stopping or setup.kinds.records)
-        )
+        is_simple = runs.order is None if is_batched else not (is_watched or self._kinds.records)
         if is_free and is_simple:
             with contextlib.suppress(NotUnrolled):
                 done = _each(unrolled, runs._replace(stops=None), source, streams)
                 return done._replace(stops=runs.stops)
         played: Run = jax.lax.fori_loop(start, stop, play, runs)
         return played
-
-    @jit("fast", 1)
-    def plan(
-        self,
-        runs: Run,
-        source: Source,
-        pool: Pool,
-        ids: Array,
-        seed: Array,
-        start: Array,
-        stop: Array,
-    ) -> Run:
-        """Rounds of one batch, whose rewards someone else delivers."""
-        streams = jax.vmap(lambda run: Streams.of(seed, run))(ids)
-        return self._rounds(runs, source, pool, streams, start, stop)
 
     @jit("fast", 1, donates=True)
     def advance(
@@ -269,12 +282,9 @@ class Loop:
         start: Array,
         stop: Array,
     ) -> Run:
-        """Rounds with their rewards."""
-        batch, fixed = (
-            self.setup.batch,
-            (source, pool, jax.vmap(lambda run: Streams.of(seed, run))(ids)),
-        )
-        if batch == 1:
+        """Play the rounds from `start` to `stop`."""
+        fixed = source, pool, jax.vmap(lambda run: Streams.of(seed, run))(ids)
+        if (batch := self._batch) == 1 or not self._delivers:
             return self._rounds(runs, *fixed, start, stop)
 
         def play(i: Array, runs: Run) -> Run:
@@ -287,14 +297,16 @@ class Loop:
 
     @jit("soon", 1)
     def finish(self, runs: Run) -> Array:
-        """The arm that each run recommends."""
+        """The arm that each run recommends; under rules, -1 if no arm that was tried is safe."""
 
         def recommend(run: Run) -> Array:
-            trial = run.trial and run.trial._replace(
-                assessment=safety.assess(self.step.engine, run.tally),
+            if run.trial is None or self._rules is None:
+                return self.step.recommend(run.state, run.tally, self._available)
+            trial = run.trial._replace(
+                assessment=safety.assess(self._rules, run.tally),
                 has_stopped=run.trial.has_stopped | (run.end < np.inf),
             )
-            return self.setup.recommend(run.state, run.tally, trial)
+            return safety.ruling(self._rules, trial).recommended(self._available)
 
         return jax.vmap(recommend, (_AXES,))(runs)
 
@@ -322,26 +334,10 @@ def _when(is_due: Array | bool, step: Callable[[Run], Run], runs: Run) -> Run:
 
 
 @kept
-def shared_loop(setup: Setup) -> Loop:
-    """Reuses compiled code across calls. Only for policies that cannot change."""
+def _shared(_: Problem, setup: Setup) -> Loop:
     return Loop(setup)
 
 
-def run(job: Job, report: Report, loop: Loop) -> Outcome:
-    """Play the job's runs to the horizon."""
-    runs, done, pulls, sums = jax.device_put(loop.start(len(job.runs))), 0, [], []
-    fixed = jax.device_put((job.source, job.pool, job.runs, job.seed, int(job.checkpoints[-1])))
-    pace = Pace()
-    for checkpoint in job.checkpoints.tolist():
-        for start, stop in pace.stretches(done, checkpoint):
-            runs = jax.block_until_ready(loop.advance(runs, *fixed, start, stop))
-            report((stop - start) * len(job.runs))
-        done = checkpoint
-        counts, pending = np.array(runs.tally.counts), runs.tally.pending
-        pulls.append((counts if pending is None else counts + np.asarray(pending)).T)
-        sums += [np.array(runs.tally.sums).T] if runs.trial else []
-    job.setup.check_pulls(pulls[-1], np.minimum(np.asarray(runs.end), done))
-    found = runs.pruned, loop.finish(runs), runs.stops and runs.stops.found
-    return Outcome(
-        np.stack(pulls, axis=1), np.stack(sums, axis=1) if sums else None, *jax.device_get(found)
-    )
+def loop_of(setup: Setup) -> Loop:
+    """The loop of a setup. A user's own policy may change, so it gets a new one."""
+    return _shared(setup.problem, setup) if setup.policy.is_built_in else Loop(setup)

@@ -1,58 +1,49 @@
 """A unit of simulation: one policy on a block of runs."""
 
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from symbandit._jax.backend import Array
 from symbandit.data.arrays import TallyArrays
-from symbandit.decision import safety
-from symbandit.decision.safety import Trial
-from symbandit.decision.verdict import Stopping
+from symbandit.decision.verdict import Stopping, Watch
 from symbandit.errors import InputError
-from symbandit.policies.policy import Policy, State, looks_best
-from symbandit.policies.step import Step
+from symbandit.policies.policy import Policy
 from symbandit.problem.problem import Problem
 from symbandit.run.rewards import Kinds, Pool, Source
-from symbandit.sets.engine import engine_of
 
 
 class Setup(NamedTuple):
-    """All that compiled code depends on, besides the number of runs in a block."""
+    """How a study is run: all that its compiled code depends on, but the runs in a block.
+
+    Attributes:
+        cohort: The rounds that one choice serves.
+        batch: The rounds after which rewards come in.
+        is_timed: Whether there is drift or delay, so that each batch is a period of its own.
+        keeps_tallies: Whether the tally at each checkpoint is needed for a decision.
+    """
 
     problem: Problem
     policy: Policy
     kinds: Kinds
     cohort: int
     batch: int
+    is_timed: bool
     stopping: Stopping | None
+    keeps_tallies: bool
     available: tuple[bool, ...]
     shares: tuple[float, ...]
 
     @property
-    def step(self) -> Step:
-        """What makes each choice."""
-        return Step(engine_of(self.problem), self.policy, self.shares, self.cohort)
+    def is_compiled(self) -> bool:
+        """Whether the compiled loop can play it. A trial with late results needs an agent."""
+        return self.policy.traceable and not (self.is_timed and self.problem.rules)
 
-    @property
-    def kept(self) -> dict[Hashable, Any]:
-        """Code that is compiled for the setup belongs to its engine."""
-        return engine_of(self.problem).kept
-
-    def allowed(self, trial: Trial | None) -> Array:
-        """The available arms that a trial's rules, if there are any, allow."""
-        available = np.array(self.available)
-        if trial is None:
-            return available
-        return available & safety.ruling(engine_of(self.problem), trial).allowed
-
-    @property
-    def no_data(self) -> TallyArrays:
-        """The tally before the first round."""
-        tally = TallyArrays.empty(len(self.available))
-        return tally._replace(pending=tally.counts) if self.batch > 1 else tally
+    def watch(self) -> Watch | None:
+        """What records the verdicts, if they are asked for."""
+        return (
+            Watch(self.stopping, self.problem, np.array(self.available)) if self.stopping else None
+        )
 
     def check_pulls(self, pulls: np.ndarray, rounds: np.ndarray | int) -> None:
         """Refuse pulls, by run and arm, unless every round went to an available arm."""
@@ -61,24 +52,10 @@ class Setup(NamedTuple):
                 f"{self.policy.name}.choose returned an index that is not an allowed arm's."
             )
 
-    def recommend(self, state: State, tally: TallyArrays, trial: Trial | None) -> Array:
-        """The policy's pick at the end; if that is not available, the arm that looks best.
-
-        A trial's rules make their own, which is -1 if no arm that was tried is safe.
-        """
-        engine, available = engine_of(self.problem), np.array(self.available)
-        if trial is not None:
-            return safety.ruling(engine, trial).recommended(available)
-        arm = self.policy.recommend(engine, state, tally)
-        if available.all():
-            return arm
-        return jnp.where(jnp.asarray(available)[arm], arm, looks_best(engine, tally, available))
-
 
 class Timing(NamedTuple):
-    """The rounds in a batch, each batch's level, and the batches by which rewards are late."""
+    """Each batch's level, and the batches by which rewards are late."""
 
-    batch: int
     levels: np.ndarray
     delay: int
 
@@ -93,17 +70,30 @@ class Job(NamedTuple):
     seed: int
     checkpoints: np.ndarray
     timing: Timing | None
+    max_loss: float | None
 
 
 class Outcome(NamedTuple):
-    """A block's results, with the runs on the first axis. Only a trial has its rewards' `sums`."""
+    """A block's results, with the runs on the first axis.
+
+    Attributes:
+        pulls: By checkpoint and arm.
+        sums: For a trial, the sum of the rewards by checkpoint and arm.
+        pruned: The choices in which a confidence set ruled out an arm.
+        recommended: The arm that is named at the end, or -1.
+        stops: For each kind of verdict, the round and the arm of the first stop, or -1.
+        tallies: What a decision would rest on at each checkpoint, until `safe` is worked out.
+        safe: The round and the arm of the first safe choice, or -1.
+    """
 
     pulls: np.ndarray
     sums: np.ndarray | None
     pruned: np.ndarray
     recommended: np.ndarray
     stops: np.ndarray | None
+    tallies: TallyArrays | None
+    safe: np.ndarray | None = None
 
 
-Report = Callable[[int], None]
+Progress = Callable[[int], None]
 """Is told of rounds as they are done. It may raise to end the job."""

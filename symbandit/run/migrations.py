@@ -27,9 +27,20 @@ def _has_guard(policy: Any) -> bool:
 
 def _from_format_2(file: dict[str, Any]) -> dict[str, Any]:
     """An agent that had the guard names no policy, and so gets the default with all its data."""
-    if not _has_guard(file["policy"]):
-        return file
-    return file | {"policy": None, "state": FRESH, "random": file["random"] | {"generator": None}}
+    if _has_guard(file["policy"]):
+        random = file["random"] | {"generator": None}
+        return file | {"policy": None, "state": FRESH, "random": random}
+    return file | {"state": _without_posterior(file["policy"], file["state"])}
+
+
+def _without_posterior(policy: Any, state: Any) -> Any:
+    """Format 2 cached a posterior in other shapes. It follows from the data, and is made anew."""
+    if policy.get("kind") in ("ThetaThompson", "RobustThompson"):
+        return FRESH
+    if "policy" not in policy:
+        return state
+    fields = state["fields"]
+    return {"fields": fields | {"inner": _without_posterior(policy["policy"], fields["inner"])}}
 
 
 def _history(arms: list[dict[str, Any]]) -> dict[str, Any]:

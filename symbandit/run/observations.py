@@ -1,4 +1,4 @@
-"""The arguments of `Agent.observe` as records, and a position after those."""
+"""The arguments of `Agent.observe` as statistics, and a position after those."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from symbandit.data.log import read_log
-from symbandit.data.records import Records
+from symbandit.data.statistics import Statistics
 from symbandit.data.tally import Tally
 from symbandit.errors import InputError
 from symbandit.problem.problem import Problem
@@ -16,7 +16,7 @@ from symbandit.run.planner import Planner, Position
 NO_REWARD: Any = object()
 
 
-def records_of(problem: Problem, data: Any, reward: Any, now: Any, **roles: Any) -> Records:
+def statistics_of(problem: Problem, data: Any, reward: Any, now: Any, **roles: Any) -> Statistics:
     """With a `reward`, `data` are arms and the `roles` are values; else these name columns."""
     roles = {role: value for role, value in roles.items() if value is not None}
     if reward is not NO_REWARD:
@@ -27,7 +27,7 @@ def records_of(problem: Problem, data: Any, reward: Any, now: Any, **roles: Any)
                 'A Tally has no time, id or segment. Give rows; or name its arms like "9.99 (US)".'
             )
         data = read_log(data, now=now, **roles)
-    records = problem.records(data)
+    records = problem.statistics(data)
     if (log := records.log) is None or "source" in log.attrs:
         return records
     if not ("id" in log or ("time" in log and problem.window and reward is NO_REWARD)):
@@ -55,21 +55,19 @@ def _frame(rewards: Any, others: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def after(planner: Planner, position: Position, records: Records) -> Position:
-    """With the finished rows in the tally, and in the state of a policy that learns."""
-    policy, rows = planner.step.policy, records.finished()
-    if not (policy.learns or (len(rows.arms) == 1 and records.has_rows)):
-        return position._replace(tally=position.tally.merged(records.arrays))
+def after(planner: Planner, position: Position, given: Statistics) -> Position:
+    """The position with the finished rows in the tally, and in a learning policy's state."""
+    policy, rows = planner.step.policy, given.finished()
+    if not (policy.learns or (len(rows) == 1 and given.is_single)):
+        return position._replace(tally=position.tally.merged(given.by_cell))
     if (rows.counts > 1).any():
         raise InputError(f"{policy.name} learns from single rewards. Give rows, not totals.")
-    if policy.learns and planner.step.engine.problem.window:
+    if policy.learns and planner.step.view.problem.window:
         raise InputError(
             f"{policy.name} learns each reward as it comes, which a window forbids. "
             "Remove the window, and observe a row once it is final."
         )
     position = planner.copied(position)
     for arm, reward in zip(rows.arms.tolist(), rows.sums.tolist(), strict=True):
-        position = position._replace(tally=position.tally.observed(arm, reward))
-        if policy.learns:
-            position = position._replace(state=planner.learn(position, arm, reward))
+        position = planner.observed(position, arm, reward)
     return position

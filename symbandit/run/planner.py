@@ -1,8 +1,7 @@
 """The live agent's calls of the step, on the random keys of the simulator's run 0."""
 
 import copy
-from collections.abc import Hashable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -12,11 +11,12 @@ import numpy as np
 from symbandit._jax import keys
 from symbandit._jax.backend import Array, while_loop
 from symbandit._jax.cache import frozen, is_due
+from symbandit._jax.forms import Numeric
 from symbandit._jax.keys import Streams
 from symbandit._jax.programs import jit, kept
-from symbandit._jax.store import described
 from symbandit.data.arrays import TallyArrays
-from symbandit.policies.policy import Choice, Reason, State
+from symbandit.inference.posterior import Posterior
+from symbandit.policies.policy import Choice, Policy, Reason, State
 from symbandit.policies.step import Step
 from symbandit.sets.engine import Engine
 
@@ -28,6 +28,7 @@ _AT_ONCE = 32
 class Position(NamedTuple):
     """All that a choice depends on. `generator` serves a policy that is not traceable.
 
+    `seed` holds the seed and the number of the run, which is 0 outside a simulation.
     `ahead` are the pulls that a tally of effective counts lacks. They keep the rounds' keys apart.
     """
 
@@ -66,31 +67,48 @@ class _Order(NamedTuple):
         available = np.ones(len(marks), bool) if is_everyone else marks > 0
         return cls(TallyArrays(*rows), available, *vector[-4:].astype(int))
 
+    @property
+    def round(self) -> Array:
+        """The pulls so far."""
+        return self.tally.pulls.sum().astype(int) + self.ahead
 
-class Planner:
+    def key(self, seed: Array, i: Array | int) -> Array:
+        """The key of trial i. The first trial is the real choice, so that never has no chance."""
+        of_round = jax.random.fold_in(Streams.of(*seed).choose, self.round)
+        return keys.trial(of_round, jnp.where(self.trial >= 0, self.trial + i, 0))
+
+
+@jit("soon")
+def _first_key(vector: Array, seed: Array) -> Array:
+    return _Order.of(vector, True).key(seed, 0)
+
+
+class Planner(Numeric):
     """For a traceable policy.
 
     A built-in's choice changes its state only by renewing caches, which is rare and takes most of
     the code. So choices are made with frozen caches, and a second program renews them when due.
     """
 
-    def __init__(self, step: Step) -> None:
-        self.step, self.fingerprint = step, described(step)
-        self.kept: dict[Hashable, Any] = {}
+    numeric = ("step",)
+
+    def __init__(self, step: Step, has_rules: bool) -> None:
+        self.step, self._has_rules = step, has_rules
 
     def _choice(self, order: _Order, state: State, seed: Array, i: Array) -> tuple[Choice, State]:
-        tally, is_trial, streams = order.tally, order.trial >= 0, Streams.of(seed)
-        t = tally.pulls.sum().astype(int) + order.ahead
-        # The first trial is the real choice, so the arm that is chosen never has no chance.
-        rng = keys.trial(
-            jax.random.fold_in(streams.choose, t), jnp.where(is_trial, order.trial + i, 0)
-        )
-        t = jnp.where(is_trial, -1, t)
-        return self.step.choose(state, tally, order.available, streams, t, rng)
+        t = jnp.where(order.trial >= 0, -1, order.round)
+        args = order.tally, order.available, Streams.of(*seed), t, order.key(seed, i)
+        return self.step.choose(state, *args)
 
     @jit("soon", 2)
-    def _renewed(self, is_everyone: bool, vector: Array, state: State, seed: Array) -> State:
+    def _after_choice(self, is_everyone: bool, vector: Array, state: State, seed: Array) -> State:
         return self._choice(_Order.of(vector, is_everyone), state, seed, np.array(0))[1]
+
+    def _renewed(self, is_everyone: bool, vector: np.ndarray, state: State, seed: Array) -> State:
+        """The state with its caches renewed. A posterior uses the code that reports do."""
+        if not isinstance(posterior := self.step.view, Posterior):
+            return self._after_choice(is_everyone, vector, state, seed)
+        return posterior.current(state, _Order.of(vector, True).tally, _first_key(vector, seed))
 
     @jit("soon", 3)
     def _choices(
@@ -135,7 +153,7 @@ class Planner:
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
         """So many pulls, each chosen with the earlier ones pending; or so many trials of one."""
-        is_everyone = bool(available.all()) and not self.step.engine.problem.rules
+        is_everyone = bool(available.all()) and not self._has_rules
         arms: list[int] = []
         (tally, state, seed, _, ahead), reasons = position, np.zeros(len(Reason))
         end, is_renewed = 1 + _AT_ONCE + len(Choice._fields), False
@@ -156,15 +174,24 @@ class Planner:
     @jit("soon", 1)
     def _update(self, position: Position, arm: Array, reward: Array) -> State:
         tally, state, seed = position[:3]
-        return self.step.learn(state, tally, arm, reward, Streams.of(seed), tally.t.astype(int) - 1)
+        return self.step.learn(
+            state, tally, arm, reward, Streams.of(*seed), tally.t.astype(int) - 1
+        )
 
     def learn(self, position: Position, arm: int, reward: float) -> State:
         """The state after a reward that the tally includes."""
         return self._update(position, arm, reward)
 
-    def peek(self, position: Position, available: np.ndarray) -> Choice:
+    def observed(self, position: Position, arm: int, reward: float) -> Position:
+        """The position after one more reward."""
+        position = position._replace(tally=position.tally.observed(arm, reward))
+        if not self.step.policy.learns:
+            return position
+        return position._replace(state=self.learn(position, arm, reward))
+
+    def peek(self, position: Position, available: np.ndarray) -> Plan:
         """The next choice, without making it."""
-        return self.plan(position, available, 1).last
+        return self.plan(position, available, 1)
 
     def copied(self, position: Position) -> Position:
         """A position that can be played on without changing this one."""
@@ -178,7 +205,7 @@ class PlainPlanner(Planner):
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
         (tally, state, seed, rng, ahead), arms, reasons = position, [], np.zeros(len(Reason))
-        streams = _streams(seed)
+        streams = _streams(*seed.tolist())
         rng = copy.deepcopy(rng) if is_trial else rng
         for _ in range(count):
             step, t = self.step, int(tally.pulls.sum() + ahead)
@@ -192,29 +219,30 @@ class PlainPlanner(Planner):
 
     def learn(self, position: Position, arm: int, reward: float) -> State:
         tally, state, _, rng, *_ = position
-        return self.step.policy.update(self.step.engine, state, tally, arm, reward, rng)
+        return self.step.policy.update(self.step.view, state, tally, arm, reward, rng)
 
-    def peek(self, position: Position, available: np.ndarray) -> Choice:
+    def peek(self, position: Position, available: np.ndarray) -> Plan:
         step, position = self._copy((self.step, position))
-        return PlainPlanner(step).plan(position, available, 1).last
+        return PlainPlanner(step, self._has_rules).plan(position, available, 1)
 
     def copied(self, position: Position) -> Position:
         return self._copy(position)
 
     def _copy(self, value: T) -> T:
-        return copy.deepcopy(value, {id(self.step.engine): self.step.engine})
+        return copy.deepcopy(value, {id(self.step.view): self.step.view})
 
 
-_streams = jax.jit(Streams.of)
+_streams = lru_cache(maxsize=16)(Streams.of)
 
 
-@kept
-def _shared(_: Engine, step: Step) -> Planner:
-    return Planner(step)
+def _made(engine: Engine, policy: Policy, shares: tuple[float, ...], cohort: int) -> Planner:
+    step, has_rules = Step(engine, policy, shares, cohort), engine.problem.rules is not None
+    return (Planner if policy.traceable else PlainPlanner)(step, has_rules)
 
 
-def planner(step: Step) -> Planner:
-    """The planner that suits the policy. Built-in ones share compiled code."""
-    if step.policy.is_built_in:
-        return _shared(step.engine, step)
-    return (Planner if step.policy.traceable else PlainPlanner)(step)
+_shared = kept(_made)
+
+
+def planner(engine: Engine, policy: Policy, shares: tuple[float, ...], cohort: int) -> Planner:
+    """The planner that suits the policy. A user's own policy may change, so it gets a new one."""
+    return (_shared if policy.is_built_in else _made)(engine, policy, shares, cohort)

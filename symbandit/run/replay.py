@@ -13,7 +13,7 @@ from symbandit._jax.backend import in_float64
 from symbandit._jax.keys import MAX_SEED
 from symbandit.data.log import Log
 from symbandit.data.names import Among, Arm
-from symbandit.data.records import Records
+from symbandit.data.statistics import Statistics
 from symbandit.errors import InputError, whole_number
 from symbandit.inference.logs import counted
 from symbandit.notes import Kind, without_kind
@@ -77,11 +77,11 @@ def replay(
         2.8
     """
     records, _, notes = counted(problem, data)
-    roster, available = problem.roster, problem.roster.available(among, segment)
-    among, pairs = [*map(roster.arm, np.flatnonzero(available).tolist())], roster.pairs(available)
+    cells, available = problem.cells, problem.cells.available(among, segment)
+    among, pairs = [*map(cells.arm, np.flatnonzero(available).tolist())], cells.beside(available)
     is_own = np.isin(np.arange(len(available)), pairs)
-    is_own[pairs] = roster.active | (records.arrays.counts[pairs] >= LEAST_ROWS)
-    problem, records = problem.only(is_own), records.where(is_own[records.arms])
+    is_own[pairs] = cells.active | (records.by_cell.counts[pairs] >= LEAST_ROWS)
+    problem, records = problem.only(is_own), records.at(is_own[records.arms])
     engine, numbers = engine_of(problem), is_own.cumsum() - 1
     records = replace(records, names=problem.names, arms=numbers[records.arms])
     policies = [default_policy(problem), "uniform", "ts", "ts-c"] if policies is None else policies
@@ -119,7 +119,7 @@ def replay(
             np.bincount(arms, weights * own * rewards) / np.bincount(arms, weights * own)
             for own in scales
         ]
-        tops = [float(engine.utility(own)[problem.roster.available(among)].max()) for own in means]
+        tops = [float(engine.utility(own)[problem.cells.available(among)].max()) for own in means]
         last = result.isel(round=-1)  # a trial's rules may have ended it before the horizon
         pulls = last["pulls"].sum("arm")
         return xr.DataArray(tops, dims="truth") - last["regret"] / pulls, last["pulls"] / pulls
@@ -165,7 +165,7 @@ def _one_more(
     return np.array([engine.utility(x) - engine.utility(means) for x in moved])
 
 
-def _check_support(records: Records, arms: np.ndarray, weights: np.ndarray) -> None:
+def _check_support(records: Statistics, arms: np.ndarray, weights: np.ndarray) -> None:
     """Refuse a log from which the estimate would be biased or empty."""
     assert records.log is not None
     effective = 1 / np.bincount(arms, weights**2)
@@ -189,7 +189,7 @@ def _check_support(records: Records, arms: np.ndarray, weights: np.ndarray) -> N
                 f"not {len(arms):,}. They are wrong, or the arm had no chance in some rounds."
             )
     elif len(records.names) > 1:
-        if records.times is not None:
+        if records.has_times:
             ranks = stats.rankdata(records.times[~np.isnan(records.sums)], method="min") - 1
         else:
             ranks = np.arange(len(arms))

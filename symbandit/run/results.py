@@ -2,7 +2,6 @@
 
 import json
 
-import jax
 import numpy as np
 import xarray as xr
 
@@ -19,36 +18,50 @@ class Gaps:
     """How far each arm's utility lies below the best available one's, by truth and run."""
 
     def __init__(
-        self, engine: Engine, truths: Truths, available: np.ndarray, timing: Timing | None
+        self,
+        engine: Engine,
+        truths: Truths,
+        available: np.ndarray,
+        timing: Timing | None,
+        batch: int,
     ) -> None:
-        self._engine, self._truths, self._available = engine, truths, available
+        self._engine, self._truths, self._available, self._batch = engine, truths, available, batch
         self.timing = timing if timing is not None and timing.levels.any() else None
 
     def _below(self, payoffs: np.ndarray) -> np.ndarray:
         return np.asarray(payoffs[..., self._available].max(axis=-1, keepdims=True) - payoffs)
 
-    def over(self, first: int = 0, end: int | None = None) -> np.ndarray:
-        """At the average means of some batches; by default of all."""
+    def utilities(self, first: int = 0, end: int | None = None) -> np.ndarray:
+        """The true utilities at the average means of some batches; by default of all."""
         if self.timing is None:
-            return self._below(self._truths.payoffs)
+            return self._truths.payoffs
         means, levels = self._truths.source.means, self.timing.levels[first:end]
         means = np.asarray(sum(self._engine.family.shifted(means, x) for x in levels)) / len(levels)
-        return self._below(np.asarray(jax.vmap(jax.vmap(self._engine.utility))(means)))
+        return np.asarray(self._engine.utility(means.T)).T
+
+    def over(self, first: int = 0, end: int | None = None) -> np.ndarray:
+        """The gaps at those means."""
+        return self._below(self.utilities(first, end))
+
+    def unit(self) -> np.ndarray:
+        """What a loss is a share of: the best utility if that is positive, and else their range."""
+        utilities = self.utilities()[..., self._available]
+        return np.where(
+            utilities.max(-1) > 0, utilities.max(-1), np.ptp(utilities, axis=-1) + 1e-300
+        )
 
     def regret(self, pulls: np.ndarray, rounds: np.ndarray) -> np.ndarray:
         """At those rounds, which under drift include the end of every batch."""
         if self.timing is None:
             return np.asarray(np.einsum("ptrck,trk->ptrc", pulls, self.over()))
-        gaps = np.stack([self.over(i, i + 1) for i in (rounds - 1) // self.timing.batch], axis=2)
+        gaps = np.stack([self.over(i, i + 1) for i in (rounds - 1) // self._batch], axis=2)
         return np.asarray((np.diff(pulls, axis=3, prepend=0) * gaps).sum(-1).cumsum(-1))
 
     def of_stops(self, rounds: np.ndarray, arms: np.ndarray) -> np.ndarray:
         """Of the named arms, over the batches whose rewards had come in."""
         ends, found = np.zeros_like(arms), np.zeros(arms.shape)
         if self.timing is not None:
-            ends = np.maximum(
-                np.ceil(rounds / self.timing.batch).astype(int) - self.timing.delay, 1
-            )
+            ends = np.maximum(np.ceil(rounds / self._batch).astype(int) - self.timing.delay, 1)
         for end in np.unique(ends).tolist():
             found += (ends == end) * np.take_along_axis(self.over(0, end)[None], arms, axis=-1)
         return found
@@ -83,7 +96,7 @@ def dataset(
         },
         attrs={"format": FORMAT, "problem": json.dumps(problem.to_dict())},
     )
-    if outcome.sums is not None and np.isfinite(dose_order(engine).too_toxic).any():
+    if outcome.sums is not None and np.isfinite(dose_order(problem).too_toxic).any():
         result["toxicities"] = result["pulls"].dims, outcome.sums
     if problem.rules and problem.rules.limit is not None:
         result.attrs["limit"] = problem.rules.limit
@@ -94,6 +107,14 @@ def dataset(
             problem.in_force(truths.thetas), {"run": result["run"], "param": list(problem.params)}
         )
     return result
+
+
+def with_safe_choices(result: xr.Dataset, safe: np.ndarray, gaps: Gaps) -> xr.Dataset:
+    """Add the round of each run's first safe choice, and the loss that followed."""
+    dims, (rounds, arms) = ("policy", "truth", "run"), np.moveaxis(safe, -1, 0)
+    losses = gaps.of_stops(rounds[..., None], arms[..., None])[..., 0] / gaps.unit()
+    rounds, losses = (np.where(rounds >= 0, x, np.nan) for x in (rounds, losses))
+    return result.assign(safe_round=(dims, rounds), safe_loss=(dims, losses))
 
 
 def with_stops(result: xr.Dataset, stops: np.ndarray, gaps: Gaps, stopping: Stopping) -> xr.Dataset:

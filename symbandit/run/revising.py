@@ -11,7 +11,7 @@ from symbandit.problem.problem import Problem
 
 def renumbered(old: Problem, new: Problem, tally: TallyArrays) -> np.ndarray:
     """Each old arm's number in the new problem; -1 if it has no data."""
-    found, before, after = np.full(len(old.names), -1), old.roster, new.roster
+    found, before, after = np.full(len(old.names), -1), old.cells, new.cells
     for k in np.flatnonzero(tally.pulls).tolist():
         segment = before.segments[k // len(before.arms)] if before.segments else None
         try:

@@ -1,7 +1,6 @@
 """Simulation studies: policies by truths by runs by rounds."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,20 +15,20 @@ from symbandit.decision import safety
 from symbandit.decision.bars import Bars
 from symbandit.decision.verdict import Stopping
 from symbandit.errors import InputError, number, whole_number
-from symbandit.policies.catalogue import default_policy, resolve
+from symbandit.policies.catalogue import default_policy, resolve, warn_of_unused_prior
 from symbandit.policies.policy import Policy
 from symbandit.policies.shares import read_shares
 from symbandit.policies.user_policy import Policies
 from symbandit.problem.problem import Problem
 from symbandit.progress import working
+from symbandit.run.agent import MAX_BATCH
 from symbandit.run.job import Job, Setup, Timing
-from symbandit.run.results import Gaps, dataset, with_stops
+from symbandit.run.results import Gaps, dataset, with_safe_choices, with_stops
 from symbandit.run.truth import Truths
 from symbandit.run.workers import Executor, run_all
-from symbandit.sets.engine import Engine, engine_of
+from symbandit.sets.engine import engine_of
 
 MAX_RESULT = 500_000_000
-MAX_BATCH = 1_000_000
 MAX_TIMED_BATCHES = 2_000
 
 
@@ -53,6 +52,7 @@ def simulate(
     dispersion: float | None = None,
     delta: float | None = None,
     margin: float = 0,
+    max_loss: float | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
@@ -82,6 +82,8 @@ def simulate(
             counts it is 1 by default.
         delta: If given, also record when `Agent.verdict` would first have stopped, at this δ.
         margin: The indifference margin of that verdict.
+        max_loss: If given, also record when `report` would first have said "You can choose", at
+            this `max_loss`. It looks at each checkpoint, and after each of up to 2,000 batches.
         executor: A `concurrent.futures` executor or a Dask client. Results do not depend on it.
         progress: Whether to show a bar; by default, on a terminal.
 
@@ -89,9 +91,10 @@ def simulate(
         A dataset by policy and run. It has `regret` and `pulls` at the checkpoints, the
         `recommended` arm at the end, the share of choices in which an arm was `pruned`, and each
         arm's true `mean` and `gap`. Draws from the prior add their `theta`. A `delta` adds
-        `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`. A trial adds its
-        `toxicities` at the checkpoints and, with a limit, the pulls `above_limit`. One that stops
-        as unsafe recommends "".
+        `stop_round` (NaN if never) and `stop_wrong`, for each kind of `verdict`. A `max_loss` adds
+        `safe_round` and `safe_loss`, the chosen arm's gap as a share of the best utility. A trial
+        adds its `toxicities` at the checkpoints and, with a limit, the pulls `above_limit`. One
+        that stops as unsafe recommends "".
 
     Examples:
         >>> result = sb.simulate(sb.load("three-arm"), 0.5, ["uniform", "ts-c"], 1000, 20)
@@ -109,12 +112,18 @@ def simulate(
         raise InputError("margin belongs to the verdict. Give a delta too, or leave it out.")
     stopping = None if delta is None else Stopping(delta, margin)
     rounds, labelled = _rounds(checkpoints, horizon), _labelled(problem, policies)
-    available = problem.roster.available(among, segment)
-    shares = read_shares(min_share, problem.roster.finder)
+    available = problem.cells.available(among, segment)
+    shares = read_shares(min_share, problem.cells.finder)
     if problem.rules:
-        Bars(problem, safety.ruling(engine, safety.at_the_start(problem)), {}).permitted(available)
+        Bars(
+            problem, safety.ruling(safety.safety_of(problem), safety.at_the_start(problem)), {}
+        ).permitted(available)
     timing, recorded = _timing(drift, delay, batch, horizon, labelled.values()), rounds
-    if timing is not None:
+    if max_loss is not None and problem.rules:
+        raise InputError("A trial ends by its rules, and not by max_loss. Leave that out.")
+    max_loss = None if max_loss is None else number("max_loss", max_loss, 0, 1)
+    looks_each_batch = max_loss is not None and batch > 1 and horizon <= batch * MAX_TIMED_BATCHES
+    if timing is not None or looks_each_batch:
         recorded = np.union1d(rounds, np.arange(batch, horizon, batch))
     size = len(labelled) * runs * len(recorded) * engine.n_arms
     if size * (len(truth) if isinstance(truth, list | tuple | np.ndarray) else 1) > MAX_RESULT:
@@ -130,31 +139,27 @@ def simulate(
                 "Give θ or Means, not Resample, and a utility that names no parameter."
             )
         lanes = len(truths.labels) * runs
-        blocks = [_blocks(engine, policy, lanes, batch) for policy in labelled.values()]
+        how = truths.kinds, cohort, batch, timing is not None, stopping, max_loss is not None
+        setups = [
+            Setup(problem, x, *how, tuple(available.tolist()), shares) for x in labelled.values()
+        ]
+        blocks = [_blocks(setup, lanes) for setup in setups]
     if truths.thetas is None and stopping is None:
         warn_of_unused_prior(problem, labelled.values())
 
     source = jax.tree.map(lambda x: x.reshape(lanes, *x.shape[2:]), truths.source)
     jobs = [
         Job(
-            Setup(
-                problem,
-                policy,
-                truths.kinds,
-                cohort,
-                batch if timing is None else max(batch, 2),  # so that pulls can be pending
-                stopping,
-                tuple(available.tolist()),
-                shares,
-            ),
+            setup,
             jax.tree.map(lambda x, block=block: x[block], source),
             truths.pool,
             block % runs,
             seed,
             recorded,
             timing,
+            max_loss,
         )
-        for policy, own in zip(labelled.values(), blocks, strict=True)
+        for setup, own in zip(setups, blocks, strict=True)
         for block in own
     ]
     outcomes = iter(run_all(jobs, executor, progress))
@@ -164,13 +169,16 @@ def simulate(
     ]
     shape = (len(labelled), len(truths.labels), runs)
     outcome = jax.tree.map(lambda *x: np.stack(x).reshape(*shape, *x[0].shape[1:]), *by_policy)
-    gaps, choices = Gaps(engine, truths, available, timing), math.ceil(horizon / cohort)
+    gaps, choices = Gaps(engine, truths, available, timing, batch), math.ceil(horizon / cohort)
     result = dataset(engine, outcome, truths, gaps, list(labelled), recorded, choices)
+    result = result if recorded is rounds else result.sel(round=rounds)
     if timing is not None:
-        result = result.sel(round=rounds).assign_attrs(drift=timing.levels, delay=timing.delay)
+        result = result.assign_attrs(drift=timing.levels, delay=timing.delay)
     result.attrs.update(seed=seed, cohort=cohort, batch=batch)
     if stopping is not None:
         result = with_stops(result, outcome.stops, gaps, stopping)
+    if max_loss is not None:
+        result = with_safe_choices(result, outcome.safe, gaps).assign_attrs(max_loss=max_loss)
     return result if truths.is_list else result.squeeze("truth")
 
 
@@ -210,16 +218,6 @@ def _labelled(problem: Problem, policies: Policies | None) -> dict[str, Policy]:
     return found
 
 
-def warn_of_unused_prior(problem: Problem, policies: Iterable[Policy]) -> None:
-    """Tell a user whose stated prior will have no effect."""
-    if problem.priors and not problem.rules and not any(policy.uses_prior for policy in policies):
-        warnings.warn(
-            'The prior has no effect on these policies. "ts-robust", "ts-theta", "crm" '
-            "and Likelihood sets use it.",
-            stacklevel=4,
-        )
-
-
 def _timing(
     drift: Sequence[float] | None, delay: int, batch: int, horizon: int, policies: Iterable[Policy]
 ) -> Timing | None:
@@ -241,7 +239,7 @@ def _timing(
             "batch's totals. Leave them out, or let the policy read the tally."
         )
     levels = [number("A level of drift", x, -np.inf) for x in ([0] if drift is None else drift)]
-    return Timing(batch, np.resize(levels, count), delay)
+    return Timing(np.resize(levels, count), delay)
 
 
 def _rounds(checkpoints: int | Sequence[int], horizon: int) -> np.ndarray:
@@ -253,12 +251,13 @@ def _rounds(checkpoints: int | Sequence[int], horizon: int) -> np.ndarray:
     return np.arange(1, count + 1) * horizon // count
 
 
-def _blocks(engine: Engine, policy: Policy, lanes: int, batch: int) -> np.ndarray:
+def _blocks(setup: Setup, lanes: int) -> np.ndarray:
     """The lanes (a run at a truth) cut into blocks of one size, padded with repeats.
 
     The cut depends on the study alone, never on the workers.
     """
-    if not policy.traceable:
+    engine, policy, batch = engine_of(setup.problem), setup.policy, setup.batch
+    if not setup.is_compiled:
         return np.arange(lanes)[:, None]
     numbers = sum(map(np.size, jax.tree.leaves(policy.init(engine)))) + 40 * engine.n_arms
     numbers += batch * (policy.learns or engine.problem.rules is not None)

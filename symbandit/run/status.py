@@ -7,18 +7,12 @@ import numpy as np
 
 from symbandit.analysis.display import Report, Rows
 from symbandit.analysis.product import Product
-from symbandit.data.arrays import TallyArrays
-from symbandit.data.records import to_tally
-from symbandit.decision.bars import Bars
-from symbandit.decision.check import Check, check
+from symbandit.decision.check import Check
 from symbandit.decision.departures import Departures
-from symbandit.inference.prior import stand_in_notes
-from symbandit.inference.timeline import Usable
+from symbandit.decision.evidence import Evidence
 from symbandit.notes import Kind, merged, of_kind
 from symbandit.policies.policy import Choice, Policy, Reason
-from symbandit.policies.robust_thompson import RobustThompson
-from symbandit.problem.problem import Problem
-from symbandit.run.sample import Sample, sample
+from symbandit.policies.posterior_thompson import RobustThompson
 from symbandit.sets.bands import Bands
 from symbandit.sets.confidence_set import ConfidenceSet
 
@@ -46,48 +40,39 @@ class Status(Report):
     """
 
     def __init__(
-        self,
-        problem: Problem,
-        policy: Policy,
-        usable: Usable,
-        available: np.ndarray,
-        choice: Choice | None,
-        bars: Bars | None,
+        self, evidence: Evidence, policy: Policy, available: np.ndarray, choice: Choice | None
     ) -> None:
-        self.barred: dict[str, str] = {}
-        self.risks: dict[str, float] = {}
-        self.recommended: str | None = None
-        self._problem, self.allowed, self.notes = problem, available, usable.notes
-        if bars is not None:
-            self._take(bars, available)
-        self.tally, self.adjusted = (
-            to_tally(problem.names, x) for x in (usable.logged, usable.cautious)
+        self._evidence, self._problem = evidence, evidence.problem
+        problem, bars, in_segment = (
+            evidence.problem,
+            evidence.bars,
+            evidence.problem.cells.beside(available),
         )
-        self._has_drift, pairs = usable.has_drift, problem.roster.pairs(available)
-        self._shown = [problem.names[k] for k in pairs]
+        self.tally, self.adjusted, self.notes = evidence.tally, evidence.adjusted, evidence.notes
+        self.allowed, best = evidence.in_the_running(available), evidence.recommended(available)
+        self.recommended = None if best is None else problem.cells.arm(best)
+        self.barred = bars.reasons(available) if bars else {}
+        self.risks: dict[str, float] = {}
+        if bars and problem.rules and problem.rules.limit is not None:
+            risks = bars.ruling.assessment.risks
+            self.risks = {problem.names[k]: float(risks[k]) for k in in_segment}
+        self._shown = [problem.names[k] for k in in_segment]
         self._sets = policy.kind_of_set or Bands()
         self._doubts = isinstance(policy, RobustThompson)
-        self.next = None if choice is None else problem.roster.arm(int(choice.arm))
+        self.next = None if choice is None else problem.cells.arm(int(choice.arm))
         why = "The rules allow no arm." if choice is None else _WHY[Reason(int(choice.reason))]
         self.why = why.format(policy=policy.name)
         self._is_over = choice is None
 
-    def _take(self, bars: Bars, available: np.ndarray) -> None:
-        """Note what the rules say."""
-        problem, ruling = self._problem, bars.ruling
-        self.barred, self.notes = bars.reasons(available), (*self.notes, *bars.notes)
-        if problem.rules and problem.rules.limit is not None:
-            pairs = problem.roster.pairs(available)
-            self.risks = {problem.names[k]: float(ruling.assessment.risks[k]) for k in pairs}
-        if (best := int(ruling.recommended(available))) >= 0:
-            self.recommended = problem.roster.arm(best)
-        if (available & ruling.allowed).any():
-            self.allowed = np.asarray(available & ruling.allowed)
+    @property
+    def evidence(self) -> Evidence:
+        """All that the data say, which the statuses of all segments share."""
+        return self._evidence
 
-    @cached_property
+    @property
     def check(self) -> Check:
         """The model check."""
-        return check(self._problem, self.adjusted)
+        return self._evidence.check
 
     @cached_property
     def confidence_set(self) -> ConfidenceSet:
@@ -102,38 +87,20 @@ class Status(Report):
     @cached_property
     def reasons(self) -> dict[str, str]:
         """For each arm that is no candidate, why it is out."""
-        pairs = zip(self._problem.roster.pairs(self.allowed), self._shown, strict=True)
+        pairs = zip(self._problem.cells.beside(self.allowed), self._shown, strict=True)
         return {
             x: self.barred.get(x) or self._reason(k) for k, x in pairs if x not in self.candidates
         }
 
-    @cached_property
-    def draws(self) -> Sample:
-        """Draws from the default policy's posterior, whichever policy the agent has.
-
-        If the rewards scatter more than a stated σ allows, they count for so much less.
-        """
-        tally = self._problem.records(self.adjusted).arrays
-        worth = self.check.sigma_ratio**-2 if "sigma" in self.check.faults else 1.0
-        return sample(self._problem, TallyArrays(*(worth * x for x in np.array(tally[:5]))))
-
-    @cached_property
+    @property
     def departures(self) -> Departures:
         """How well the formulas hold, and which arms depart from them."""
-        draws = self.draws
-        return Departures.of(
-            self._problem.names, draws.true - draws.means, draws.spread, self.check
-        )
-
-    def assumptions(self) -> list[str]:
-        """A sentence on each thing that the `draws` assume in place of what was stated."""
-        wider = ["The intervals take sigma from the data."] * ("sigma" in self.check.faults)
-        return [*wider, *stand_in_notes(self._problem)]
+        return self._evidence.departures
 
     def _reason(self, arm: int) -> str:
         problem, available = self._problem, self.allowed
         if not available[arm]:
-            is_retired = problem.roster.arm(arm) in problem.roster.retired
+            is_retired = problem.cells.arm(arm) in problem.cells.retired
             return "it is retired" if is_retired else "it is not available"
         if Product(problem, None, available).winning(arm).is_empty():
             return "it is best at no θ"
@@ -152,7 +119,7 @@ class Status(Report):
         tally, standing = self.tally, {name: f"out: {why}" for name, why in self.reasons.items()}
         standing |= {name: f"barred: {why}" for name, why in self.barred.items()}
         columns: dict[str, Mapping[str, object]] = {"count": tally.counts, "mean": tally.means}
-        columns |= {"without drift": self.adjusted.means} if self._has_drift else {}
+        columns |= {"without drift": self.adjusted.means} if self._evidence.usable.has_drift else {}
         columns |= {"pending": tally.pending} if tally.pending else {}
         if self.risks:
             columns["above limit"] = {name: f"{risk:.1%}" for name, risk in self.risks.items()}
@@ -176,7 +143,7 @@ class Status(Report):
             )
             lines[0] = f"The confidence set is empty ({cause}), so every arm is a candidate."
         lines += merged(of_kind(self.confidence_set.notes, Kind.UNDECIDED))
-        lines += self.assumptions()
+        lines += self._evidence.assumptions()
         if self._doubts and any(
             self.allowed[self._problem.names.index(x)] for x in self.reasons.keys() - self.barred
         ):

@@ -161,7 +161,7 @@ def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) ->
     if not np.isfinite(rows).all() or (np.delete(rows, 1, axis=0) < 0).any():
         raise ValueError("a count or a sum is out of range")
     random, tally = file["random"], TallyArrays(*rows[:5])
-    shares = tuple(rows[5, : len(problem.roster.arms)].tolist())
+    shares = tuple(rows[5, : len(problem.cells.arms)].tolist())
     if found.traceable != (random["generator"] is None):
         was = "not traceable" if found.traceable else "traceable"
         raise InputError(f"the agent was saved with a {found.name} that is {was}. Pass that one.")

@@ -17,6 +17,8 @@ def summary(result: xr.Dataset, by: str = "policy") -> pd.DataFrame:
     begin with `model_stop` give the same for a stop that trusts the formulas. A trial with a limit
     adds the mean number of `patients`, those treated `above_limit`, and the shares of trials that
     `stop_early` and that `recommend_none`. Both tables have a trial's mean number of `toxicities`.
+    A study with `max_loss` adds the median round of the first safe choice (`safe_median`), the
+    share of runs that reached one (`safe_share`), and their mean `safe_loss`.
 
     By arm, the columns are its true `mean`, the share of runs in which it is `recommended`, and
     its mean number of `pulls` with their `share`: a trial's operating characteristics.
@@ -72,4 +74,9 @@ def summary(result: xr.Dataset, by: str = "policy") -> pd.DataFrame:
         columns[f"{prefix}_median"] = rounds.median("run")
         columns[f"{prefix}_share"] = (rounds < np.inf).mean("run")
         columns[f"{prefix}_wrong"] = own["stop_wrong"].mean("run")
+    if "safe_round" in result:
+        rounds = result["safe_round"].fillna(np.inf)
+        columns["safe_median"] = rounds.median("run")
+        columns["safe_share"] = (rounds < np.inf).mean("run")
+        columns["safe_loss"] = result["safe_loss"].mean("run")
     return xr.Dataset(columns).to_dataframe(["truth", "policy"])[list(columns)]

@@ -10,6 +10,7 @@ import numpy as np
 from symbandit.data.log import Log
 from symbandit.errors import InputError, number, suggest
 from symbandit.inference.logs import counted
+from symbandit.inference.prior import prior_of
 from symbandit.inference.samplers import from_prior
 from symbandit.problem.arms import per_arm
 from symbandit.problem.formula import about
@@ -160,7 +161,9 @@ class Truths:
         """The means and utilities at draws of θ; and σ², if it has a prior and is not given."""
         problem, draws = (
             self._engine.problem,
-            np.asarray(from_prior(self._engine, self._runs, self._seed)),
+            np.asarray(
+                from_prior(prior_of(self._engine.problem, with_sigma=True), self._runs, self._seed)
+            ),
         )
         self.thetas = draws[:, : len(problem.symbols)]
         means, payoffs = self._engine.values(self.thetas.T)

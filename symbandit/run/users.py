@@ -1,7 +1,7 @@
 """Many users, each with a hidden θ of their own."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -16,9 +16,10 @@ from symbandit._jax.threads import started
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.log import Log, read_log
 from symbandit.data.names import Among
-from symbandit.data.tally import Tally
+from symbandit.data.statistics import Statistics
 from symbandit.errors import InputError
-from symbandit.inference.logs import now_of, windowed
+from symbandit.inference.drift import LEAST_REWARDS
+from symbandit.inference.timeline import FEW, Timeline, closed
 from symbandit.policies.policy import State
 from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
@@ -26,7 +27,7 @@ from symbandit.policies.user_policy import PolicyLike
 from symbandit.problem.problem import Problem
 from symbandit.progress import working
 from symbandit.run.agent import Agent
-from symbandit.run.planner import Planner, planner
+from symbandit.run.planner import planner
 
 _AT_ONCE = 128
 MAX_CELLS = 100_000_000
@@ -65,41 +66,56 @@ def next_arms(
     """
     agent = Agent(problem, policy, seed)
     log = read_log(data, user=by)
-    if problem.roster.segments:
+    if problem.cells.segments:
         raise InputError(
             "Each user has a θ of their own, so segments share nothing. Leave them out."
         )
-    records, available = windowed(problem, problem.records(log)), problem.roster.available(among)
-    step = Step(agent.engine, agent.policy, read_shares(min_share, problem.roster.finder), 1)
+    rows, available = problem.statistics(log), problem.cells.available(among)
     codes, users = pd.factorize(log["user"])
     if len(users) * len(problem.names) > MAX_CELLS:
         raise InputError(
             f"Users times arms pass the limit of {MAX_CELLS:,}. Split the log by user."
         )
-    tallies = records.by_group(codes, len(users))
-    rounds = tallies.pulls.sum(1).astype(int).tolist()
-    ids = np.array([_seed(agent.seed, *own) for own in zip(users, rounds, strict=True)], np.int64)
-    names: list[str | None] = []
-    if problem.rules:  # they need each user's rows as they are, young ones too
-        log.attrs |= {"source": log.attrs.get("source", "The data")}
-        log.attrs |= {} if records.times is None else {"now": now_of(records)}
-        for code, rows in log.groupby(codes):
-            own = Agent(problem, agent.policy, int(ids[code]), min_share=min_share)
-            own.observe(rows)
-            names.append(own.choose(among=among) if own.may_choose(among) else None)
-    elif agent.policy.learns or not agent.policy.traceable:
-        results = log.filter(["arm", "reward", "count", "sum", "sd"])
-        results["reward" if records.has_rows else "sum"] = records.sums
-        results.attrs = {key: x for key, x in log.attrs.items() if key == "decimal"}
-        for code, rows in results.groupby(codes):
-            own = Agent(problem, agent.policy, int(ids[code]), min_share=min_share)
-            own.observe(rows.dropna(subset=rows.columns.intersection(["reward", "sum"])))
-            own.observe(Tally(pending=problem.by_name(tallies.waiting[code])))
-            names.append(own.choose(among=among))
+    rounds = rows.by_group(codes, len(users)).pulls.sum(1).astype(int).tolist()
+    seeds = np.array([_seed(agent.seed, *x) for x in zip(users, rounds, strict=True)], np.int64)
+    if problem.rules or agent.policy.learns or not agent.policy.traceable:
+        names: list[str | None] = []
+        assert rows.log is not None  # each user's rows are to be as old as the whole log says
+        rows.log.attrs = {"source": "The data"} | rows.attrs | {"now": rows.now}
+        for seed, of_user in zip(
+            seeds.tolist(), _by_user(rows, codes, range(len(users))), strict=True
+        ):
+            user = Agent(problem, agent.policy, seed, min_share=min_share)
+            user.observe(of_user)
+            names.append(user.choose(among=among) if user.may_choose(among) else None)
     else:
-        arms = _compiled(step, tallies, ids, available) if len(users) else ids
+        shares = read_shares(min_share, problem.cells.finder)
+        step = planner(agent.engine, agent.policy, shares, 1).step
+        tallies = _tallies(problem, rows, codes, len(users))
+        arms = _compiled(step, tallies, seeds, available) if len(users) else seeds
         names = np.array(problem.names)[arms].tolist()
     return pd.Series(names, pd.Index(users, name=by), name="arm", dtype=str)
+
+
+def _by_user(rows: Statistics, codes: np.ndarray, wanted: Iterable[int]) -> Iterator[Statistics]:
+    """The rows of each of some users, in an order of their own."""
+    order, starts = np.argsort(codes, kind="stable"), np.r_[0, np.bincount(codes).cumsum()]
+    for code in wanted:
+        yield rows.at(order[starts[code] : starts[code + 1]]).after(-np.inf, 0)
+
+
+def _tallies(problem: Problem, rows: Statistics, codes: np.ndarray, count: int) -> TallyArrays:
+    """By user and arm, what an agent that had observed that user's rows would choose from."""
+    now, rows = rows.now, rows.bare
+    is_young, older = rows.is_young(problem.window, now), closed(problem, rows)
+    tallies = older.with_pending(is_young).by_group(codes, count)
+    blanks = np.bincount(codes, older.counts * (older.is_blank & ~is_young), count)
+    # With fewer rows than these, nothing is held back and no drift can show.
+    reviewed = np.flatnonzero((blanks > FEW) | (tallies.counts.sum(1) >= LEAST_REWARDS)).tolist()
+    columns = tallies.columns
+    for code, of_user in zip(reviewed, _by_user(rows, codes, reviewed), strict=True):
+        columns[:, code] = Timeline.of(problem, of_user, now).usable.tally.columns
+    return TallyArrays(*columns)
 
 
 def _seed(seed: int, user: object, rounds: int) -> int:
@@ -111,7 +127,7 @@ def _seed(seed: int, user: object, rounds: int) -> int:
 def _compiled(
     step: Step, tallies: TallyArrays, ids: np.ndarray, available: np.ndarray
 ) -> np.ndarray:
-    fixed = planner(step), tuple(available.tolist()), step.policy.init(step.engine)
+    fixed = step, tuple(available.tolist()), step.policy.init(step.view)
 
     @in_float64
     def block(users: np.ndarray) -> np.ndarray:
@@ -129,10 +145,10 @@ def _compiled(
 
 @jit("soon", 2)
 def _choose(
-    owner: Planner, available: tuple[bool, ...], state: State, tallies: TallyArrays, seeds: Array
+    step: Step, available: tuple[bool, ...], state: State, tallies: TallyArrays, seeds: Array
 ) -> Array:
     def one(tally: TallyArrays, seed: Array) -> Array:
         t = tally.pulls.sum().astype(int)
-        return owner.step.choose(state, tally, np.array(available), keys.Streams.of(seed), t)[0].arm
+        return step.choose(state, tally, np.array(available), keys.Streams.of(seed), t)[0].arm
 
     return jax.vmap(one)(tallies, seeds)

@@ -6,12 +6,16 @@ from concurrent.futures import CancelledError
 from functools import partial
 from typing import Protocol
 
+import numpy as np
+
 from symbandit._jax.backend import in_float64
 from symbandit._jax.threads import started
+from symbandit.data.arrays import TallyArrays
 from symbandit.errors import InputError
 from symbandit.progress import working
-from symbandit.run import compiled, plain, timed
-from symbandit.run.job import Job, Outcome, Report
+from symbandit.run import block, compiled, driven
+from symbandit.run.job import Job, Outcome, Progress
+from symbandit.run.safe_choice import first_safe_choice
 
 
 class Submitted(Protocol):
@@ -29,14 +33,18 @@ class Executor(Protocol):
 
 @in_float64
 def run_job(
-    job: Job, report: Report = lambda _: None, loop: compiled.Loop | None = None
+    job: Job, report: Progress = lambda _: None, loop: compiled.Loop | None = None
 ) -> Outcome:
     """Do one job. It needs nothing but its argument, so that any worker can."""
-    policy = job.setup.policy
-    if not policy.traceable:
-        return timed.run(job, report, None) if job.timing else plain.run(job, report)
-    make = compiled.shared_loop if policy.is_built_in else compiled.Loop
-    return (timed if job.timing else compiled).run(job, report, loop or make(job.setup))
+    if job.setup.is_compiled:
+        outcome = block.run(job, report, loop or compiled.loop_of(job.setup))
+    else:
+        outcome = driven.run(job, report)
+    if outcome.tallies is None:
+        return outcome
+    by_run = outcome.tallies.columns.swapaxes(0, 1)
+    safe = [first_safe_choice(job, TallyArrays(*columns), report) for columns in by_run]
+    return outcome._replace(tallies=None, safe=np.array(safe))
 
 
 def run_all(jobs: Sequence[Job], executor: Executor | None, progress: bool | None) -> list[Outcome]:
@@ -64,7 +72,7 @@ def run_all(jobs: Sequence[Job], executor: Executor | None, progress: bool | Non
         return outcomes
 
 
-def _in_threads(jobs: Sequence[Job], advance: Report) -> list[Outcome]:
+def _in_threads(jobs: Sequence[Job], advance: Progress) -> list[Outcome]:
     """Compiled jobs go to a thread for each core. Plain ones stay in this thread, in order."""
     is_over = threading.Event()
 
@@ -73,14 +81,11 @@ def _in_threads(jobs: Sequence[Job], advance: Report) -> list[Outcome]:
             raise CancelledError
         advance(rounds)
 
-    own = {
-        job.setup for job in jobs if job.setup.policy.traceable and not job.setup.policy.is_built_in
-    }
-    loops = {setup: compiled.Loop(setup) for setup in own}
+    loops = {x: compiled.loop_of(x) for x in {job.setup for job in jobs} if x.is_compiled}
     tasks = {
         i: partial(run_job, job, report, loops.get(job.setup))
         for i, job in enumerate(jobs)
-        if job.setup.policy.traceable
+        if job.setup.is_compiled
     }
     try:
         with started(tasks.values()) as futures:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from symbandit.data.cells import FLOOR, Roster
+from symbandit.data.cells import FLOOR, Cells
 from symbandit.data.names import Arm
 from symbandit.errors import DatabaseError, InputError, whole_number
 from symbandit.problem.families.catalogue import family_named
@@ -76,7 +76,7 @@ class Experiment:
         Returns:
             The experiment.
         """
-        stated, roster = _stored(problem, bool(complete)), problem.roster
+        stated, cells = _stored(problem, bool(complete)), problem.cells
         salt = secrets.token_hex() if seed is None else str(whole_number("seed", seed, 0))
         database = Database(url, is_new=True)
         if database.is_sqlite:  # so that a long read holds up no writer
@@ -90,10 +90,8 @@ class Experiment:
             TABLES.create_all(connection, checkfirst=False)
             row = {"version": VERSION, "salt": salt, "complete": bool(complete), "publication": 0}
             connection.execute(EXPERIMENT.insert(), row | {"problem": stated})
-            even = shares.carried(roster, np.full(_shape(roster), np.nan))
-            connection.execute(
-                SHARES.insert(), shares.as_rows(roster, even, 0, events.moment(None))
-            )
+            even = shares.carried(cells, np.full(_shape(cells), np.nan))
+            connection.execute(SHARES.insert(), shares.as_rows(cells, even, 0, events.moment(None)))
         database.close()
         return cls(url)
 
@@ -109,7 +107,7 @@ class Experiment:
         stated = json.loads(row.problem)
         self._salt = hashlib.sha256(row.salt.encode()).digest()
         self._family = family_named(stated["family"], power=stated.get("power"))
-        self._segments = Roster(("",), tuple(stated.get("pairs", {}).get("segments", ())))
+        self._segments = Cells(("",), tuple(stated.get("pairs", {}).get("segments", ())))
         return row
 
     @property
@@ -201,12 +199,12 @@ class Experiment:
             problem: It may have other formulas, priors or retired arms, and new arms or segments.
         """
         row = self._read()
-        stated, old, roster = _stored(problem, row.complete), _problem(row.problem), problem.roster
+        stated, old, cells = _stored(problem, row.complete), _problem(row.problem), problem.cells
         if problem.noise.family != old.noise.family:
             raise InputError("Rewards were checked against the old family. Start a new experiment.")
         try:
             pairs = [
-                roster.index(a, s) for s in old.roster.segments or [None] for a in old.roster.arms
+                cells.index(a, s) for s in old.cells.segments or [None] for a in old.cells.arms
             ]
         except InputError as error:
             raise InputError(
@@ -216,16 +214,16 @@ class Experiment:
         if len({*pairs}) < len(pairs):
             raise InputError("Two arms match one arm of the new problem. Keep their names.")
         found = np.full(len(problem.names), np.nan)
-        found[np.array(pairs)[np.resize(old.roster.active, len(pairs))]] = 0  # 0 has no row
+        found[np.array(pairs)[np.resize(old.cells.active, len(pairs))]] = 0  # 0 has no row
         for own in self._database.rows(
             sa.select(SHARES).where(SHARES.c.publication == row.publication)
         ):
-            found[roster.index(own.arm, own.segment or None)] = own.share
-        found = shares.carried(roster, found.reshape(_shape(roster)))
+            found[cells.index(own.arm, own.segment or None)] = own.share
+        found = shares.carried(cells, found.reshape(_shape(cells)))
         self._publish(row.problem, stated, found, events.moment(None))
 
     def _publish(self, old: str, new: str, found: np.ndarray, when: int) -> None:
-        own, roster = EXPERIMENT.c, _problem(new).roster
+        own, cells = EXPERIMENT.c, _problem(new).cells
         change = EXPERIMENT.update().where(own.problem == old).returning(own.publication)
         with self._database.transaction() as connection:
             number = connection.scalar(change.values(problem=new, publication=own.publication + 1))
@@ -233,7 +231,7 @@ class Experiment:
                 raise InputError(
                     "The problem was revised meanwhile, so nothing changed. Try again."
                 )
-            connection.execute(SHARES.insert(), shares.as_rows(roster, found, number, when))
+            connection.execute(SHARES.insert(), shares.as_rows(cells, found, number, when))
 
     def _view(self, problem: Problem, now: Any) -> View:
         return View(self._database, problem, events.moment(now, "now"), now is not None)
@@ -272,8 +270,8 @@ class Experiment:
         return f"Experiment({self._database.name!r})"
 
 
-def _shape(roster: Roster) -> tuple[int, int]:
-    return len(roster.segments) or 1, len(roster.arms)
+def _shape(cells: Cells) -> tuple[int, int]:
+    return len(cells.segments) or 1, len(cells.arms)
 
 
 def _stored(problem: Problem, is_complete: bool) -> str:

@@ -62,7 +62,7 @@ class View(NamedTuple):
 
     def _as_log(self, frame: pd.DataFrame, *roles: str) -> pd.DataFrame:
         frame["time"] = frame["time"].to_numpy(np.int64).astype("datetime64[us]")
-        frame = frame if self.problem.roster.segments else frame.drop(columns="segment")
+        frame = frame if self.problem.cells.segments else frame.drop(columns="segment")
         frame.index = pd.RangeIndex(1, len(frame) + 1)
         roles = (*roles, "time", *["segment"] * ("segment" in frame))
         frame.attrs = {"source": self.database.name, "roles": [*roles], "now": self.now / SECOND}

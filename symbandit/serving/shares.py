@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from symbandit.data.cells import Roster
+from symbandit.data.cells import Cells
 
 HASHES = 2**48
 
@@ -23,22 +23,20 @@ def floored(chances: np.ndarray, owed: np.ndarray, floors: np.ndarray) -> np.nda
     return np.asarray(least + extra * max(1 - least.sum(), 0) / max(extra.sum(), 1e-300))
 
 
-def carried(roster: Roster, old: np.ndarray) -> np.ndarray:
+def carried(cells: Cells, old: np.ndarray) -> np.ndarray:
     """Shares by segment and arm after a revision. An arm that had none (NaN) gets an even one."""
-    is_new = np.isnan(old) & roster.active
-    even, kept = 1 / roster.active.sum(), (np.nan_to_num(old) + 1e-300) * (roster.active & ~is_new)
+    is_new = np.isnan(old) & cells.active
+    even, kept = 1 / cells.active.sum(), (np.nan_to_num(old) + 1e-300) * (cells.active & ~is_new)
     left = 1 - even * is_new.sum(1, keepdims=True)
     return np.asarray(even * is_new + left * kept / np.maximum(kept.sum(1, keepdims=True), 1e-300))
 
 
-def as_rows(
-    roster: Roster, shares: np.ndarray, publication: int, time: int
-) -> list[dict[str, Any]]:
+def as_rows(cells: Cells, shares: np.ndarray, publication: int, time: int) -> list[dict[str, Any]]:
     """For the table of shares. Each is a whole number of hashes, so that it is the exact chance."""
     rows = []
-    for segment, own in zip(roster.segments or ("",), shares, strict=True):
+    for segment, own in zip(cells.segments or ("",), shares, strict=True):
         highs = (own.cumsum() / own.cumsum()[-1] * HASHES).round().astype(np.int64)
-        for arm, high, size in zip(roster.arms, highs, np.diff(highs, prepend=0), strict=True):
+        for arm, high, size in zip(cells.arms, highs, np.diff(highs, prepend=0), strict=True):
             row = {"segment": segment, "arm": arm, "high": int(high), "share": float(size / HASHES)}
             rows += [row | {"publication": publication, "time": time}] * bool(size)
     return rows

@@ -92,13 +92,8 @@ class Bands(Sets):
         possible, state = memo.possible(engine, state, tally, partial(self.edges, engine))
         if available is not None:
             is_open = (possible & ~available).any() & (available.sum() > 1)
-            possible = refresh(
-                is_open,
-                lambda _, *args: engine.possible(*args),
-                possible,
-                *self.edges(engine, tally),
-                available,
-            )
+            edges = self.edges(engine, tally)
+            possible = refresh(is_open, lambda _: engine.possible(*edges, available), possible)
         return possible, state
 
     def exact_bands(self, problem: Problem, tally: Tally) -> dict[int, Stretch]:
@@ -110,7 +105,9 @@ class Bands(Sets):
         elif noise.known is not None:
             dispersions = noise.assumed(None, "A band")
         else:
-            found = estimate(noise, problem.records(tally).arrays, NUMPY).upper(float(level), NUMPY)
+            found = estimate(noise, problem.statistics(tally).by_cell, NUMPY).upper(
+                float(level), NUMPY
+            )
             dispersions = [exact_number(f"{found:.15g}")] * arms
         bands = {}
         for k, (name, dispersion) in enumerate(zip(problem.names, dispersions, strict=True)):

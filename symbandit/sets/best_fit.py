@@ -1,6 +1,10 @@
-"""The θ that fits a tally best: a global search by bounds, then Gauss–Newton steps."""
+"""The θ that fits a tally best: a global search by bounds, then Gauss–Newton steps.
 
-from functools import lru_cache
+    θ̂ = argmin over Θ of the deviance D(μ(θ))
+
+Each independent part is fitted on its own. Slopes are arrays of arms by parameters.
+"""
+
 from typing import NamedTuple
 
 import jax
@@ -9,21 +13,22 @@ import numpy as np
 import sympy as sp
 
 from symbandit._jax.backend import JAX, Array, while_loop
+from symbandit._jax.forms import Numeric
+from symbandit._jax.programs import kept
 from symbandit.analysis.enclosure import Enclosure
-from symbandit.calculus.boxes import Axes
 from symbandit.calculus.core import to_core
 from symbandit.inference.deviance import Deviance
-from symbandit.inference.refinement import Divisible, refine
+from symbandit.inference.model import ByPart, Place
+from symbandit.inference.refinement import refine
 from symbandit.problem.parts import Part, Rivals
-from symbandit.sets.boxes import LoweredBoxes
+from symbandit.problem.problem import Problem
 from symbandit.sets.convex import convex
-from symbandit.sets.engine import Engine
-from symbandit.sets.rivals import LoweredRivals
-from symbandit.sets.table import LoweredTable
-from symbandit.sets.utility_bounds import Lowered
+from symbandit.sets.covers import BoxCover, TableCover, cover_of, first_cells
 
 _POLISH_STEPS = 60, 400
 _NOT_SMOOTH = sp.Abs, sp.Max, sp.Min, sp.floor, sp.Piecewise
+_MOST_SEARCHED = 12
+"""With more parameters, halving boxes cannot reach them all, and the steps alone find the fit."""
 
 
 class Fit(NamedTuple):
@@ -34,124 +39,140 @@ class Fit(NamedTuple):
     rank: Array | int
 
 
-@lru_cache(maxsize=256)
-def coarse_cover(part: Lowered, stated: Part) -> Enclosure:
-    """A part's cover that assumes no prior: even, or by powers of ten where it has no end."""
-    domain = stated.domains[0]
-    low, high = domain.starts[0], domain.ends[-1]
-    powers = 10.0 ** np.arange(-1, 12)
-    return part.cover(
-        np.linspace(low, high, 33) if np.isfinite(high - low) else np.r_[0, powers, -powers]
-    )
+class _Descent(NamedTuple):
+    steps: Array
+    damping: Array
+    theta: Array
+    means: Array
 
 
-def _toward_zero(part: Lowered, stated: Part) -> Array:
-    """Points of Θ at every scale. Far out in a wide range a formula may be flat, and no guide."""
-    points = coarse_cover(part, stated).centre[:, ::8, None] * 10.0 ** -np.arange(1, 20)
-    axes = Axes([(d.starts, d.ends) for d in stated.domains])
-    return axes.below(np, points.reshape(len(points), -1))
+class Fitter(Numeric):
+    """Finds the best fit of one part. Deviances are of the part's own arms."""
 
+    numeric = "_cover", "first", "_rivals"
 
-def best_fit(engine: Engine, deviance: Deviance, fine: bool = False) -> Fit:
-    """The fit of least deviance. `fine` searches longer."""
-    parts = zip(engine.parts, engine.problem.parts, engine.arms, strict=True)
-    found = [_of_part(part, stated, deviance.part(arms), fine) for part, stated, arms in parts]
-    thetas, means, ranks = zip(*found, strict=True)
-    return Fit(engine.by_param(thetas), engine.by_arm(means), sum(ranks))
+    def __init__(self, part: Part) -> None:
+        self._cover, self.first = cover_of(part), first_cells(part)
+        self._rivals = [*map(Fitter, getattr(part, "rivals", ()))]
+        self._layout = part.layout if isinstance(part, Rivals) else None
+        self._axes, self._constraint = part.box, part.constraint
+        self._convex = convex(part) if part.constraint else None
+        kinks = {x for mean in set(part.mean_templates) for x in to_core(mean).atoms(*_NOT_SMOOTH)}
+        kinked = {symbol for kink in kinks for symbol in kink.free_symbols}
+        self._is_smooth = np.array([not (s in kinked or part.constraint) for s in part.symbols])
 
+    def __call__(self, deviance: Deviance, fine: bool) -> Fit:
+        """The fit of least deviance. `fine` searches longer."""
+        if self._layout:
+            fits = [rival(deviance, fine) for rival in self._rivals]
+            thetas = [self._layout.embedded(jnp, i, fit.theta) for i, fit in enumerate(fits)]
+            fitted, ranks = jnp.array([x.means for x in fits]), jnp.array([x.rank for x in fits])
+            best = deviance(fitted.T).argmin()
+            return Fit(jnp.array(thetas)[best], fitted[best], ranks[best])
+        if solver := self._convex:
+            pieces = np.arange(len(solver.pieces))
+            each = jax.lax.map(lambda piece: solver.least(deviance, piece), pieces)
+            best = jnp.maximum(deviance(each.means.T), each.bound).argmin()
+            return Fit(each.theta[best], each.means[best], each.rank[best])
+        cells = self._searched(deviance, fine)
+        points, means = jnp.asarray(cells.centre), jnp.asarray(cells.means)
+        if isinstance(self._cover, BoxCover) and self._constraint is None:
+            points = jnp.hstack([points, self._toward_zero()])
+            means = jnp.asarray(self._cover.values(points)[0])
+        best = jnp.where(jnp.isnan(means).any(0), jnp.inf, deviance(means)).argmin()
+        start = Fit(points[:, best], means[:, best], 0)
+        if isinstance(self._cover, TableCover):
+            return start
+        return self._polished(deviance, start, _POLISH_STEPS[fine])
 
-def _of_rivals(part: LoweredRivals, stated: Rivals, deviance: Deviance, fine: bool) -> Fit:
-    fits = [_of_part(*own, deviance, fine) for own in zip(part.rivals, stated.rivals, strict=True)]
-    fits = [fit._replace(theta=stated.embedded(jnp, i, fit.theta)) for i, fit in enumerate(fits)]
-    thetas, means, ranks = map(jnp.array, zip(*fits, strict=True))
-    i = deviance(means.T).argmin()
-    return Fit(thetas[i], means[i], ranks[i])
+    def _searched(self, deviance: Deviance, fine: bool) -> Enclosure:
+        """Cells that are finest where a better fit may lie."""
+        size = len(self._axes.low)
+        if isinstance(self._cover, TableCover) or (size > _MOST_SEARCHED and not self._constraint):
+            return self.first
 
-
-def _of_part(part: Lowered, stated: Part, deviance: Deviance, fine: bool) -> Fit:
-    if isinstance(part, LoweredRivals) and isinstance(stated, Rivals):
-        return _of_rivals(part, stated, deviance, fine)
-    if stated.constraint and (solver := convex(stated)):
-        each = jax.lax.map(
-            lambda piece: solver.least(deviance, piece), np.arange(len(solver.pieces))
-        )
-        i = jnp.maximum(deviance(each.means.T), each.bound).argmin()
-        return Fit(each.theta[i], each.means[i], each.rank[i])
-    cells = coarse_cover(part, stated)
-    if isinstance(part, Divisible):
+        def measure(cells: Enclosure) -> Array:
+            return jnp.stack([deviance.least(cells), deviance(cells.means)])
 
         def urgency(measures: Array, _: Array) -> Array:
-            least, found = measures
-            return jnp.where(
-                least < jnp.nanmin(found) - 0.05, -jnp.sqrt(least) - jnp.sqrt(found), -jnp.inf
+            least, at_centre = measures
+            may_be_better = least < jnp.nanmin(at_centre) - 0.05
+            return jnp.where(may_be_better, -jnp.sqrt(least) - jnp.sqrt(at_centre), -jnp.inf)
+
+        steps = (60, 64) if fine else (20, 6) if size == 1 else (8, 16)
+        return refine(self._cover, self.first, deviance.importance, measure, urgency, steps)[0]
+
+    def _toward_zero(self) -> Array:
+        """Points of Θ at every scale, since far out a formula may be flat and so no guide."""
+        points = self.first.centre[:, ::8, None] * 10.0 ** -np.arange(1, 20)
+        return self._axes.below(jnp, points.reshape(len(points), -1))
+
+    def _polished(self, deviance: Deviance, start: Fit, most_steps: int) -> Fit:
+        """Levenberg and Marquardt's method. A parameter that presses on an edge is held there."""
+        axes, values, identity = self._axes, self._cover.values, np.eye(len(start.theta))
+
+        def is_free(theta: Array, pull: Array) -> Array:
+            return ~(((theta <= axes.low) & (pull < 0)) | ((theta >= axes.high) & (pull > 0)))
+
+        def linearised(theta: Array, means: Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+            """The weighted Jacobian with unit columns, their lengths, and the gradient."""
+            weights = jnp.sqrt(deviance.information(means))[:, None]
+            slopes = weights * jax.jacfwd(lambda x: values(x)[0])(theta)
+            slopes = jnp.where(jnp.isfinite(slopes) & ~axes.is_discrete, slopes, 0)
+            lengths = jnp.linalg.norm(slopes, axis=0) + 1e-300
+            pull = (slopes / lengths).T @ (weights * (deviance.observed - means)[:, None])[:, 0]
+            return slopes / lengths, lengths, pull
+
+        def step(old: _Descent) -> _Descent:
+            slopes, lengths, pull = linearised(old.theta, old.means)
+            slopes, pull = (x * is_free(old.theta, pull) for x in (slopes, pull))
+            change = _solve(slopes.T @ slopes + old.damping * identity, pull) / lengths
+            theta = axes.below(jnp, old.theta + change)
+            means = values(theta)[0]
+            is_better = deviance(means[:, None])[0] < deviance(old.means[:, None])[0]
+            is_better &= self._constraint.holds(JAX, theta) if self._constraint else True
+            is_done = (abs(pull).max() < 1e-5) | (old.damping > 1e6)
+            return _Descent(
+                jnp.where(is_done, most_steps, old.steps + 1),
+                jnp.maximum(old.damping * jnp.where(is_better, 0.2, 8), 1e-12),
+                jnp.where(is_better, theta, old.theta),
+                jnp.where(is_better, means, old.means),
             )
 
-        size = (60, 64) if fine else (20, 6) if len(stated.params) == 1 else (8, 16)
-        cells, _ = refine(
-            part,
-            cells,
-            deviance.importance,
-            lambda c: jnp.stack([deviance.least(c), deviance(c.means)]),
-            urgency,
-            size,
-        )
-    points, means = jnp.asarray(cells.centre), jnp.asarray(cells.means)
-    if isinstance(part, LoweredBoxes) and stated.constraint is None:
-        points = jnp.hstack([points, _toward_zero(part, stated)])
-        means = jnp.asarray(part.values(points)[0])
-    i = jnp.where(jnp.isnan(means).any(0), jnp.inf, deviance(means)).argmin()
-    start = Fit(points[:, i], means[:, i], 0)
-    if isinstance(part, LoweredTable):
-        return start
-    return _polished(part, stated, deviance, start, _POLISH_STEPS[fine])
+        first = _Descent._make((0, 1e-3, start.theta, start.means))
+        _, _, theta, means = while_loop(lambda x: x.steps < most_steps, step, first)
+        slopes, _, pull = linearised(theta, means)
+        # A pull that is left over shows a kink or a constraint, unless there is none.
+        slopes = slopes * (is_free(theta, pull) & (self._is_smooth | (abs(pull) < 1e-2)))
+        gram = slopes.T @ slopes
+        rank = jnp.round(jnp.trace(_solve(gram + 1e-10 * identity, gram))).astype(int)
+        return Fit(theta, means, rank)
 
 
-def _polished(part: Lowered, stated: Part, deviance: Deviance, start: Fit, steps: int) -> Fit:
-    """Levenberg and Marquardt's method, with the parameters that press on an edge held there."""
-    axes = Axes([(d.starts, d.ends) for d in stated.domains])
-    kinks = [x for mean in stated.means for x in to_core(mean).atoms(*_NOT_SMOOTH)]
-    is_smooth = np.array([not any(x.has(s) for x in kinks) for s in stated.symbols])
-    is_smooth &= stated.constraint is None
+Fitters = ByPart[Fitter]
 
-    def is_free(theta: Array, pull: Array) -> Array:
-        return ~(((theta <= axes.low) & (pull < 0)) | ((theta >= axes.high) & (pull > 0)))
 
-    def linearised(theta: Array, means: Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """The weighted Jacobian with unit columns, their lengths, and the gradient."""
-        weights = jnp.sqrt(deviance.information(means))[:, None]
-        slopes = weights * jax.jacfwd(lambda x: part.values(x)[0])(theta)
-        slopes = jnp.where(jnp.isfinite(slopes) & ~axes.is_discrete, slopes, 0)
-        lengths = jnp.linalg.norm(slopes, axis=0) + 1e-300
-        pull = (slopes / lengths).T @ (weights * (deviance.observed - means)[:, None])[:, 0]
-        return slopes / lengths, lengths, pull
+@kept
+def fitters_of(problem: Problem) -> Fitters:
+    """A fitter for each part of a problem."""
+    return ByPart(problem.parts, Fitter)
 
-    def step(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        count, damping, theta, means = carry
-        slopes, lengths, pull = linearised(theta, means)
-        slopes, pull = (x * is_free(theta, pull) for x in (slopes, pull))
-        change = _solve(slopes.T @ slopes + damping * jnp.eye(len(theta)), pull) / lengths
-        moved = axes.below(jnp, theta + change)
-        new = part.values(moved)[0]
-        is_better = deviance(new[:, None])[0] < deviance(means[:, None])[0]
-        is_better &= stated.constraint.holds(JAX, moved) if stated.constraint else True
-        is_done = (abs(pull).max() < 1e-5) | (damping > 1e6)
-        return (
-            jnp.where(is_done, steps, count + 1),
-            jnp.maximum(damping * jnp.where(is_better, 0.2, 8), 1e-12),
-            jnp.where(is_better, moved, theta),
-            jnp.where(is_better, new, means),
-        )
 
-    _, _, theta, means = while_loop(lambda c: c[0] < steps, step, (0, 1e-3, *start[:2]))
-    slopes, _, pull = linearised(theta, means)
-    # A pull that is left over shows a kink or a constraint, unless there is none.
-    slopes = slopes * (is_free(theta, pull) & (is_smooth | (abs(pull) < 1e-2)))
-    gram = slopes.T @ slopes
-    return Fit(
-        theta,
-        means,
-        jnp.round(jnp.trace(_solve(gram + 1e-10 * jnp.eye(len(theta)), gram))).astype(int),
-    )
+def best_fit(fitters: Fitters, deviance: Deviance, fine: bool = False) -> Fit:
+    """The fit of least deviance. `fine` searches longer."""
+    fits = fitters.map(lambda fitter, place: fitter(deviance.part(place.arms), fine))
+    thetas, means, ranks = zip(*fits, strict=True)
+    return Fit(fitters.by_param(thetas), fitters.by_arm(means), fitters.by_number(ranks).sum())
+
+
+def coarse_fit(fitters: Fitters, deviance: Deviance) -> Array:
+    """The means at the best of the first cells, which cost no search."""
+
+    def of_part(fitter: Fitter, place: Place) -> Array:
+        means = jnp.asarray(fitter.first.means)
+        return means[:, deviance.part(place.arms)(means).argmin()]
+
+    return fitters.by_arm(fitters.map(of_part, at_once=True))
 
 
 def _solve(matrix: Array, right: Array) -> Array:

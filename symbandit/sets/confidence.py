@@ -48,6 +48,6 @@ def confidence_set(
     """
     _, records, notes = counted(problem, data)
     found = checked_sets(sets).solve(
-        problem, records.tally, problem.roster.available(among, segment)
+        problem, records.tally, problem.cells.available(among, segment)
     )
     return replace(found, notes=[*found.notes, *notes]) if notes else found

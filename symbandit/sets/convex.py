@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import JAX, Array, while_loop
+from symbandit._jax.forms import described
 from symbandit.calculus.arrays import NUMPY
 from symbandit.calculus.core import X
 from symbandit.calculus.stack import Stack
@@ -33,6 +34,9 @@ class Convex:
     """Of means that are a link of linear formulas. The unknowns z are θ in units of the index."""
 
     def __init__(self, part: Part, form: linear.Form) -> None:
+        self.fingerprint = described(
+            (part.symbols, part.means, part.payoffs, part.box, part.constraint)
+        )
         self._form, self._link = form, Stack([form.link.expr, form.link.expr.diff(X)], [X])
         self._ranking = part.ranking if isinstance(part, Linear) else form
         self._slopes, size = form.slopes / form.scales, len(form.scales)

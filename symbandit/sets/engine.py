@@ -1,19 +1,18 @@
-"""The problem as a policy sees it."""
+"""The problem as a policy sees it: the paper's K-armed problem, with its confidence sets."""
 
-from collections.abc import Hashable, Sequence
-from functools import cached_property, lru_cache
-from typing import Any
-from weakref import WeakValueDictionary
+from collections.abc import Sequence
+from functools import cached_property
 
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit._jax.backend import JAX, Array
-from symbandit.calculus.stack import Stack, take
+from symbandit._jax.backend import Array
+from symbandit._jax.programs import kept, memory_of
+from symbandit.calculus.stack import joined, take
 from symbandit.errors import InputError
+from symbandit.inference.model import Model, model_of
 from symbandit.inference.utility import Utility, check_by_arm
-from symbandit.inference.values import differentiable
-from symbandit.problem.formula import MEAN
+from symbandit.inference.values import derived_at
 from symbandit.problem.parts import Boxes, Line, Linear, Ordered, Part, Rivals, Table
 from symbandit.problem.problem import Problem, checked
 from symbandit.sets.boxes import LoweredBoxes
@@ -31,7 +30,7 @@ def _lower(part: Part) -> Lowered:
     if isinstance(part, Table):
         return LoweredTable(part)
     if isinstance(part, Rivals):
-        return LoweredRivals(part, [*map(_lower, part.rivals)])
+        return LoweredRivals([*map(_lower, part.rivals)])
     if isinstance(part, Ordered):
         return LoweredOrdered(part)
     assert isinstance(part, Boxes)
@@ -40,6 +39,8 @@ def _lower(part: Part) -> Lowered:
 
 class Engine:
     """Answers questions about a problem for one run, on arrays with one entry for each arm.
+
+    Code that takes an engine is compiled for that very problem, with all its numbers put in.
 
     Attributes:
         problem: The problem.
@@ -51,19 +52,23 @@ class Engine:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.names, self.n_arms = problem, problem.names, len(problem.names)
         self.family, self.fingerprint = problem.noise.family, problem.fingerprint
-        self.kept: dict[Hashable, Any] = {}
+        self.kept = memory_of(problem)
         self.arms = [np.array(part.arms) for part in problem.parts]
-        self.params = [np.array(part.params) for part in problem.parts]
+
+    @cached_property
+    def model(self) -> Model:
+        """The formulas and the noise."""
+        return model_of(self.problem)
 
     @property
     def sigma(self) -> np.ndarray:
         """Each arm's σ, if it is stated; 1/2 for Bernoulli rewards."""
         return self.problem.sigma
 
-    @cached_property
+    @property
     def utility(self) -> Utility:
         """The utility of each arm's mean: call it, or ask for its `extremes(low, high)`."""
-        return Utility(self.problem)
+        return self.model.utility
 
     @cached_property
     def parts(self) -> list[Lowered]:
@@ -72,25 +77,7 @@ class Engine:
 
     def by_arm(self, by_part: Sequence[Array]) -> Array:
         """The parts' arrays as one, in the order of the arms."""
-        return take(jnp.concatenate(list(by_part)), np.argsort(np.concatenate(self.arms)))
-
-    def by_param(self, by_part: Sequence[Array]) -> Array:
-        """The parts' arrays as one, in the order of the parameters."""
-        return take(jnp.concatenate(list(by_part)), np.argsort(np.concatenate(self.params)))
-
-    def for_arms(self, by_part: Array) -> Array:
-        """For each arm, the entry of its part."""
-        return self.by_arm([by_part[np.full(len(arms), g)] for g, arms in enumerate(self.arms)])
-
-    def payoffs(self, means: Array, theta: Array) -> Array:
-        """Each arm's utility at θ, for means that need not be the formulas' own."""
-        problem = self.problem
-        if not problem.utility_needs_theta:
-            return self.utility(means)
-        check_by_arm("means", means, self.n_arms)
-        utilities = Stack(problem.utilities, [MEAN, *problem.symbols])
-        found = utilities.rowwise(JAX, means, *self._points(theta))
-        return jnp.where(jnp.isnan(found), -jnp.inf, found)
+        return joined(jnp, by_part, self.arms)
 
     def _points(self, theta: Array) -> Array:
         theta, size = jnp.atleast_1d(jnp.asarray(theta, float)), len(self.problem.symbols)
@@ -107,17 +94,11 @@ class Engine:
 
         With one parameter, a list of several numbers is so many values of θ.
         """
-        theta = self._points(theta)
-        found = [
-            part.values(take(theta, own)) for part, own in zip(self.parts, self.params, strict=True)
-        ]
-        means, payoffs = zip(*found, strict=True)
-        return self.by_arm(means), self.by_arm(payoffs)
+        return self.model.values(self._points(theta))
 
     def derived(self, theta: Array) -> dict[str, Array]:
         """Each derived quantity at θ, which has the parameters on its first axis."""
-        stated, symbols, theta = self.problem.derived, self.problem.symbols, self._points(theta)
-        return {name: differentiable(Stack([f], symbols))(theta)[0] for name, f in stated.items()}
+        return derived_at(self.problem, self._points(theta))
 
     def _reach(self, low: Array, high: Array, available: Array | None = None) -> list[Reach]:
         for name, values in (("low", low), ("high", high), ("available", available)):
@@ -136,31 +117,24 @@ class Engine:
 
         With a mask of `available` arms, best means best among those.
         """
-        found = self._reach(low, high, available)
-        if len(found) == 1:
-            return found[0].possible
-        possible, peak = (
-            self.by_arm(field) for field in zip(*((r.possible, r.peak) for r in found), strict=True)
-        )
-        floor = jnp.stack([reach.floor for reach in found]).max()
+        by_part = self._reach(low, high, available)
+        if len(by_part) == 1:
+            return by_part[0].possible
+        possible = self.by_arm([bounds.possible for bounds in by_part])
+        peak = self.by_arm([bounds.peak for bounds in by_part])
+        floor = jnp.stack([bounds.floor for bounds in by_part]).max()
         return possible & (floor < jnp.inf) & (peak >= floor - 1e-14 * abs(floor))
 
     def highest(self, low: Array, high: Array) -> Array:
         """Each arm's highest utility over those θ; all -inf if there is none."""
-        found = [reach.highest for reach in self._reach(low, high)]
-        is_alive = jnp.stack([(highest > -jnp.inf).any() for highest in found]).all()
-        return jnp.where(is_alive, self.by_arm(found), -jnp.inf)
+        by_part = [bounds.highest for bounds in self._reach(low, high)]
+        is_alive = jnp.stack([(highest > -jnp.inf).any() for highest in by_part]).all()
+        return jnp.where(is_alive, self.by_arm(by_part), -jnp.inf)
+
+
+_engine = kept(Engine)
 
 
 def engine_of(problem: Problem) -> Engine:
-    """The problem's engine. Equal problems share one, and so share compiled code."""
-    return _recent(checked(problem))
-
-
-_in_use: WeakValueDictionary[Problem, Engine] = WeakValueDictionary()
-
-
-@lru_cache(maxsize=16)
-def _recent(problem: Problem) -> Engine:
-    """Any other engine lasts, with its compiled code, only while an agent or the like holds it."""
-    return _in_use.setdefault(problem, Engine(problem))
+    """The problem's engine. Problems that are stated alike share one, and its compiled code."""
+    return _engine(checked(problem))

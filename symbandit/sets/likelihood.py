@@ -23,11 +23,10 @@ from symbandit.notes import Kind, Note
 from symbandit.problem.conditions import ParameterSet
 from symbandit.problem.parts import Line, Table
 from symbandit.problem.problem import Problem
-from symbandit.sets import partition
 from symbandit.sets.confidence_set import ConfidenceSet, Sets
+from symbandit.sets.covers import charts_of
 from symbandit.sets.engine import Engine, engine_of
-from symbandit.sets.line import LoweredLine
-from symbandit.sets.partition import Partitions
+from symbandit.sets.partition import PartitionState, partitions_of
 from symbandit.sets.profile import Profile, evidence_level
 
 
@@ -63,23 +62,28 @@ class Likelihood(Sets):
         level = evidence_level(tally, self._delta(tally))
         return Deviance.of(engine.family, tally, estimate(engine.problem.noise, tally).upper(level))
 
-    def init(self, engine: Engine) -> Partitions:
-        return partition.blank(engine)
+    def init(self, engine: Engine) -> PartitionState:
+        return partitions_of(engine.problem).init()
 
     def possible(
-        self, engine: Engine, state: Partitions, tally: TallyArrays, available: Array | None = None
-    ) -> tuple[Array, Partitions]:
-        bounds, state = partition.current(engine, state, tally, self._deviance(engine, tally))
-        profile = Profile(engine, bounds, self._delta(tally), available)
+        self,
+        engine: Engine,
+        state: PartitionState,
+        tally: TallyArrays,
+        available: Array | None = None,
+    ) -> tuple[Array, PartitionState]:
+        partitions = partitions_of(engine.problem)
+        bounds, state = partitions.current(state, tally, self._deviance(engine, tally))
+        profile = Profile(partitions, bounds, self._delta(tally), available)
         return profile.wins() <= profile.budget, state
 
     @jit("soon", 2)
     def _look(
         self, engine: Engine, tally: TallyArrays, available: Array | None
     ) -> tuple[Array, Array, Enclosure, Array, Array]:
-        deviance = self._deviance(engine, tally)
-        bounds = partition.thorough(engine, deviance, available)
-        profile = Profile(engine, bounds, self._delta(tally), available)
+        partitions, deviance = partitions_of(engine.problem), self._deviance(engine, tally)
+        bounds = partitions.thorough(deviance, available)
+        profile = Profile(partitions, bounds, self._delta(tally), available)
         return (
             profile.wins() <= profile.budget,
             profile.threshold,
@@ -90,7 +94,7 @@ class Likelihood(Sets):
 
     @in_float64
     def solve(self, problem: Problem, tally: Tally, available: np.ndarray) -> ConfidenceSet:
-        arrays = problem.records(tally).arrays
+        arrays = problem.statistics(tally).by_cell
         possible, threshold, cover, is_in, weights = jax.device_get(
             self._look(engine_of(problem), arrays, unless_all(available))
         )
@@ -100,7 +104,7 @@ class Likelihood(Sets):
             if isinstance(part, Table):
                 return part.to_set(is_in), True
             if isinstance(part, Line):
-                return cells.to_set(_on_line(problem, part, cover, is_in)), False
+                return cells.to_set(_on_line(part, cover, is_in)), False
             deviance = sum(
                 2
                 * weights[k]
@@ -124,11 +128,9 @@ class Likelihood(Sets):
         )
 
 
-def _on_line(problem: Problem, part: Line, cover: Enclosure, is_in: np.ndarray) -> list[Cell]:
+def _on_line(part: Line, cover: Enclosure, is_in: np.ndarray) -> list[Cell]:
     """The marked cells of a cover. Each lies in the closure of one chart, and is cut to it."""
-    lowered = engine_of(problem).parts[0]
-    assert isinstance(lowered, LoweredLine)
-    charts = lowered.spans + lowered.points
+    charts = [chart for kind in charts_of(part) for chart in kind]
     found: list[Cell] = []
     for tag in np.unique(cover.axis[is_in]):
         own, chart = is_in & (cover.axis == tag), charts[tag].cell
@@ -146,5 +148,5 @@ def _on_line(problem: Problem, part: Line, cover: Enclosure, is_in: np.ndarray) 
         )
     # A point of the atlas with no cell of its own belongs to the set if a neighbour reaches it.
     points = [chart.cell for chart in atlas(part).charts if chart.cell.is_point]
-    plain = [x for x in points if not any(x.meet(own.cell) for own in lowered.points)]
+    plain = [x for x in points if not any(x.meet(own.cell) for own in charts_of(part)[1])]
     return found + [x for x in plain if any(x.low.same(end) for cell in found for end in cell)]

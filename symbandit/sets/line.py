@@ -1,23 +1,17 @@
 """One continuous parameter as arrays: a band meets each monotone arc in one interval."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
-from itertools import pairwise
 from operator import attrgetter
 
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit._jax.backend import JAX, Array, Scalar
-from symbandit._jax.programs import constant
-from symbandit.analysis.atlas import Chart, atlas
-from symbandit.analysis.enclosure import Enclosure
-from symbandit.calculus.boxes import middle
+from symbandit._jax.backend import JAX, Array
 from symbandit.calculus.core import X
 from symbandit.calculus.curve import Arc
 from symbandit.calculus.stack import Stack, take
-from symbandit.inference.values import Values
 from symbandit.problem.parts import Line
+from symbandit.sets.covers import LineCover, charts_of, cover_of
 from symbandit.sets.inverse import Inverse
 from symbandit.sets.search import searched
 from symbandit.sets.utility_bounds import Reach, over_cells, rows_inside
@@ -25,31 +19,13 @@ from symbandit.sets.utility_bounds import Reach, over_cells, rows_inside
 _SEARCH_STEPS = 96
 
 
-def _stands_out(charts: Sequence[Chart], i: int) -> bool:
-    """Whether a point tells more than its neighbours. Bands are open, so most do not."""
-    point = charts[i]
-    x = point.cell.low
-    covered: set[int] = set()
-    for other in charts[max(i - 1, 0) : i + 2]:
-        if not other.cell.is_point and any(map(x.same, other.cell)):
-            pairs = zip(point.means + point.payoffs, other.means + other.payoffs, strict=True)
-            if all(a.expr == b.expr or a.at(x).same(b.at(x)) for a, b in pairs):
-                covered |= other.best
-    return not point.best <= covered
-
-
 class LoweredLine:
-    """The open cells of the atlas, and those of its points at which something jumps or touches."""
+    """The charts of the atlas, with each arc's inverse."""
 
     is_exact = True
 
     def __init__(self, part: Line) -> None:
-        charts = atlas(part).charts
-        self.values = Values(part)
-        self.spans = [chart for chart in charts if not chart.cell.is_point]
-        self.points = [
-            c for i, c in enumerate(charts) if c.cell.is_point and _stands_out(charts, i)
-        ]
+        self._part, (self.spans, self.points) = part, charts_of(part)
         arms = range(len(part.arms))
         self.best = np.array(
             [[k in chart.best for chart in self.spans + self.points] for k in arms]
@@ -79,55 +55,6 @@ class LoweredLine:
         iterates = self._inverse is not None and self._inverse.iterates
         self.cost = len(self._moving) * (200.0 if iterates else 1.0)
         self._payoffs = _Payoffs([chart.payoffs[k] for k in arms for chart in self.spans])
-
-    @cached_property
-    def _limits(self) -> np.ndarray:
-        """Means and utilities toward each chart's two ends: end, then quantity, arm and chart."""
-        limit = cache(lambda arc, x: float(arc.at(x)))  # charts share arcs and ends
-        found = [
-            [
-                [[limit(arc, x) for arc in arcs] for arcs in (chart.means, chart.payoffs)]
-                for x in chart.cell
-            ]
-            for chart in self.spans + self.points
-        ]
-        return np.moveaxis(np.array(found), 0, -1)
-
-    def cover(self, knots: np.ndarray) -> Enclosure:
-        """The charts, cut also at the knots."""
-        cells = []
-        for i, chart in enumerate(self.spans + self.points):
-            low, high = map(float, chart.cell)
-            cuts = [low, *np.unique(knots[(low < knots) & (knots < high)]), high]
-            cells += [(a, b, i) for a, b in pairwise(cuts)]
-        lows, highs, tags = map(np.array, zip(*cells, strict=True))
-        return constant(lambda: self.enclose(lows[None], highs[None], tags, 1.0))
-
-    def enclose(
-        self, low: Array, high: Array, tag: Array, weights: Scalar, available: Array | None = None
-    ) -> Enclosure:
-        """Exact bounds: a cell lies in the chart `tag`, where every arm is monotone."""
-        centre = middle(jnp, low, high)
-        inner = jnp.stack(self.values(jnp.stack([low, high, centre], axis=1)))
-        charts = np.array([[*map(float, chart.cell)] for chart in self.spans + self.points]).T
-        is_end = jnp.concatenate([low, high]) == jnp.asarray(charts)[:, tag]
-        first, last = (
-            jnp.where(is_end[i], jnp.asarray(self._limits[i])[..., tag], inner[:, :, i])
-            for i in (0, 1)
-        )
-        least, most = jnp.fmin(first, last), jnp.fmax(first, last)
-        values = jnp.where((low == high) | jnp.isnan(inner[:, :, 2]), first, inner[:, :, 2])
-        means, payoffs = ((values[i], least[i], most[i]) for i in (0, 1))
-        best = jnp.asarray(self.best)[:, tag]
-        return Enclosure(low, high, centre, *means, *payoffs, best, tag).among(jnp, available)
-
-    def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:
-        """Twice as many cells. One that spans powers of ten is cut at its geometric mean."""
-        near, far = jnp.sort(jnp.abs(jnp.stack([low, high])), axis=0)
-        is_vast = (jnp.sign(low) == jnp.sign(high)) & (far > 1e3 * near) & jnp.isfinite(far)
-        geometric = jnp.sign(low) * jnp.sqrt(near) * jnp.sqrt(far)
-        cut = jnp.where(is_vast, geometric, middle(jnp, low, high))
-        return jnp.hstack([low, cut]), jnp.hstack([cut, high]), jnp.tile(tag, 2)
 
     def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
         """The bounds, for open bands from `low` to `high`."""
@@ -162,8 +89,10 @@ class LoweredLine:
             jnp.r_[jnp.where(left < right, x, end), points][None]
             for x, end in zip((left, right), self.ends, strict=True)
         )
-        first = self.enclose(low, high, np.arange(len(is_met)), 1.0, available)
-        return searched(self, (first, is_met), bands, available, _SEARCH_STEPS)
+        cover = cover_of(self._part)
+        assert isinstance(cover, LineCover)
+        first = cover.enclose(low, high, np.arange(len(is_met)), 1.0, available)
+        return searched(cover, (first, is_met), bands, available, _SEARCH_STEPS)
 
 
 class _RunningMax:

@@ -13,16 +13,18 @@ import numpy as np
 from symbandit._jax import keys
 from symbandit._jax.backend import Array
 from symbandit._jax.cache import Cache
+from symbandit._jax.forms import described
 from symbandit.analysis.enclosure import Enclosure
 from symbandit.analysis.linear_region import LinearRegion
 from symbandit.data.arrays import TallyArrays
-from symbandit.inference.approximation import approximations
 from symbandit.inference.deviance import Deviance
 from symbandit.inference.dispersion import deviance_of
+from symbandit.inference.methods import QUICK
+from symbandit.inference.posterior import stated_posterior
 from symbandit.problem.parts import Linear, Ordered
-from symbandit.sets.bounds import Bounds
+from symbandit.problem.problem import Problem
 from symbandit.sets.convex import Convex, Least, convex
-from symbandit.sets.engine import Engine
+from symbandit.sets.deviance_bounds import Bounds
 
 _MOST_PROGRAMS = 2_500
 _GROWTH, _MARGIN = 1.2, 1.0
@@ -35,14 +37,21 @@ class Polytopes:
     likelihood set holds θ* at all times.
     """
 
-    def __init__(self, engine: Engine, part: Linear, solver: Convex, uses_prior: bool) -> None:
-        self._engine, self._part, self._solver, self._uses_prior = engine, part, solver, uses_prior
-        self._all = np.indices((engine.n_arms, len(solver.pieces))).reshape(2, -1)
+    def __init__(self, problem: Problem, part: Linear, solver: Convex, uses_prior: bool) -> None:
+        self._noise, self._n_arms, self._part, self._solver = (
+            problem.noise,
+            len(part.arms),
+            part,
+            solver,
+        )
+        self._method = stated_posterior(problem).methods.first if uses_prior else None
+        self.fingerprint = described((problem, uses_prior))  # its code holds the problem's numbers
+        self._all = np.indices((self._n_arms, len(solver.pieces))).reshape(2, -1)
 
     @classmethod
-    def of(cls, engine: Engine, uses_prior: bool) -> "Polytopes | None":
+    def of(cls, problem: Problem, uses_prior: bool) -> "Polytopes | None":
         """If they serve the problem better than a partition."""
-        part, *others = engine.problem.parts
+        part, *others = problem.parts
         if (
             others
             or not isinstance(part, Linear)
@@ -51,7 +60,7 @@ class Polytopes:
             return None
         if (solver := convex(part)) is None:
             return None
-        found = cls(engine, part, solver, uses_prior)
+        found = cls(problem, part, solver, uses_prior)
         return found if found._is_unimodal or found._all.shape[1] <= _MOST_PROGRAMS else None
 
     @property
@@ -62,7 +71,7 @@ class Polytopes:
     @cached_property
     def _pairs(self) -> np.ndarray:
         """The arms and the pieces in which they can be best. A unimodal arm needs its own alone."""
-        part, everyone = self._part, np.ones(self._engine.n_arms, bool)
+        part, everyone = self._part, np.ones(self._n_arms, bool)
         if self._is_unimodal and part.differences and len(part.differences.reach) == len(everyone):
             return np.array(np.nonzero((part.differences.reach <= 0).all(2).T))
         regions = (LinearRegion(part, everyone, best=k, piece=i) for k, i in self._all.T.tolist())
@@ -75,13 +84,13 @@ class Polytopes:
             return self._solver.least(deviance, pair[1], (pair[0], available))
 
         found = jax.lax.map(one, pairs.T, batch_size=64 if pairs.shape[1] > 64 else pairs.shape[1])
-        if not self._uses_prior:
+        if self._method is None:
             return found, jnp.zeros(())
-        grid = approximations(self._engine)[0].build(deviance, keys.key(0)).weighed(deviance)
-        return found, jax.nn.logsumexp(grid.log_weight) - _MARGIN
+        grid = self._method.build(deviance, keys.key(0), QUICK)
+        return found, jax.nn.logsumexp(grid.log_posterior(deviance)) - _MARGIN
 
     def _own(self, tally: TallyArrays) -> Deviance:
-        found = deviance_of(self._engine.problem.noise, tally)
+        found = deviance_of(self._noise, tally)
         return Deviance(found.family, found.weights, found.observed)
 
     def _bounds(
@@ -95,9 +104,9 @@ class Polytopes:
         cells = Enclosure(-far, far, theta, means, -wide, wide, payoffs, -wide, wide, is_best, arms)
         return Bounds(cells, deviance, jnp.asarray(found.bound), evidence)
 
-    def init(self) -> Cache:
+    def init(self, arms: int) -> Cache:
         """The state before any data."""
-        arms, count = self._engine.n_arms, self._pairs.shape[1]
+        count = self._pairs.shape[1]
         theta, means = np.zeros((count, len(self._part.params))), np.zeros((count, arms))
         found = Least(theta, means, np.zeros(count), np.zeros(count, int))
         return Cache.blank((found, np.zeros(())), arms)
@@ -107,7 +116,7 @@ class Polytopes:
     ) -> tuple[Bounds, Cache]:
         """The bounds for a `deviance` that may have another dispersion, and the next state."""
         assert cache is not None
-        own, everyone = self._own(tally), np.ones(self._engine.n_arms, bool)
+        own, everyone = self._own(tally), np.ones(self._n_arms, bool)
         cache = cache.current(
             tally,
             own.outdates(self._own(cache.tally), _GROWTH),
@@ -124,9 +133,7 @@ class Polytopes:
         """The bounds for a single look."""
         is_masked = available is not None and self._all.shape[1] <= _MOST_PROGRAMS
         pairs = self._all if is_masked else self._pairs
-        marks = (
-            available if is_masked and available is not None else np.ones(self._engine.n_arms, bool)
-        )
+        marks = available if is_masked and available is not None else np.ones(self._n_arms, bool)
         found, evidence = self._build(deviance, pairs, marks)
         found = found._replace(bound=jnp.where(jnp.asarray(marks)[pairs[0]], found.bound, jnp.inf))
         return self._bounds(found, pairs[0], deviance, evidence)

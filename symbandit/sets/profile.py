@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import Array, Scalar
+from symbandit.calculus.stack import joined
 from symbandit.data.arrays import TallyArrays
-from symbandit.sets.bounds import Bounds
-from symbandit.sets.engine import Engine
+from symbandit.sets.deviance_bounds import Bounds
+from symbandit.sets.partition import Partitions
 
 _LEVELS = 48
 
@@ -22,12 +23,16 @@ class Profile:
     """Deviances count from the least one. The likelihood set holds those up to `budget`."""
 
     def __init__(
-        self, engine: Engine, parts: Sequence[Bounds], delta: Scalar, available: Array | None = None
+        self,
+        partitions: Partitions,
+        parts: Sequence[Bounds],
+        delta: Scalar,
+        available: Array | None = None,
     ) -> None:
-        self._engine, self._available = engine, available
+        self._partitions, self._available = partitions, available
         self._parts = [
             own._replace(cells=own.cells.among(jnp, None if available is None else available[arms]))
-            for own, arms in zip(parts, engine.arms, strict=True)
+            for own, arms in zip(parts, partitions.arms, strict=True)
         ]
         self.threshold = -2 * jnp.log(delta) - 2 * sum(own.log_evidence for own in parts)
         self.budget = jnp.maximum(self.threshold - sum(own.least.min() for own in parts), 0) + 1e-9
@@ -68,7 +73,7 @@ class Profile:
                 g, cells.possible[:, None] & (cells.payoff_high[:, None] >= start)
             )
             found.append((reaches + sum(under[:g] + under[g + 1 :])).min(1))
-        return self._engine.by_arm(found)
+        return joined(jnp, found, self._partitions.arms)
 
     def beaten(self, margin: Scalar) -> Array:
         """For each arm, over the θ at which another is better by more than the margin."""
@@ -76,7 +81,7 @@ class Profile:
         for g, (cells, *_) in enumerate(self._parts):
             # On a line or a table, an arm that may be best in a cell is best in all of it.
             has_rival = ~cells.possible
-            if not self._engine.parts[g].is_exact or self._available is not None:
+            if not self._partitions.is_exact[g] or self._available is not None:
                 is_tie = (cells.low == cells.high).all(0) & cells.possible
                 has_rival = (cells.possible.sum(0) > cells.possible) & ~is_tie
             is_far = (margin == 0) | (cells.payoff_high.max(0) > cells.payoff_low + margin)
@@ -92,5 +97,5 @@ class Profile:
                 found[g] = jnp.minimum(
                     found[g], (sinks + jnp.stack(over[:g] + over[g + 1 :]).min(0)).min(1)
                 )
-        beaten = self._engine.by_arm(found)
+        beaten = joined(jnp, found, self._partitions.arms)
         return beaten if self._available is None else jnp.where(self._available, beaten, 0)

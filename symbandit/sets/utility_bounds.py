@@ -1,13 +1,11 @@
 """What every kind of part tells about the θ at which all means lie in their bands."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Protocol, cast
 
 import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import Array
-from symbandit.analysis.enclosure import Enclosure
 
 
 class Reach(NamedTuple):
@@ -39,17 +37,8 @@ class Lowered(Protocol):
     is_exact: bool
     cost: float
 
-    def __hash__(self) -> int: ...
-
     def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
         """The bounds, for open bands from `low` to `high`. Only available arms can be best."""
-
-    def cover(self, knots: np.ndarray) -> Enclosure:
-        """A coarse cover of the domain. One parameter is cut at the knots."""
-
-    @property
-    def values(self) -> Callable[[Array], tuple[Array, Array]]:
-        """Each arm's mean and utility at points, which have the parameters on the first axis."""
 
 
 def work(mask: np.ndarray) -> int:

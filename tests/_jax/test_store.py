@@ -11,7 +11,8 @@ import pytest
 from exp3 import EXP3
 
 import symbandit as sb
-from symbandit._jax import backend, store
+from symbandit._jax import backend, programs, store
+from symbandit._jax.forms import USERS_CODE, described
 from symbandit._jax.programs import Program
 from symbandit.sets import engine
 
@@ -27,7 +28,11 @@ def doubled(x):
 
 
 def run_anew():
-    return Program(doubled, "soon", (), False)(np.arange(3)).tolist()
+    return (
+        Program(doubled, "soon", False, ())
+        .code("shape", (np.arange(3), []))(np.arange(3), [])
+        .tolist()
+    )
 
 
 def test_a_second_process_compiles_nothing_and_prints_the_same(home):
@@ -94,11 +99,11 @@ def test_only_equal_things_are_described_alike_and_users_code_never():
     others += [problem(prior={"x": "Beta(2, 2)"}), problem(retired="a"), problem(sigma=None)]
     others += [sb.UCB(), sb.UCB(2), sb.UCBS(), sb.Competitive("ucb")]
     others += [sb.Competitive("ucb", sb.Bands(slack=0.1)), sb.Competitive("ucb", sb.Likelihood())]
-    texts = [*map(store.described, [problem(), *others])]
-    assert None not in texts and len(set(texts)) == len(texts)
-    assert store.described(problem()) == texts[0]
+    texts = [*map(described, [problem(), *others])]
+    assert USERS_CODE not in str(texts) and len(set(texts)) == len(texts)
+    assert described(problem()) == texts[0]
     for own in (Mine(), sb.Competitive(EXP3()), problem(prior={"x": Flat(0, 1)})):
-        assert store.described((1, own)) is None
+        assert USERS_CODE in described((1, own))
 
 
 def test_an_engine_goes_with_its_last_agent():
@@ -106,11 +111,11 @@ def test_an_engine_goes_with_its_last_agent():
     agent = sb.Agent(problem)
     agent.choose()
     sb.simulate(problem, 0.5, "ucb-c", 3, 2)
-    engine._recent.cache_clear()
+    programs._recent.cache_clear()
     assert engine.engine_of(problem) is agent.engine
     found = weakref.ref(agent.engine)
     del agent
-    engine._recent.cache_clear()
+    programs._recent.cache_clear()
     gc.collect()
     assert found() is None
 

@@ -26,7 +26,7 @@ def paper(body):
 
 @pytest.mark.parametrize("model", built_ins())
 def test_the_latex_of_every_built_in_model_compiles(model, cli, tmp_path):
-    segments = sb.load(model).roster.segments
+    segments = sb.load(model).cells.segments
     compiles(
         paper(cli("analyze", model, "--latex", *["--for", *segments[:1]] * bool(segments))),
         tmp_path,

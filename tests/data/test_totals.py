@@ -24,7 +24,7 @@ def test_running_totals_are_refused_until_they_are_declared(cli, tmp_path):
     with pytest.raises(sb.InputError, match="cumulative=True"):
         sb.check(problem, path)
     for cumulative, count in ((True, 14_000), (False, 105_000)):
-        tally = problem.records(sb.read_log(path, cumulative=cumulative)).tally
+        tally = problem.statistics(sb.read_log(path, cumulative=cumulative)).tally
         assert (tally.t, *set(tally.means.values())) == (2 * count, 0.05)
     log.assign(arm=np.repeat(["arm1", "arm2"], 14)).to_csv(path, index=False)
     assert "--cumulative" in cli("report", "three-arm", path, status=2)
@@ -57,7 +57,7 @@ def test_untidy_running_totals(change, tmp_path):
     with pytest.raises(sb.InputError, match="running totals"):
         sb.read_log(path)
     twice = sb.read_log(sb.read_log(path, cumulative=True), cumulative=True)
-    assert shop.problem().records(twice).tally.t == 28_000
+    assert shop.problem().statistics(twice).tally.t == 28_000
 
 
 def test_a_late_sale_changes_only_a_running_sum():
@@ -83,7 +83,7 @@ def test_an_experiments_own_totals_pass_as_its_traffic_grows(tmp_path):
     experiment = sb.Experiment.create(f"sqlite:///{tmp_path}/a.db", problem, complete=True)
     for unit, day in enumerate(np.repeat(DATES[:7], np.arange(1, 8))):
         experiment.assign(unit, time=day), experiment.record(unit, 1, time=day)
-    assert problem.records(experiment.totals()).tally.t == 28
+    assert problem.statistics(experiment.totals()).tally.t == 28
 
 
 def test_running_standard_deviations_give_those_of_the_days():
@@ -122,7 +122,7 @@ def test_a_count_that_may_have_a_thousands_mark_is_refused(tmp_path):
 )
 def test_a_published_table(header, error, roles, three_arm, tmp_path):
     (path := tmp_path / "t.csv").write_text(f"Table 2\n\narm,{header}\narm1,25,3.5,{error}\n")
-    tally = three_arm.records(sb.read_log(path, **roles)).tally
+    tally = three_arm.statistics(sb.read_log(path, **roles)).tally
     assert (tally.t, tally.means, tally.squares) == (25, {"arm1": 3.5}, {"arm1": 24 * 2**2})
 
 
@@ -132,9 +132,9 @@ def test_se_beside_sums_is_no_standard_error():
 
 def test_rounded_rates_give_whole_sums():
     table = pd.DataFrame({"arm": shop.PRICES[:2], "n": [30, 7], "mean": ["33%", "0.429"]})
-    assert shop.problem().records(table).sums.tolist() == [10, 3]
+    assert shop.problem().statistics(table).sums.tolist() == [10, 3]
     with pytest.raises(sb.InputError, match=r"the sum is 3\.5"):
-        shop.problem().records(table.assign(mean=0.5))
+        shop.problem().statistics(table.assign(mean=0.5))
 
 
 def workbook(path, **formula):

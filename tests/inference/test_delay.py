@@ -12,7 +12,7 @@ from symbandit.inference.logs import counted
 
 
 def finished(log, days):
-    return shop.problem().records(log[log["date"] < shop.START + pd.Timedelta(days=days)]).tally
+    return shop.problem().statistics(log[log["date"] < shop.START + pd.Timedelta(days=days)]).tally
 
 
 def assert_counts(tally, expected):

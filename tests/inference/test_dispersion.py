@@ -26,7 +26,7 @@ def test_posteriors_agree_with_a_glm(family, draw, method):
     problem = sb.Problem(
         sb.each("exp(a + b*x)", x=np.unique(x)), dict.fromkeys("ab", (-3, 3)), family=family
     )
-    tally = problem.records(pd.DataFrame({"arm": x, "reward": y})).tally
+    tally = problem.statistics(pd.DataFrame({"arm": x, "reward": y})).tally
     draws = sb.posterior(problem, tally, method=method)["posterior"]
     for name, value, error in zip("ab", glm.params, glm.bse, strict=True):
         assert float(draws[name].mean()) == pytest.approx(value, abs=0.2 * error)

@@ -27,7 +27,7 @@ def test_a_promotion_does_not_crown_the_arm_that_had_the_traffic(form, tmp_path)
     log = log.drop(columns="date") if "order" in form else log
     problem = shop.problem()
     agent, blind = shop.agent_on(problem, log, tmp_path), sb.Agent(problem, "ts")
-    blind.observe(problem.records(log).tally)
+    blind.observe(problem.statistics(log).tally)
     assert blind.verdict().arm == "17.99" and agent.verdict().arm in (None, "11.99")
     status = agent.status()
     assert [note[:6] for note in status.notes] == ["Drift:"]
@@ -61,7 +61,7 @@ def test_the_test_for_drift_is_a_two_way_analysis_of_variance():
     day, arm = rng.integers(5, size=400), rng.integers(3, size=400)
     log = pd.DataFrame({"arm": arm, "reward": rng.normal(arm + 0.1 * day, 2)})
     problem = sb.Problem(sb.each("a*x", x=range(3)), {"a": (0, 2)})
-    steady = Steady(problem.noise, problem.records(log).by_group(day, 5))
+    steady = Steady(problem.noise, problem.statistics(log).by_group(day, 5))
     by_arm = sm.OLS(log["reward"], np.eye(3)[arm]).fit()
     both = sm.OLS(log["reward"], np.hstack([np.eye(3)[arm], np.eye(5)[day, 1:]])).fit()
     score = steady.score(np.arange(5))

@@ -17,7 +17,7 @@ def test_a_thin_ridge_is_sampled_until_the_chains_agree():
 def test_chains_that_never_agree_are_refused(monkeypatch):
     problem = sb.Problem({"x": "a*b", "y": "a"}, {"a": (0, 4), "b": (0, 4)}, 1)
     apart = np.random.default_rng(0).random((4, 1000, 2)) + np.arange(4)[:, None, None]
-    monkeypatch.setattr(samplers, "by_parts", lambda *_: apart)
+    monkeypatch.setattr(samplers, "by_grids", lambda *_: (apart, None))
     with pytest.raises(sb.InputError, match="do not agree"):
         sb.posterior(problem, sb.Tally())
     with pytest.warns(UserWarning, match="R-hat"):

@@ -14,7 +14,7 @@ import symbandit as sb
 from symbandit.data.arrays import TallyArrays
 from symbandit.inference import samplers
 from symbandit.inference.observed import Observed
-from symbandit.sets.engine import engine_of
+from symbandit.inference.posterior import stated_posterior
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)
@@ -136,9 +136,8 @@ def test_simulation_based_calibration(arms, trials, x64):
         tally = TallyArrays(
             counts, rng.normal(counts * means(*truth), 0.5 * counts**0.5), np.zeros(2)
         )
-        draws = samplers.by_parts(
-            engine_of(problem), 1.0, (1, 99), False, Observed(tally, problem.noise.known), seed
-        )[0]
+        data = Observed(tally, problem.noise.known)
+        (draws,), _ = samplers.by_grids(stated_posterior(problem), (), (1, 99), data, seed)
         ranks.append(((np.asarray(draws) < truth).sum(0) + rng.random()) / 100)
     assert all(follows(column, stats.uniform()) for column in np.transpose(ranks))
 

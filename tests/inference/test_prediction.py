@@ -85,7 +85,7 @@ def test_saved_draws_and_problems_keep_their_curve(problem, idata, tmp_path):
     saved = {"posterior": xr.load_dataset(tmp_path / "a.nc", group="posterior")}
     assert sb.predict(saved, dose=1.5).equals(sb.predict(idata, dose=1.5))
     copy = pickle.loads(pickle.dumps(problem))
-    assert copy == problem and copy.responses == problem.responses
+    assert copy == problem and copy.shared == problem.shared
 
 
 def test_across_rivals(cli, tmp_path):

@@ -10,10 +10,8 @@ from scipy import special, stats
 
 import symbandit as sb
 from symbandit._jax import keys
-from symbandit.inference.deviance import Deviance
-from symbandit.inference.misfit import OUTLIER_SHARE, OUTLIERS, SHARES, spread
-from symbandit.inference.robust import robust_posterior
-from symbandit.sets.engine import engine_of
+from symbandit.inference.misfit import OUTLIER_SHARE, OUTLIERS, SHARES
+from symbandit.inference.posterior import working_posterior
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)
@@ -24,9 +22,8 @@ X = np.linspace(-1, 1, 5)
 
 def spread_of(problem, tally):
     """S, which the oracles take as given."""
-    arrays, engine = problem.records(tally).arrays, engine_of(problem)
     with jax.enable_x64(True):
-        return float(spread(engine, Deviance.of(engine.family, arrays, problem.noise.known)))
+        return float(working_posterior(problem).deviance(problem.statistics(tally).by_cell).spread)
 
 
 def linear_posterior(features, observed, errors, spread):
@@ -59,20 +56,22 @@ def linear(size, arms):
 @pytest.mark.parametrize(("size", "arms"), [(1, 5), (6, 10)])
 def test_the_policys_posterior_stays_accurate_as_data_grow(size, arms, x64):
     problem, features = linear(size, arms)
-    posterior, rng = robust_posterior(engine_of(problem), None), np.random.default_rng(0)
+    posterior, rng = working_posterior(problem), np.random.default_rng(0)
     truth = features @ rng.normal(size=size)
 
     @jax.jit
     def thetas(tally, rngs):
         states = jax.vmap(lambda rng: posterior.current(posterior.init(), tally, rng))(rngs)
-        return states.ensemble.value.theta
+        return states.ensemble.value.members.theta
 
     for count, lift in [(3, 0), (300, 0), (10**7, 0), (10**4, 2)]:
         errors = np.full(arms, count**-0.5)
         observed = truth + errors * rng.normal(size=arms) + lift * (np.arange(arms) == 2)
         tally = tally_of(problem, count, observed)
         mean, sd, _ = linear_posterior(features, observed, errors, spread_of(problem, tally))
-        draws = np.hstack(thetas(problem.records(tally).arrays, jax.random.split(keys.key(0), 8)))
+        draws = np.hstack(
+            thetas(problem.statistics(tally).by_cell, jax.random.split(keys.key(0), 8))
+        )
         assert abs((draws.mean(1) - mean) / sd).max() < 0.3
         # The sd is set by rare wide misfits, so the centre is held to the data's own precision.
         narrow = np.sqrt(np.diag(np.linalg.inv(features.T @ features * count + np.eye(size))))

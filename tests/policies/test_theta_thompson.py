@@ -7,7 +7,7 @@ from scipy import stats
 import symbandit as sb
 from symbandit._jax import keys
 from symbandit.data.arrays import TallyArrays
-from symbandit.sets.engine import engine_of
+from symbandit.inference.posterior import stated_posterior
 
 
 @pytest.mark.usefixtures("optimised")
@@ -22,15 +22,16 @@ def test_drawing_theta_beats_ts_c(three_arm):
 def test_draws_stay_accurate_as_the_posterior_narrows(arms, count, x64):
     """The belief is laid at two thirds of the data, as it would be in the middle of a run."""
     problem = sb.Problem(arms, dict.fromkeys("ab"[: 1 + ("b" in arms[0])], (-5, 5)), 1)
-    engine, policy = engine_of(problem), sb.ThetaThompson()
+    posterior = stated_posterior(problem)
 
     def tally(n):
         return TallyArrays(np.full(2, n), n * np.array([0.7, 0.3]), np.zeros(2))
 
     def draw(run):
         rng = keys.stream(0, run, keys.Purpose.CHOOSE)
-        _, state = policy.draw(engine, policy.init(engine), tally(count / 1.5), rng)
-        return policy.draw(engine, state, tally(count / 1), jax.random.fold_in(rng, 99))[0].sum()
+        state = posterior.current(posterior.init(), tally(count / 1.5), rng)
+        state = posterior.current(state, tally(count / 1), rng := jax.random.fold_in(rng, 99))
+        return posterior.draw(state, tally(count / 1), rng).theta.sum()
 
     draws = jax.jit(jax.vmap(draw))(np.arange(500))
     assert stats.kstest(draws, stats.norm(0.7, count**-0.5).cdf).pvalue > 1e-6

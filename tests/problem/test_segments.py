@@ -52,7 +52,7 @@ def test_each_pair_is_an_arm_of_one_problem(countries):
     assert countries.arms["3 (DE)"].equals(a + 3 - 3 * b) and len(countries.names) == 6
     assert [*countries.params] == ["a_US", "a_DE", "b"] and len(countries.priors) == 2
     again = pickle.loads(pickle.dumps(countries))
-    assert again == countries and again.roster == countries.roster and again.window == 172_800
+    assert again == countries and again.cells == countries.cells and again.window == 172_800
 
 
 def test_one_segment_teaches_about_another(countries):

@@ -77,7 +77,7 @@ def test_bands_come_from_the_familys_kl(family, mean, x64):
     paper = sb.confidence_set(problem, tally, sb.Bands(sigma=0.5))
     assert float(paper.set.sup) == pytest.approx(mean + np.sqrt(1.5 * np.log(4000) / 4000))
     found = sb.confidence_set(problem, tally)
-    edges = sb.Bands().edges(engine_of(problem), problem.records(tally).arrays)
+    edges = sb.Bands().edges(engine_of(problem), problem.statistics(tally).by_cell)
     assert [max(edges[0][0], 0), edges[1][0]] == pytest.approx(
         [float(found.set.inf), float(found.set.sup)]
     )
@@ -114,7 +114,7 @@ def test_totals_show_their_scatter_by_rows_or_by_an_sd_column():
     )
     found = sb.check(rising(), days)
     assert found.sigma == pytest.approx(np.sqrt((200 + 800) / 100 / 4))
-    assert rising().records(days).tally.dof == {"arm1": 2, "arm3": 2}
+    assert rising().statistics(days).tally.dof == {"arm1": 2, "arm3": 2}
     one = days[:2].assign(sd=[3, 4])
     assert sb.check(rising(), one).sigma == pytest.approx(12.5**0.5)
     assert "untested" in repr(sb.check(rising(), days[:2]))

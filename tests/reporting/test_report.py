@@ -140,7 +140,7 @@ def test_the_traffic_is_the_same_from_rows_and_from_weekly_totals(tmp_path, hour
     for unit, time in enumerate(times):
         experiment.assign(unit, time=time)
     for data in (experiment.totals(times[-1]), experiment.log(times[-1])):
-        assert traffic(problem.records(data)) == pytest.approx(24)
+        assert traffic(problem.statistics(data)) == pytest.approx(24)
 
 
 def test_vague_counts_have_no_forecast_and_a_log_may_have_any_columns():

@@ -18,7 +18,9 @@ def test_an_agent_of_format_1(three_arm):
     assert agent.tally.means == {"arm1": 2.5, "arm2": 3.5, "arm3": 2.75}
     assert agent.tally.pending == {"arm1": 1, "arm2": 1}
     agent.observe(sb.Tally({"arm1": 10**4, "arm2": 10**4}, {"arm1": 2, "arm2": 3.5}))
-    assert agent.probabilities(["arm1", "arm2"]) == pytest.approx({"arm1": 0.1, "arm2": 0.9, "arm3": 0})
+    assert agent.probabilities(["arm1", "arm2"]) == pytest.approx(
+        {"arm1": 0.1, "arm2": 0.9, "arm3": 0}
+    )
 
 
 def test_results_of_format_1():

@@ -106,7 +106,7 @@ def test_totals_in_sql_equal_those_of_the_events(url, window):
             (f"{offer.arm} ({offer.segment})", start, np.nan if window and start > 3 else reward)
         )
     expected = pd.DataFrame(rows, columns=["arm", "start", "reward"]).groupby("arm")["reward"]
-    tally = problem.records(totals := experiment.totals(day(5))).tally
+    tally = problem.statistics(totals := experiment.totals(day(5))).tally
     assert (
         tally.counts == expected.count().to_dict() and tally.t + sum(tally.pending.values()) == 150
     )

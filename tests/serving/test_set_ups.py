@@ -70,7 +70,7 @@ def test_one_wrong_clock_leaves_the_traffic_as_it_is(tmp_path, age, stray):
         experiment.assign(unit, time=end - unit * DAY / 200)
     experiment.assign("stray", time=end + stray * DAY)
     for data in (experiment.totals(), experiment.log()):
-        assert traffic(experiment.problem.records(data)) == pytest.approx(200, rel=0.02)
+        assert traffic(experiment.problem.statistics(data)) == pytest.approx(200, rel=0.02)
 
 
 def crowded(experiment):
