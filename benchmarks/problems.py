@@ -1,6 +1,7 @@
 """The problems that the benchmarks time, each with a truth."""
 
 import numpy as np
+import pandas as pd
 
 import symbandit as sb
 
@@ -76,3 +77,20 @@ def hours():
     """Counts against the hour at which a message is sent."""
     arms = sb.each("exp(a + b*cos(pi*(hour - peak)/12))", hour=range(0, 24, 2))
     return sb.Problem(arms, {"a": (-1, 1), "b": (0, 1), "peak": (0, 24)}, family="poisson")
+
+
+def countries(count, a_day=150):
+    """Four prices in so many countries, with the daily totals of a week."""
+    names, prices = [f"c{i}" for i in range(count)], [6, 9, 12, 15]
+    problem = sb.Problem(
+        sb.each("expit(a - b*price)", price=prices),
+        {"a": sb.by("country", (-5, 0)), "b": (0, 0.5)},
+        family="bernoulli",
+        utility="price*mean",
+        segments={"country": names},
+    )
+    rng, days = np.random.default_rng(0), pd.date_range("2026-03-01", periods=7)
+    log = pd.MultiIndex.from_product([names, days, prices], names=["segment", "date", "arm"])
+    log = log.to_frame(index=False).assign(count=a_day)
+    levels = rng.uniform(-2.5, -1.5, count).repeat(len(days) * len(prices))
+    return problem, log.assign(sum=rng.binomial(a_day, 1 / (1 + np.exp(0.1 * log["arm"] - levels))))

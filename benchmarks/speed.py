@@ -22,10 +22,9 @@ from report import row, seconds, table
 import symbandit as sb
 from symbandit._jax import keys, unroll
 from symbandit._jax.backend import in_float64
-from symbandit._jax.programs import jit
+from symbandit._jax.programs import forget, jit
 from symbandit._jax.threads import cores
-from symbandit.inference import robust
-from symbandit.sets.engine import engine_of
+from symbandit.inference import posterior
 
 HERE = Path(__file__).parent
 PEERS = "SMPyBandits==0.9.7", "mabwiser==2.7.4", "bayesianbandits==1.4.0", "scipy==1.14.1"
@@ -132,12 +131,12 @@ def same_law(_):
     table("default policy", "regret", "with a renewal every round")
     for name, case, horizon in (("three-arm", THREE_ARM, 500), ("the shop", SHOP, 1000)):
         cells = []
-        for growth in (robust._GROWTH, 1):
-            engine_of(case[0]).kept.clear()
-            with mock.patch.object(robust, "_GROWTH", growth):
+        for growth in (posterior._GROWTH, 1):
+            forget()
+            with mock.patch.object(posterior, "_GROWTH", growth):
                 found = sb.simulate(*case, "ts-robust", horizon, 400)["regret"][0, :, -1]
             cells.append(f"{found.mean():.1f} ± {found.std() / 20:.1f}")
-        engine_of(case[0]).kept.clear()
+        forget()
         row(f"{name}, 400 runs of {horizon:,}", *cells)
 
 
@@ -184,6 +183,19 @@ def building(_):
         row(f"{arms:,}", f"{took:.2f}", f"{took + seconds(agents[0].choose):.1f}")
 
 
+def segments(_):
+    """A report on a price test in which each segment has its own level of demand."""
+
+    def reported(count):
+        problem, log = problems.countries(count)
+        return repr(sb.report(problem, log))
+
+    table("segments of 4 arms", "seconds for a first report", "for a later one")
+    for count in (2, 30):
+        forget()
+        row(count, *(f"{seconds(partial(reported, count), times):.2f}" for times in (1, 3)))
+
+
 def live(peers):
     table("problem", "policy", "µs a cycle", "after a million rewards", "× MABWiser's time")
     three = THREE_ARM[0], [2, 2.5, 3]
@@ -210,7 +222,7 @@ def interfaces(_):
     """What is lost without each use of JAX's experimental interfaces."""
 
     def rate():
-        engine_of(THREE_ARM[0]).kept.clear()
+        forget()
         return timed(THREE_ARM, "ucb-c", 20_000, 1000, 2)[0]
 
     table("`ucb-c`, three-arm, without", "× the time")
@@ -223,7 +235,17 @@ def interfaces(_):
             row(name, f"{usual / rate():.1f}")
 
 
-IN_THIS_PROCESS = default_policy, simulation, same_law, batches, scaling, live, building, interfaces
+IN_THIS_PROCESS = (
+    default_policy,
+    simulation,
+    same_law,
+    batches,
+    scaling,
+    live,
+    building,
+    segments,
+    interfaces,
+)
 IN_OTHERS = process.command, process.single_jobs, process.interrupt, process.memory
 
 if __name__ == "__main__":

@@ -17,10 +17,11 @@ from scipy.special import expit, logit
 import symbandit as sb
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.dates import DAY
+from symbandit.data.statistics import TIMED, Statistics
 from symbandit.inference.logs import counted
-from symbandit.inference.periods import TIMED, Rows, summed
+from symbandit.inference.periods import summed
 from symbandit.inference.timeline import Timeline, Usable
-from symbandit.run import timed
+from symbandit.run.block import Periods
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import shop
@@ -47,7 +48,7 @@ def pieces(day):
     return found.sum(1), found[:, 1]
 
 
-def logged(log, wait, job, days, _):
+def logged(log, wait, job, days):
     """What an agent makes of the log: purchases show at once, and other rows after `wait` days."""
     counts, sums, step = days.counts, days.sums, A_DAY
     if log == "no time":
@@ -57,12 +58,14 @@ def logged(log, wait, job, days, _):
     counts, sums, day = counts.ravel(), sums.ravel(), index * step // A_DAY
     shown, zeros = np.where(day > day[-1] - wait, sums, counts), np.zeros(len(arms))
     when = (zeros - np.inf, 1.0 * index * step) if log == "no time" else (day * DAY, zeros + TIMED)
-    rows = Rows(arms, shown, sums, sums * (1 - sums / shown.clip(1)), (shown - 1).clip(0), *when)
-    rows = rows.joined(Rows(arms, counts - shown, zeros + np.nan, zeros, zeros, *when))
-    return Timeline.of(PROBLEMS["window" in log], rows.where(rows.counts > 0), day[-1] * DAY)
+    results = arms, shown, sums, sums * (1 - sums / shown.clip(1)), (shown - 1).clip(0), *when
+    blanks = arms, counts - shown, zeros + np.nan, zeros, zeros, *when
+    problem = PROBLEMS["window" in log]
+    rows = Statistics(problem.names, *results).joined(Statistics(problem.names, *blanks))
+    return Timeline.of(problem, rows.at(rows.counts > 0), day[-1] * DAY)
 
 
-def told(wait, job, days, _):
+def told(wait, job, days):
     """The finished days, with the true levels taken out by maximum likelihood."""
     done = max(len(days.counts) - wait, 0)
     counts, sums, levels = (
@@ -94,7 +97,8 @@ def at_face_value(*args):
 def study(case, view, rates, policy, days, **options):
     middle = rates.mean()
     levels = logit(middle * LIFTS[case](np.arange(days))) - logit(middle)
-    with patch.object(timed, "timeline", partial(view, WAIT * (case == "late"))):
+    wait = WAIT * (case == "late")
+    with patch.object(Periods, "timeline", lambda self, days: view(wait, self._job, days)):
         return sb.simulate(
             PROBLEMS[False],
             sb.Means(rates),

@@ -90,6 +90,7 @@ def forecast(
     tallies = TallyArrays(*(np.tile(x, (_FUTURES, 1)) for x in (*tally[:3], tally.freedom)))
     times, done = np.full((2, _FUTURES), np.inf), np.zeros(())
     while done <= steps[1] and np.isinf(times).any():
+        stops = _stops(judge, tallies, available, np.isinf(times[0]))  # on another core, meanwhile
         covariance = np.linalg.inv(precision)
         try:
             root = np.linalg.cholesky(covariance)
@@ -104,10 +105,7 @@ def forecast(
             scale = np.clip(
                 (payoffs.max(1).mean() - payoffs.mean(0).max()) / max(loss[0], 1e-300), 0.5, 2
             )
-        is_met = (
-            _stops(judge, tallies, available, np.isinf(times[0])),
-            scale * loss < max_loss,
-        )
+        is_met = stops, scale * loss < max_loss
         times = np.where(np.isinf(times) & np.array(is_met), done, times)
 
         shares = np.zeros_like(truths)

@@ -27,6 +27,9 @@ from symbandit.sets.covers import BoxCover, TableCover, cover_of, first_cells
 
 _POLISH_STEPS = 60, 400
 _NOT_SMOOTH = sp.Abs, sp.Max, sp.Min, sp.floor, sp.Piecewise
+_AT_THE_EDGE = 1e-5
+"""A parameter within so many standard errors of an edge of its range counts as on it,
+if the data press it against the edge by as much."""
 _MOST_SEARCHED = 12
 """With more parameters, halving boxes cannot reach them all, and the steps alone find the fit."""
 
@@ -111,8 +114,9 @@ class Fitter(Numeric):
         """Levenberg and Marquardt's method. A parameter that presses on an edge is held there."""
         axes, values, identity = self._axes, self._cover.values, np.eye(len(start.theta))
 
-        def is_free(theta: Array, pull: Array) -> Array:
-            return ~(((theta <= axes.low) & (pull < 0)) | ((theta >= axes.high) & (pull > 0)))
+        def is_free(theta: Array, lengths: Array, pull: Array) -> Array:
+            room = jnp.where(pull < 0, theta - axes.low, axes.high - theta)
+            return (room * lengths > _AT_THE_EDGE) | (abs(pull) < _AT_THE_EDGE)
 
         def linearised(theta: Array, means: Array) -> tuple[jax.Array, jax.Array, jax.Array]:
             """The weighted Jacobian with unit columns, their lengths, and the gradient."""
@@ -125,7 +129,7 @@ class Fitter(Numeric):
 
         def step(old: _Descent) -> _Descent:
             slopes, lengths, pull = linearised(old.theta, old.means)
-            slopes, pull = (x * is_free(old.theta, pull) for x in (slopes, pull))
+            slopes, pull = (x * is_free(old.theta, lengths, pull) for x in (slopes, pull))
             change = _solve(slopes.T @ slopes + old.damping * identity, pull) / lengths
             theta = axes.below(jnp, old.theta + change)
             means = values(theta)[0]
@@ -141,9 +145,9 @@ class Fitter(Numeric):
 
         first = _Descent._make((0, 1e-3, start.theta, start.means))
         _, _, theta, means = while_loop(lambda x: x.steps < most_steps, step, first)
-        slopes, _, pull = linearised(theta, means)
+        slopes, lengths, pull = linearised(theta, means)
         # A pull that is left over shows a kink or a constraint, unless there is none.
-        slopes = slopes * (is_free(theta, pull) & (self._is_smooth | (abs(pull) < 1e-2)))
+        slopes = slopes * (is_free(theta, lengths, pull) & (self._is_smooth | (abs(pull) < 1e-2)))
         gram = slopes.T @ slopes
         rank = jnp.round(jnp.trace(_solve(gram + 1e-10 * identity, gram))).astype(int)
         return Fit(theta, means, rank)

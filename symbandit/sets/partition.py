@@ -31,6 +31,9 @@ from symbandit.sets.polytopes import Polytopes
 _REACH = 60.0
 """Cells whose deviance is this far above the evidence are not worth refining."""
 
+_STEPS = {1: ((20, 6), (100, 32)), 2: ((28, 24), (96, 64)), 3: ((28, 24), (160, 256))}
+"""By the number of parameters, the steps and the cells halved in each: in a run, and for a look."""
+
 PartitionState = tuple[Cache | None, ...]
 """One run's state: an entry for each part, which is None for a table."""
 
@@ -89,7 +92,7 @@ class Partition(Numeric):
         if isinstance(self._cover, TableCover):
             return self._first
         first = self._first.cells
-        steps = ((20, 6), (100, 32)) if len(first.low) == 1 else ((28, 24), (160, 256))
+        steps = _STEPS[min(len(first.low), max(_STEPS))]
         cells, is_real = refine(
             self._cover, first, deviance.importance, measure, urgency, steps[fine]
         )

@@ -16,7 +16,7 @@ import pytest
 import symbandit as sb
 from symbandit.data import files
 from symbandit.data.cells import Cells
-from symbandit.data.records import records
+from symbandit.data.records import read_statistics
 from symbandit.data.tables import read_means
 from symbandit.problem.families.gaussian import Gaussian
 
@@ -37,7 +37,7 @@ def read(tmp_path):
 
 
 def rows(data, arms="AB"):
-    found = records(data, Cells(tuple(arms)), Gaussian())
+    found = read_statistics(data, Cells(tuple(arms)), Gaussian())
     sums = [None if np.isnan(x) else x for x in found.sums]
     return [(arms[k], n, x) for k, n, x in zip(found.arms, found.counts, sums, strict=True)]
 

@@ -1,0 +1,91 @@
+"""Many segments: sampled block by block if they share a parameter, and as a stack if not."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import symbandit as sb
+from symbandit.inference.misfit import OUTLIER_SHARE, OUTLIERS, SHARES
+from symbandit.inference.posterior import working_posterior
+
+X = np.array([1.0, 2.0, 3.0, 4.0])
+
+
+def segments(count, slope):
+    return sb.Problem(
+        sb.each("a + b*x", x=X),
+        {"a": sb.by("site", (-50, 50)), "b": slope},
+        sigma=1,
+        prior={"a": "Normal(0, 2)", "b": "Normal(0, 2)"},
+        segments={"site": [f"s{i}" for i in range(count)]},
+    )
+
+
+def data(problem, misfit, count=40):
+    rng, sites = np.random.default_rng(0), len(problem.cells.segments)
+    means = (rng.normal(size=(sites, 1)) + 0.5 * X).ravel() + misfit * rng.normal(size=4 * sites)
+    observed = rng.normal(means, count**-0.5)
+    return observed, sb.Tally(dict.fromkeys(problem.names, count), problem.by_name(observed))
+
+
+def design(sites):
+    return np.c_[np.repeat(np.eye(sites), len(X), 0), np.tile(X, sites)]
+
+
+def test_a_shared_slope_matches_the_closed_form():
+    problem = segments(12, (-50, 50))
+    (observed, tally), features = data(problem, 0), design(12)
+    covariance = np.linalg.inv(40 * features.T @ features + np.eye(13) / 4)
+    mean, sd = covariance @ features.T @ observed * 40, np.sqrt(np.diag(covariance))
+    draws = sb.posterior(problem, tally)["posterior"]
+    theta = np.array([draws[name].values.ravel() for name in problem.params])
+    assert draws.attrs["method"] == "smc"
+    assert abs((theta.mean(1) - mean) / sd).max() < 0.15 and abs(theta.std(1) / sd - 1).max() < 0.1
+
+
+def gibbs(observed, features, spread, sweeps=6000):
+    """The working model, by Gibbs steps on θ, τ and the outliers. It returns θ's draws and τ's."""
+    rng, (sizes, chances) = np.random.default_rng(1), np.array(SHARES).T
+    outlier, variances = OUTLIERS / len(observed) ** 0.5, np.full(len(observed), 1.0)
+    for _ in range(sweeps):
+        covariance = np.linalg.inv(
+            features.T / variances @ features + np.eye(features.shape[1]) / 4
+        )
+        theta = rng.multivariate_normal(
+            covariance @ (features.T / variances @ observed), covariance
+        )
+        options = (np.r_[sizes, OUTLIER_SHARE][:, None] * spread) ** 2 + 1 / 40
+        fits = np.exp(-((observed - features @ theta) ** 2) / options / 2) / np.sqrt(options)
+        plain, wild = (1 - outlier) * fits[:-1], outlier * fits[-1]
+        i = rng.choice(6, p=special.softmax(np.log(chances) + np.log(plain + wild).sum(1)))
+        variances = np.where(
+            rng.random(len(wild)) < wild / (wild + plain[i]), options[-1], options[i]
+        )
+        yield *theta, sizes[i] * spread
+
+
+@pytest.mark.parametrize("misfit", [0, 0.3])
+def test_the_reports_draws_for_many_segments_match_a_gibbs_sampler(misfit):
+    problem = segments(20, (-50, 50))
+    observed, tally = data(problem, misfit)
+    sample = working_posterior(problem).sample(problem.statistics(tally).by_cell)
+    expected = np.array([*gibbs(observed, design(20), sample.spread)])[500:]
+    theta, sd = sample.draws.theta, expected.std(0)
+    assert abs((theta.mean(0) - expected.mean(0)[:-1]) / sd[:-1]).max() < 0.35
+    assert abs(theta.std(0) / sd[:-1] - 1).max() < 0.3
+    assert abs(sample.draws.misfit.mean() - expected[:, -1].mean()) < 0.5 * sd[-1] + 0.01
+
+
+def test_segments_that_share_nothing_are_compiled_once_and_saved(tmp_path):
+    problem = segments(9, sb.by("site", (-50, 50)))
+    observed, tally = data(problem, 0, count=4000)
+    assert len(working_posterior(problem).init().grids) == 1
+    agent = sb.Agent(problem, "ts-theta")
+    agent.observe(tally)
+    assert set(agent.choose(20, segment="s7")) == {"4"}
+    agent.save(tmp_path / "agent.json")
+    loaded = sb.Agent.load(tmp_path / "agent.json")
+    assert loaded.probabilities(segment="s3") == agent.probabilities(segment="s3")
+    fitted = np.array([*sb.check(problem, tally).means.values()])
+    lines = [np.polyval(np.polyfit(X, means, 1), X) for means in observed.reshape(-1, len(X))]
+    assert fitted == pytest.approx(np.ravel(lines), abs=1e-4)
