@@ -113,7 +113,7 @@ def single_jobs(folder):
             fitted,
             "sb.posterior(three, sb.Tally({'arm1': 9}, {'arm1': 3}))",
         ),
-        "read a million rows": (ready, f"three.records(r'{log}').tally"),
+        "read a million rows": (ready, f"three.statistics(r'{log}').tally"),
         "next arms for 100,000 users, `ts-c`": (
             ready,
             f"sb.next_arms(three, r'{log}', policy='ts-c')",

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar, cast
 from weakref import WeakValueDictionary
 
 import jax
+import numpy as np
 
 from symbandit._jax import store
 from symbandit._jax.backend import device, on_cpu
@@ -21,6 +22,7 @@ from symbandit.progress import working
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
+_SMALL = 4096
 _OPTIONS: dict[str, dict[str, Any]] = {
     "fast": {
         "xla_cpu_prefer_vector_width": 512,
@@ -95,6 +97,29 @@ def _compiled(lowered: jax.stages.Lowered, aim: str) -> jax.stages.Compiled:
     return lowered.compile(_options(aim) if device().platform == "cpu" else {})
 
 
+def _packed(arrays: list[Any]) -> list[Any]:
+    """The large arrays, after all the small ones as one vector. Each array of a call costs time."""
+    small = [np.ravel(x) for x in arrays if x.size <= _SMALL]
+    vectors = [np.concatenate(small, dtype=float)] if small else []
+    return [*vectors, *(x for x in arrays if x.size > _SMALL)]
+
+
+def _unpacked(leaves: list[Any], packed: list[jax.Array]) -> list[Any]:
+    """The leaves, with the packed arrays in place of their shapes."""
+    shapes = [x for x in leaves if isinstance(x, jax.ShapeDtypeStruct)]
+    large, start, filled = iter(packed[any(x.size <= _SMALL for x in shapes) :]), 0, []
+    for leaf in leaves:
+        if not isinstance(leaf, jax.ShapeDtypeStruct):
+            filled.append(leaf)
+        elif leaf.size > _SMALL:
+            filled.append(next(large))
+        else:
+            dtype = jax.dtypes.canonicalize_dtype(leaf.dtype)
+            filled.append(packed[0][start : start + leaf.size].reshape(leaf.shape).astype(dtype))
+            start += leaf.size
+    return filled
+
+
 class Program:
     """A function for one form of its first arguments, compiled once for each shape of the others.
 
@@ -105,7 +130,9 @@ class Program:
         self._function, self._aim, self._donates = function, aim, donates
         self.key = f"{function.__module__}.{function.__qualname__}", form_of(fixed)
         leaves, self._structure = jax.tree.flatten(fixed)
-        self._leaves = [None if is_array(leaf) else leaf for leaf in leaves]
+        self._leaves = [
+            jax.ShapeDtypeStruct(x.shape, x.dtype) if is_array(x) else x for x in leaves
+        ]
         self._by_shape: dict[object, jax.stages.Compiled] = {}
         self._lock = threading.Lock()
 
@@ -120,8 +147,7 @@ class Program:
     def _compile(self, args: tuple[Any, ...]) -> jax.stages.Compiled:
         # JAX keeps a function's trace while the function lives, so this one is made anew each time.
         def call(*args: Any) -> Any:
-            numbers = iter(args[-1])
-            leaves = [next(numbers) if leaf is None else leaf for leaf in self._leaves]
+            leaves = _unpacked(self._leaves, args[-1])
             return self._function(*jax.tree.unflatten(self._structure, leaves), *args[:-1])
 
         traced = jax.jit(call, donate_argnums=(0,) * self._donates)
@@ -153,7 +179,7 @@ class Bound:
         shape = tree, jax.enable_x64.value, *kinds
         if shape not in self._by_shape:
             with jax.core.eval_context():
-                numbers = jax.device_put(self._numbers)
+                numbers = jax.device_put(_packed(self._numbers))
             self._by_shape[shape] = self._program.code(shape, (*args, numbers)), numbers
         code, numbers = self._by_shape[shape]
         return code(*args, numbers)

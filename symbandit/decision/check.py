@@ -12,10 +12,10 @@ from symbandit._jax.programs import jit
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
 from symbandit.data.records import Data
-from symbandit.decision.null_law import deviance_tail
+from symbandit.decision.null_law import deviance_tail, scatter_tail
 from symbandit.errors import listing, number
 from symbandit.inference.deviance import Deviance
-from symbandit.inference.dispersion import UNKNOWN, cautious, scatter, scatter_tail
+from symbandit.inference.dispersion import UNKNOWN, cautious, scatter
 from symbandit.inference.logs import counted
 from symbandit.inference.model import Model
 from symbandit.notes import Note

@@ -1,11 +1,12 @@
-"""The law of the check's deviance under a true model."""
+"""The laws of the check's two statistics under a true model."""
 
 import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import JAX, Array
+from symbandit.calculus.arrays import Backend
 from symbandit.inference.deviance import Deviance
-from symbandit.inference.dispersion import chi2_tail
+from symbandit.inference.dispersion import KURTOSIS, SIGMA_TOLERANCE
 from symbandit.problem.families.family import Family
 
 _FEW_EVENTS = 15.0
@@ -13,6 +14,23 @@ _NEAR_CHI2 = 10.0
 _OUTCOMES = 64
 _LATTICE = 512
 _LARGEST_TERM = 70.0
+
+
+def chi2_tail(statistic: Array, dof: Array, backend: Backend = JAX) -> Array:
+    """The chance that χ² is at least the statistic. With no degrees of freedom it is 0."""
+    xp, special = backend
+    tail = special.gammaincc(xp.maximum(dof, 1e-3) / 2, xp.maximum(statistic, 0) / 2)
+    return xp.where(dof > 0, tail, statistic <= 0)
+
+
+def scatter_tail(ratio: Array, dof: Array, backend: Backend = JAX) -> Array:
+    """The chance that rewards show so many times the stated variance.
+
+    The χ² law holds only for normal noise. This allows for tails as heavy as an exponential's,
+    and lets pass a σ that is a tenth too small, which does no harm.
+    """
+    dof = dof / (1 + KURTOSIS / 2)
+    return chi2_tail(dof * ratio / SIGMA_TOLERANCE**2, dof, backend)
 
 
 def deviance_tail(

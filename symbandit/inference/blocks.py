@@ -88,7 +88,8 @@ def by_blocks(
     """Move the particles by so many steps, of the blocks and of the shared parameters in turn."""
     is_shared, count = blocks.of_params == 0, int(blocks.of_params.max()) + 1
 
-    def mover(rng: Array, crowd: Array, share: Scalar) -> Array:
+    def mover(rng: Array, particles: smc.Particles, share: Scalar) -> smc.Particles:
+        crowd = particles.z
         tempered, slopes = deviance.tempered(share), _regression(crowd, is_shared)
         latent = tempered.draw_latent(
             tempered.weighted(divergences(crowd)), Draws(jax.random.fold_in(rng, 2**31))
@@ -119,6 +120,7 @@ def by_blocks(
 
         start = _Chains(crowd, jnp.full((count, crowd.shape[1]), -jnp.inf))
         moved: _Chains = jax.lax.fori_loop(0, moves + 1, step, start)
-        return moved.z
+        total = tempered.total(tempered.weighted(divergences(moved.z)))
+        return smc.Particles(moved.z, smc.hopeful(tempered.log_likelihood(total)))
 
     return mover

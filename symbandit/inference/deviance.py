@@ -17,6 +17,7 @@ from scipy import special
 from symbandit._jax.backend import JAX, Array, Scalar
 from symbandit._jax.draws import Draws
 from symbandit.analysis.enclosure import Enclosure
+from symbandit.calculus.arrays import Backend
 from symbandit.calculus.stack import take
 from symbandit.data.arrays import TallyArrays
 from symbandit.problem.families.family import Family
@@ -25,10 +26,11 @@ HUGE = 1e30
 _QUANTILES = special.ndtri((np.arange(6) + 0.5) / 6)
 
 
-def mean_square(dof: Array, z: Array) -> Array:
+def mean_square(dof: Array, z: Scalar, backend: Backend = JAX) -> Array:
     """χ²/ν at a normal score, by Wilson and Hilferty's cube."""
     spread = 2 / (9 * dof)
-    return jnp.maximum(1 - spread + jnp.sqrt(spread) * z, 0.05) ** 3
+    cube_root: Array = backend[0].maximum(1 - spread + backend[0].sqrt(spread) * z, 0.05)
+    return cube_root**3
 
 
 @jax.tree_util.register_dataclass

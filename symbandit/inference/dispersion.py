@@ -27,7 +27,10 @@ UNKNOWN = 1e150
 LEVEL_95 = 1.96**2 / 2
 """The n·KL/φ at the ends of a 95% interval."""
 
-_SIGMA_TOLERANCE, _KURTOSIS, _REFUTED = 1.1, 6.0, 0.01
+SIGMA_TOLERANCE, KURTOSIS = 1.1, 6.0
+"""A test of a stated σ lets one pass that is a tenth too small, and tails like an exponential's."""
+
+_Z_99 = 2.326
 _DOF_OF_THE_LEAST = 4.0
 _SURE = 1e12
 """The degrees of freedom of a φ that is taken as given, while no scatter shows another."""
@@ -123,30 +126,14 @@ def cautious(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> Disper
     return Dispersion(xp.maximum(shown, first.value), xp.where(dof > 0, dof, assumed))
 
 
-def chi2_tail(statistic: Array, dof: Array, backend: Backend = JAX) -> Array:
-    """The chance that χ² is at least the statistic. With no degrees of freedom it is 0."""
-    xp, special = backend
-    tail = special.gammaincc(xp.maximum(dof, 1e-3) / 2, xp.maximum(statistic, 0) / 2)
-    return xp.where(dof > 0, tail, statistic <= 0)
-
-
-def scatter_tail(ratio: Array, dof: Array, backend: Backend = JAX) -> Array:
-    """The chance that rewards show so many times the stated variance.
-
-    The χ² law holds only for normal noise. This allows for tails as heavy as an exponential's,
-    and lets pass a σ that is a tenth too small, which does no harm.
-    """
-    dof = dof / (1 + _KURTOSIS / 2)
-    return chi2_tail(dof * ratio / _SIGMA_TOLERANCE**2, dof, backend)
-
-
 def excess_scatter(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> Array:
-    """The rewards' variance over a stated σ² that they refute; 1 if they refute none."""
+    """The rewards' variance over a stated σ² that they refute at the level of 1%; else 1."""
     xp = backend[0]
     if not noise.sigmas:
         return xp.ones(())
     ratio, dof = scatter(noise, tally, backend)
-    return xp.where((dof > 0) & (scatter_tail(ratio, dof, backend) < _REFUTED), ratio, 1.0)
+    by_luck = mean_square(xp.maximum(dof, 1) / (1 + KURTOSIS / 2), _Z_99, backend)
+    return xp.where((dof > 0) & (ratio > SIGMA_TOLERANCE**2 * by_luck), ratio, 1.0)
 
 
 def deviance_of(noise: Noise, tally: TallyArrays) -> Deviance:

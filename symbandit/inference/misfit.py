@@ -47,7 +47,7 @@ def prior_means(problem: Problem) -> np.ndarray:
 
 
 class Scale(NamedTuple):
-    """The `spread` S, and each arm's chance of being an `outlier`."""
+    """The `spread` S, and the log odds that an arm is an `outlier`."""
 
     spread: Array
     outlier: Array
@@ -64,7 +64,8 @@ class Misfit(Numeric):
 
     def scale(self, plain: Deviance, is_counted: Array, backend: Backend = JAX) -> Scale:
         """The scale for these data, from the cells that are counted."""
-        return Scale(self._spread(plain, is_counted, backend), OUTLIERS / is_counted.sum() ** 0.5)
+        chance = OUTLIERS / is_counted.sum() ** 0.5
+        return Scale(self._spread(plain, is_counted, backend), backend[1].logit(chance))
 
     def _spread(self, plain: Deviance, is_counted: Array, backend: Backend) -> Array:
         """S: what the prior expects, held within what the data allow.
@@ -86,7 +87,7 @@ class Misfit(Numeric):
         allowed = variance(of_seen, observed) + of_seen @ (high - low) ** 2 / 4
         allowed *= xp.where(seen < arms, wider, 1)
         between_draws = (of_all @ self._means).var()
-        is_alike = between_arms <= 1e-28 * (of_all @ self._means**2).mean()
+        is_alike = between_arms <= 1e-28 * (of_all @ self._means[:, 0]) ** 2
         expected = xp.where(is_alike, xp.where(between_draws > 0, between_draws, 1), between_arms)
         capped = xp.sqrt(xp.where((seen > 1) & (allowed < expected), allowed, expected))
 
@@ -130,8 +131,9 @@ class RobustDeviance(Deviance):
 
     def _outliers(self, terms: Array, tau: Array) -> tuple[Array, Array]:
         """Each arm's log weight as an outlier, and the log odds against its being one."""
-        weight = jnp.log(self.outlier) + self._evidence(terms, OUTLIER_SHARE * self.spread)
-        return weight, jnp.log1p(-self.outlier) + self._evidence(terms, tau) - weight
+        wild = self._evidence(terms, OUTLIER_SHARE * self.spread)
+        log_chance = jax.nn.log_sigmoid(self.outlier)
+        return log_chance + wild, self._evidence(terms, tau) - wild - self.outlier
 
     def log_weights(self, terms: Array) -> Array:
         """For each τ and column of the plain terms: the log of its prior times the likelihood."""

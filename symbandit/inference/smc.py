@@ -33,15 +33,16 @@ ByShare = Callable[[Scalar], Array]
 LogLikelihood = Callable[[Array], ByShare]
 """That function, at some coordinates."""
 
-Mover = Callable[[Array, Array, Scalar], Array]
-"""From a key, the coordinates of all particles and a share, new coordinates of the same law."""
-
 
 class Particles(NamedTuple):
     """Coordinates, a column each, and their log likelihood."""
 
     z: Array
     fit: Array
+
+
+Mover = Callable[[Array, Particles, Scalar], Particles]
+"""From a key, all the particles and a share of the data, new particles of the same law."""
 
 
 def leaps(
@@ -78,17 +79,15 @@ def move(
 def together(prior: "Prior", log_likelihood: LogLikelihood, moves: Array | int) -> Mover:
     """Move the particles by so many steps of all the parameters together."""
 
-    def mover(rng: Array, crowd: Array, share: Scalar) -> Array:
+    def mover(rng: Array, crowd: Particles, share: Scalar) -> Particles:
         def fit(z: Array) -> Array:
-            return _hopeful(log_likelihood(z)(share))
+            return hopeful(log_likelihood(z)(share))
 
-        # The first step only works out the particles' own fit, which keeps the compiled code short.
         def step(i: Array, old: Particles) -> Particles:
-            return move(jax.random.fold_in(rng, i), old, prior, fit, crowd * (i > 0))
+            return move(jax.random.fold_in(rng, i), old, prior, fit, crowd.z)
 
-        start = Particles(crowd, jnp.full(crowd.shape[1], -jnp.inf))
-        moved: Particles = jax.lax.fori_loop(0, moves + 1, step, start)
-        return moved.z
+        moved: Particles = jax.lax.fori_loop(0, moves, step, crowd)
+        return moved
 
     return mover
 
@@ -100,7 +99,8 @@ def resample(log_weights: Array, u: Array, count: int) -> Array:
     return jnp.minimum(indices, len(sums) - 1)
 
 
-def _hopeful(fit: Array) -> Array:
+def hopeful(fit: Array) -> Array:
+    """A log likelihood, cut off where it is hopeless or has no value."""
     return jnp.where(fit > _HOPELESS, fit, _HOPELESS)
 
 
@@ -115,13 +115,12 @@ class _Search(NamedTuple):
     fit: Array
 
 
-def _next_step(fit_at: ByShare, level: Array, guess: Array) -> tuple[Array, Array]:
-    """A step up from `level`, the log of the share so far, and the log weights that it gives."""
-    before = jnp.where(level > _FIRST_LEVEL, _hopeful(fit_at(jnp.exp(level))), 0)
+def _next_step(fit_at: ByShare, before: Array, level: Array, guess: Array) -> tuple[Array, Array]:
+    """A step up from `level`, the log of the share so far, and the log likelihood after it."""
 
     def trial(search: _Search) -> _Search:
         step = jnp.minimum(search.guess, -level)
-        fit = _hopeful(fit_at(jnp.exp(level + step)))
+        fit = hopeful(fit_at(jnp.exp(level + step)))
         weights = jax.nn.softmax(fit - before)
         effective = 1 / (len(weights) * weights @ weights)
         is_long = (effective < _EFFECTIVE[0]) | (fit.max() <= _HOPELESS)
@@ -132,7 +131,7 @@ def _next_step(fit_at: ByShare, level: Array, guess: Array) -> tuple[Array, Arra
 
     start = _Search._make((0, 0.0, np.inf, guess, guess, before))
     search = while_loop(lambda search: search.trials < _MOST_TRIALS, trial, start)
-    return search.step, search.fit - before
+    return search.step, search.fit
 
 
 class _Stage(NamedTuple):
@@ -141,7 +140,7 @@ class _Stage(NamedTuple):
     number: Array
     level: Array
     guess: Array
-    z: Array
+    particles: Particles
     log_evidence: Array
 
 
@@ -151,14 +150,15 @@ def temper(
     """The coordinates of equally weighted draws from the posterior, and the log of the evidence."""
 
     def advance(old: _Stage) -> _Stage:
-        step, log_weights = _next_step(log_likelihood(old.z), old.level, old.guess)
+        z, before = old.particles
+        step, fit = _next_step(log_likelihood(z), before, old.level, old.guess)
         key, level = jax.random.fold_in(rng, old.number), old.level + step
-        survivors = old.z[:, resample(log_weights, jax.random.uniform(key), count)]
-        log_evidence = old.log_evidence + jax.nn.logsumexp(log_weights) - np.log(count)
-        z = mover(key, survivors, jnp.exp(level))
-        return _Stage(old.number + 1, level, jnp.clip(step, 0.01, 2), z, log_evidence)
+        survivors = resample(fit - before, jax.random.uniform(key), count)
+        log_evidence = old.log_evidence + jax.nn.logsumexp(fit - before) - np.log(count)
+        moved = mover(key, Particles(z[:, survivors], fit[survivors]), jnp.exp(level))
+        return _Stage(old.number + 1, level, jnp.clip(step, 0.01, 2), moved, log_evidence)
 
-    z = prior.sample(jax.random.fold_in(rng, _MOST_STAGES), count)
-    start = _Stage._make((0, _FIRST_LEVEL, -_FIRST_LEVEL, z, 0.0))
+    first = Particles(prior.sample(jax.random.fold_in(rng, _MOST_STAGES), count), jnp.zeros(count))
+    start = _Stage._make((0, _FIRST_LEVEL, -_FIRST_LEVEL, first, 0.0))
     last = while_loop(lambda x: (x.level < 0) & (x.number < _MOST_STAGES), advance, start)
-    return last.z, last.log_evidence
+    return last.particles.z, last.log_evidence

@@ -116,7 +116,7 @@ class Fitter(Numeric):
 
         def is_free(theta: Array, lengths: Array, pull: Array) -> Array:
             room = jnp.where(pull < 0, theta - axes.low, axes.high - theta)
-            return (room * lengths > _AT_THE_EDGE) | (abs(pull) < _AT_THE_EDGE)
+            return (room * lengths > _AT_THE_EDGE) | (jnp.abs(pull) < _AT_THE_EDGE)
 
         def linearised(theta: Array, means: Array) -> tuple[jax.Array, jax.Array, jax.Array]:
             """The weighted Jacobian with unit columns, their lengths, and the gradient."""
