@@ -21,7 +21,7 @@ from symbandit.data.statistics import TIMED, Statistics
 from symbandit.inference.logs import counted
 from symbandit.inference.periods import summed
 from symbandit.inference.timeline import Timeline, Usable
-from symbandit.run.block import Periods
+from symbandit.run.block import LateRewards
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import shop
@@ -98,7 +98,7 @@ def study(case, view, rates, policy, days, **options):
     middle = rates.mean()
     levels = logit(middle * LIFTS[case](np.arange(days))) - logit(middle)
     wait = WAIT * (case == "late")
-    with patch.object(Periods, "timeline", lambda self, days: view(wait, self._job, days)):
+    with patch.object(LateRewards, "timeline", lambda self, days: view(wait, self._job, days)):
         return sb.simulate(
             PROBLEMS[False],
             sb.Means(rates),

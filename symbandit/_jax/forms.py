@@ -80,7 +80,7 @@ def _register(kind: type, names: tuple[str, ...]) -> None:
 
     def flatten(instance: object) -> tuple[list[Any], _Fixed]:
         attributes = vars(instance)
-        fixed = {name: x for name, x in attributes.items() if name not in (*names, "kept")}
+        fixed = {name: x for name, x in attributes.items() if name not in (*names, "memory")}
         return [attributes[name] for name in names], _Fixed(fixed)
 
     def unflatten(fixed: _Fixed, numbers: Any) -> object:
@@ -105,12 +105,12 @@ class Numeric:
         _register(cls, cls.numeric)
 
     @cached_property
-    def kept(self) -> dict[Hashable, Any]:
+    def memory(self) -> dict[Hashable, Any]:
         """The compiled code that serves this object."""
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name != "kept"}
+        return {name: x for name, x in vars(self).items() if name != "memory"}
 
 
 _register(Stack, ("numbers",))

@@ -67,13 +67,13 @@ def _owner(args: tuple[Hashable, ...]) -> dict[Hashable, Any]:
     for arg in args:
         if isinstance(arg, Problem):
             return memory_of(arg)
-        if hasattr(arg, "kept"):
-            return cast(dict[Hashable, Any], arg.kept)
+        if hasattr(arg, "memory"):
+            return cast(dict[Hashable, Any], arg.memory)
     return _OWNERLESS
 
 
-def kept(make: F) -> F:
-    """Like `functools.cache`, but in the first argument that is a problem or has a `kept`."""
+def cached(make: F) -> F:
+    """Like `functools.cache`, but in the first argument that is a problem or has a `memory`."""
 
     @functools.wraps(make)
     def call(*args: Hashable) -> Any:
@@ -197,7 +197,7 @@ def jit(
     """
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
-        @kept
+        @cached
         def bound(*fixed: Any) -> Bound:
             return Bound(function, aim, donates, fixed)
 

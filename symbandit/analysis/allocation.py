@@ -9,7 +9,7 @@ from scipy.linalg import qr
 from scipy.optimize import linprog
 
 from symbandit.analysis.alternatives import alternatives
-from symbandit.analysis.gaps import Alternative, Standing
+from symbandit.analysis.gaps import Alternative, Gaps
 from symbandit.calculus.real import Real
 
 _ROUNDS = 300
@@ -40,7 +40,7 @@ class Allocation:
     Arms that cost nothing take no part. `floats` are the c_k, infinite if none suffice.
     """
 
-    def __init__(self, standing: Standing, costs: Sequence[Real], *, confusing: bool) -> None:
+    def __init__(self, standing: Gaps, costs: Sequence[Real], *, confusing: bool) -> None:
         self._standing, self._costs = standing, costs
         prices = np.array(costs, float)
         is_used = prices > 0

@@ -12,7 +12,7 @@ import sympy as sp
 from scipy.optimize import minimize_scalar
 
 from symbandit.analysis.atlas import atlas
-from symbandit.analysis.gaps import Alternative, Standing
+from symbandit.analysis.gaps import Alternative, Gaps
 from symbandit.analysis.line_region import LineRegion
 from symbandit.analysis.local_search import LocalSearch, formulas_of
 from symbandit.analysis.ordered_alternatives import InOrder
@@ -29,7 +29,7 @@ class Alternatives(Protocol):
     def __call__(self, pulls: np.ndarray) -> Iterator[Alternative]: ...
 
 
-def alternatives(standing: Standing, *, confusing: bool) -> Alternatives:
+def alternatives(standing: Gaps, *, confusing: bool) -> Alternatives:
     """The search that suits the problem."""
     part, *others = standing.problem.parts
     if isinstance(part, Line) and not others:
@@ -52,7 +52,7 @@ def alternatives(standing: Standing, *, confusing: bool) -> Alternatives:
 class _OnLine:
     """Cells from the exact atlas. Their ends are exact; inside them the least is searched for."""
 
-    def __init__(self, standing: Standing, part: Line, confusing: bool) -> None:
+    def __init__(self, standing: Gaps, part: Line, confusing: bool) -> None:
         self._standing, self._stack = standing, formulas_of(standing.problem)
         region = LineRegion(atlas(part), part.cells)
         if confusing:

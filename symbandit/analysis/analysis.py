@@ -8,7 +8,7 @@ import sympy as sp
 
 from symbandit.analysis import piecewise
 from symbandit.analysis.competition import Competition
-from symbandit.analysis.display import Report, Rows, Sentence
+from symbandit.analysis.display import Printable, Rows, Sentence
 from symbandit.analysis.levels import Counts, Levels
 from symbandit.analysis.line_region import LineRegion
 from symbandit.analysis.parametric import Parametric
@@ -27,7 +27,7 @@ from symbandit.problem.problem import Problem, checked
 from symbandit.progress import working
 
 
-class Analysis(Report):
+class Analysis(Printable):
     """Where each arm is best and where it is competitive, as `analyze` returns it.
 
     An arm is competitive at a true θ* if it wins or ties at some θ that the best arm's mean cannot

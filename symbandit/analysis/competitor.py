@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sympy as sp
 
 from symbandit.analysis.display import plain
-from symbandit.analysis.gaps import Standing
+from symbandit.analysis.gaps import Gaps
 from symbandit.analysis.product import Product
 from symbandit.analysis.region import INFINITY, MINUS_INFINITY, NOWHERE, Distance, Place
 from symbandit.calculus.cells import Stretch
@@ -40,10 +40,10 @@ class Witness:
         )
 
 
-class Rivalry:
+class Competitor:
     """ε_k is the distance from the best arm's mean at θ* to its means on Opt_k."""
 
-    def __init__(self, whole: Product, standing: Standing, arm: int) -> None:
+    def __init__(self, whole: Product, standing: Gaps, arm: int) -> None:
         self._whole, self._standing, self._arm = whole, standing, arm
         if arm in standing.best:
             self._against, self.distance = arm, Distance(Real.of(0), Real.of(0), None)

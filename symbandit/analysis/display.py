@@ -60,7 +60,7 @@ def _for_paper(value: Any) -> str:
     return f"${latex.math(value)}$" if is_short else latex.text(plain(value))
 
 
-class Report(ABC):
+class Printable(ABC):
     """A result that prints as a table with some sentences under it."""
 
     @abstractmethod

@@ -19,7 +19,7 @@ class Alternative(NamedTuple):
     exact_mean: Callable[[int], sp.Expr] | None = None
 
 
-class Standing:
+class Gaps:
     """The arms at the exact numbers `values`. A `dispersion` takes the place of the problem's."""
 
     def __init__(

@@ -17,7 +17,7 @@ import numpy as np
 from flint import arb
 from scipy.optimize import minimize
 
-from symbandit.analysis.gaps import Alternative, Standing
+from symbandit.analysis.gaps import Alternative, Gaps
 from symbandit.calculus import balls
 from symbandit.calculus.arrays import NUMPY
 from symbandit.calculus.boxes import Axes
@@ -58,7 +58,7 @@ class _Local(NamedTuple):
 class LocalSearch:
     """Searches from several random starts at first, and later from where it ended last."""
 
-    def __init__(self, standing: Standing, confusing: bool) -> None:
+    def __init__(self, standing: Gaps, confusing: bool) -> None:
         self._standing, self._confusing, problem = standing, confusing, standing.problem
         self._axes = Axes([(d.starts, d.ends) for d in problem.domains])
         self._theta = np.array(standing.values, float)

@@ -6,8 +6,8 @@ from functools import cached_property
 import sympy as sp
 
 from symbandit.analysis.allocation import Allocation
-from symbandit.analysis.display import Report, Rows, Sentence, plain
-from symbandit.analysis.gaps import Standing
+from symbandit.analysis.display import Printable, Rows, Sentence, plain
+from symbandit.analysis.gaps import Gaps
 from symbandit.analysis.region import INFINITY
 from symbandit.calculus.cells import Stretch, stretches
 from symbandit.calculus.core import X
@@ -17,13 +17,13 @@ from symbandit.errors import InputError, number
 from symbandit.problem.formula import MEAN
 
 
-class LowerBound(Report):
+class LowerBound(Printable):
     """Regret grows at least as `constant` × log T for every consistent policy.
 
     `float(bound)` gives the constant as a plain number.
     """
 
-    def __init__(self, standing: Standing) -> None:
+    def __init__(self, standing: Gaps) -> None:
         self._standing, self._dispersion = standing, standing.dispersions[0]
         self.allocation = Allocation(standing, standing.gaps, confusing=True)
 
@@ -94,7 +94,7 @@ class LowerBound(Report):
         return [Sentence(line + ".", *values)]
 
 
-class SampleBound(Report):
+class SampleBound(Printable):
     """The samples that any method needs, on average, to name the best arm with error at most δ.
 
     Attributes:
@@ -104,7 +104,7 @@ class SampleBound(Report):
         proportions: The share of each arm in a design that reaches the bound as δ falls.
     """
 
-    def __init__(self, standing: Standing, delta: float) -> None:
+    def __init__(self, standing: Gaps, delta: float) -> None:
         self.delta = delta = number("delta", delta, 0, 0.5)
         if len(standing.best) > 1:
             raise InputError(

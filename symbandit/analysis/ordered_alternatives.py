@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 from scipy.optimize import LinearConstraint, minimize
 
-from symbandit.analysis.gaps import Alternative, Standing
+from symbandit.analysis.gaps import Alternative, Gaps
 from symbandit.problem.parts import Linear
 
 _MOST_SEARCHES = 4
@@ -26,7 +26,7 @@ class InOrder:
         signs = np.sign(part.ranking.slopes)
         return part.differences is not None and np.array_equal(signs, part.form.slopes)
 
-    def __init__(self, standing: Standing, part: Linear, confusing: bool) -> None:
+    def __init__(self, standing: Gaps, part: Linear, confusing: bool) -> None:
         assert part.differences is not None
         self._standing, self._form, self._confusing = standing, part.differences, confusing
         form, best, means = part.differences, standing.best, standing.floats

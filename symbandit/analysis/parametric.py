@@ -14,7 +14,7 @@ import sympy as sp
 from scipy.optimize import linprog
 
 from symbandit.analysis.atlas import Atlas, Chart
-from symbandit.analysis.gaps import Standing
+from symbandit.analysis.gaps import Gaps
 from symbandit.analysis.lower_bound import LowerBound
 from symbandit.analysis.piecewise import Pieces, cut_at_levels
 from symbandit.calculus.balls import Sign, precise
@@ -38,7 +38,7 @@ class NoFormula(Exception):
     """None is found on this cell."""
 
 
-class Program(NamedTuple):
+class LinearProgram(NamedTuple):
     """Formulas in θ*. Each of the `rows` of KL must get a weight of 1, at the least cost.
 
     The `floors` are, arm by arm, the least KL on a stretch, while all `sides` are positive.
@@ -77,7 +77,7 @@ class Parametric:
             return sp.S.Zero
         if not x.exact:
             return None
-        bound = LowerBound(Standing(self._problem, [x.expr], self._given))
+        bound = LowerBound(Gaps(self._problem, [x.expr], self._given))
         return bound.constant if bound.exact else None
 
     def _solved(self, cell: Cell, chart: Chart, rivals: Sequence[Chart], tries: int) -> Pieces:
@@ -110,13 +110,13 @@ class Parametric:
             for k, (own, other, phi) in enumerate(triples)
         )
 
-    def _program(self, x: Real, chart: Chart, rivals: Sequence[Chart]) -> Program:
+    def _program(self, x: Real, chart: Chart, rivals: Sequence[Chart]) -> LinearProgram:
         j = min(chart.best)
         level, top = chart.means[j].at(x), chart.payoffs[j].expr
         costs = tuple(
             sp.S.Zero if k in chart.best else top - own.expr for k, own in enumerate(chart.payoffs)
         )
-        found = Program(costs, [], [], [])
+        found = LinearProgram(costs, [], [], [])
         for rival in (own for own in rivals if own.means[j].image(own.cell).holds(level)):
             arc = rival.means[j].on(rival.cell)
             is_twin = all(
@@ -179,7 +179,7 @@ def _nearest(
             yield low if is_below else high
 
 
-def _basis(program: Program, x: Real) -> tuple[sp.Expr, list[sp.Expr]]:
+def _basis(program: LinearProgram, x: Real) -> tuple[sp.Expr, list[sp.Expr]]:
     """The least cost at x as a formula, and those that must not be negative for it to hold."""
     costs, rows = program.costs, [*dict.fromkeys(program.rows)]
     floors = [row for row in dict.fromkeys(program.floors) if not any(y.has(sp.oo) for y in row)]

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import sympy as sp
 
-from symbandit.analysis.competitor import Rivalry, Witness
-from symbandit.analysis.display import Report, Rows, plain
-from symbandit.analysis.gaps import Standing
+from symbandit.analysis.competitor import Competitor, Witness
+from symbandit.analysis.display import Printable, Rows, plain
+from symbandit.analysis.gaps import Gaps
 from symbandit.analysis.lower_bound import LowerBound, SampleBound
 from symbandit.analysis.product import Product
 from symbandit.analysis.pull_bound import PullBound
@@ -17,7 +17,7 @@ from symbandit.notes import Kind, Note
 from symbandit.progress import working
 
 
-class Point(Report):
+class Point(Printable):
     """The gaps, competitive arms and bounds at one true θ*, as `Analysis.at` returns them.
 
     Its numbers are SymPy numbers. Printing it gives a table.
@@ -29,7 +29,7 @@ class Point(Report):
 
     def __init__(self, whole: Product, values: Sequence[sp.Expr]) -> None:
         self.problem, self._whole = whole.problem, whole
-        self._standing = Standing(self.problem, values)
+        self._standing = Gaps(self.problem, values)
         self.theta = self.problem.by_param(self.problem.shown(values))
         self.best = tuple(self.problem.names[k] for k in self._standing.best)
 
@@ -44,9 +44,9 @@ class Point(Report):
         return self.problem.by_name(gap.expr for gap in self._standing.gaps)
 
     @cached_property
-    def _rivalries(self) -> dict[str, Rivalry]:
+    def _rivalries(self) -> dict[str, Competitor]:
         arms = range(len(self.problem.names))
-        return self.problem.by_name(Rivalry(self._whole, self._standing, k) for k in arms)
+        return self.problem.by_name(Competitor(self._whole, self._standing, k) for k in arms)
 
     @property
     def epsilon(self) -> dict[str, sp.Expr]:
@@ -129,7 +129,7 @@ class Point(Report):
         Returns:
             The constant of log T in the regret, and the pulls that reach it.
         """
-        return LowerBound(Standing(self.problem, self._standing.values, dispersion))
+        return LowerBound(Gaps(self.problem, self._standing.values, dispersion))
 
     def sample_bound(self, delta: float = 0.05, dispersion: float | None = None) -> SampleBound:
         """Bound from below the samples that any method needs, on average, to name the best arm.
@@ -142,7 +142,7 @@ class Point(Report):
         Returns:
             The number of samples, and how to share them between the arms.
         """
-        return SampleBound(Standing(self.problem, self._standing.values, dispersion), delta)
+        return SampleBound(Gaps(self.problem, self._standing.values, dispersion), delta)
 
     def rows(self) -> Rows:
         rows: list[Sequence[object]] = [("arm", "mean", "gap", "ε", "standing")]

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from flint import arb
 
-from symbandit.analysis.display import Report, Rows
-from symbandit.analysis.gaps import Standing
+from symbandit.analysis.display import Printable, Rows
+from symbandit.analysis.gaps import Gaps
 from symbandit.calculus.balls import precise
 from symbandit.errors import InputError, number, whole_number
 from symbandit.problem.formula import MEAN
@@ -35,7 +35,7 @@ def burn_in(margin: float, scale: float) -> float:
     return bisect_left(range(2**62), True, lo=3, key=is_enough) if is_enough(2**62) else math.inf
 
 
-class PullBound(Report, Mapping[str, float]):
+class PullBound(Printable, Mapping[str, float]):
     """A mapping from each arm to an upper bound on its expected pulls under UCB-C.
 
     An arm's bound is the least of the two theorems and the horizon.
@@ -51,7 +51,7 @@ class PullBound(Report, Mapping[str, float]):
     """
 
     def __init__(
-        self, standing: Standing, epsilon: Sequence[float], horizon: float, alpha: float
+        self, standing: Gaps, epsilon: Sequence[float], horizon: float, alpha: float
     ) -> None:
         problem = standing.problem
         self.horizon = last = whole_number("horizon", horizon, 1, 1e30)

@@ -11,7 +11,7 @@ from symbandit.errors import InputError
 
 if TYPE_CHECKING:
     from symbandit.analysis.analysis import Analysis
-    from symbandit.analysis.display import Report
+    from symbandit.analysis.display import Printable
     from symbandit.analysis.lower_bound import LowerBound
     from symbandit.analysis.point import Point
 
@@ -45,7 +45,7 @@ def analyze(
         raise InputError("The bounds at a horizon depend on θ*. Add --truth.")
     analysis = sb.analyze(sb.load(model), only)
     has_bound = dispersion is not None or not analysis.problem.noise.is_open
-    reports: list[Report] = [analysis] if analysis.has_map or truth is None else []
+    reports: list[Printable] = [analysis] if analysis.has_map or truth is None else []
     found = _overall(analysis, bool(reports)) if json else {}
     found |= {k: getattr(analysis, k) for k in ("epsilon", "lower_bound", "unsolved") if formulas}
     if truth is not None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symbandit._jax.programs import kept
+from symbandit._jax.programs import cached
 from symbandit.errors import InputError
 from symbandit.inference.misfit import prior_means
 from symbandit.inference.model import model_of
@@ -38,7 +38,7 @@ class DoseOrder(NamedTuple):
     too_toxic: np.ndarray
 
 
-@kept
+@cached
 def dose_order(problem: Problem) -> DoseOrder:
     """Work out the order of a trial's doses. A list that contradicts the formulas is refused."""
     rules, cells = problem.rules, problem.cells

@@ -14,7 +14,7 @@ import numpy as np
 
 from symbandit._jax.backend import JAX, Array, in_float64
 from symbandit._jax.forms import Numeric
-from symbandit._jax.programs import jit, kept
+from symbandit._jax.programs import cached, jit
 from symbandit.data.arrays import TallyArrays
 from symbandit.decision.dose_order import dose_order
 from symbandit.errors import InputError
@@ -118,7 +118,7 @@ class Safety(Numeric):
         self.order = dose_order(problem) if problem.rules else None
 
 
-safety_of = kept(Safety)
+safety_of = cached(Safety)
 
 
 def _own_risks(noise: Noise, results: TallyArrays, limit: float) -> Array:
@@ -220,7 +220,7 @@ def untreated(problem: Problem, assessment: Assessment) -> Trial:
     return Trial(assessment, np.zeros(len(problem.names), bool), by_segment, by_segment)
 
 
-@kept
+@cached
 @in_float64
 def at_the_start(problem: Problem) -> Trial:
     """The trial before its first patient. Rules that contradict the model are refused."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from symbandit._jax.backend import Array, Scalar, in_float64, refresh, unless_all
 from symbandit._jax.forms import Numeric
-from symbandit._jax.programs import jit, kept
+from symbandit._jax.programs import cached, jit
 from symbandit.calculus.arrays import NUMPY
 from symbandit.data.arrays import TallyArrays
 from symbandit.decision import pairwise
@@ -117,7 +117,7 @@ class Scope(NamedTuple):
         return cls(narrowed, np.flatnonzero(is_kept), int(is_own.sum()), tests)
 
 
-@kept
+@cached
 def _only(problem: Problem, is_kept: tuple[bool, ...]) -> Problem:
     return problem.only(np.array(is_kept))
 
@@ -169,7 +169,7 @@ class Judge(Numeric):
         return self.by_formulas(partitions, bounds, available)
 
 
-@kept
+@cached
 def _judge(problem: Problem, stopping: Stopping, arms: int, tests: int) -> Judge:
     return Judge(stopping, problem, arms, tests)
 

@@ -18,7 +18,7 @@ from symbandit._jax.backend import Array, Scalar
 from symbandit._jax.draws import Draws
 from symbandit.inference import smc
 from symbandit.inference.deviance import Deviance
-from symbandit.inference.prior import Prior
+from symbandit.inference.factors import Prior
 from symbandit.problem.parts import Part, groups
 
 

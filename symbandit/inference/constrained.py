@@ -19,13 +19,13 @@ from symbandit.problem.domain import Values
 from symbandit.problem.parts import Part, Table
 
 if TYPE_CHECKING:
-    from symbandit.inference.prior import Prior
+    from symbandit.inference.factors import Prior
 
 _TABLE, _MOST_LEVELS = 2**15, 100
 _KEPT = 0.2
 
 
-class Constrained:
+class ConstrainedPrior:
     """A factor of a `Prior`, with the coordinates of the `free` prior that it truncates.
 
     Draws along a chain are exact. Others come from a table, and then take some Metropolis steps.
@@ -127,7 +127,7 @@ class Constrained:
 
 
 class _Law(dist.Distribution):
-    def __init__(self, factor: Constrained) -> None:
+    def __init__(self, factor: ConstrainedPrior) -> None:
         super().__init__(event_shape=(len(factor.names),), validate_args=False)
         self._factor = factor
 

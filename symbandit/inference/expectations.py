@@ -17,10 +17,10 @@ from symbandit._jax import keys
 from symbandit._jax.backend import Array, refresh
 from symbandit.data.arrays import TallyArrays
 from symbandit.inference.deviance import Deviance
+from symbandit.inference.factors import Prior
 from symbandit.inference.methods import FINE, QUICK, Grid, Method, Rows
-from symbandit.inference.model import Place
+from symbandit.inference.model import Indices
 from symbandit.inference.posterior import Posterior
-from symbandit.inference.prior import Prior
 
 _ONE, _SEVERAL, _JOINT = (2**12, 200), (2**15, 1000), (2**17, 4000)
 """The fixed points, and the least effective number that serves. A joint prior's are random."""
@@ -74,7 +74,7 @@ def expectations(posterior: Posterior, tally: TallyArrays, limit: float) -> Expe
     """The expectations of all the arms, under a stated posterior."""
     deviance, methods = posterior.deviance(tally), posterior.methods
 
-    def of_part(method: Method, place: Place) -> Expectations:
-        return _of_part(method, deviance.part(place.arms), limit)
+    def of_part(method: Method, at: Indices) -> Expectations:
+        return _of_part(method, deviance.part(at.arms), limit)
 
     return Expectations(*map(methods.by_arm, zip(*methods.map(of_part), strict=True)))

@@ -19,8 +19,9 @@ from symbandit.analysis.enclosure import Enclosure
 from symbandit.inference import smc
 from symbandit.inference.blocks import Blocks, by_blocks
 from symbandit.inference.deviance import Deviance
+from symbandit.inference.factors import log_masses
 from symbandit.inference.monotone import Monotone, monotone_cells
-from symbandit.inference.prior import log_masses, prior_of, rival_weights
+from symbandit.inference.prior import prior_of, rival_weights
 from symbandit.inference.refinement import refine
 from symbandit.inference.values import Lookup, values_of
 from symbandit.problem.parts import Line, Part, Rivals, Table
@@ -151,7 +152,7 @@ class Intervals(Method):
         return Grid(low, high, cells.means, log_mass)
 
 
-class Particles(Method):
+class Tempering(Method):
     """Several parameters: tempered SMC, block by block where the parameters fall into blocks."""
 
     def __init__(self, problem: Problem, part: Part, stand_ins: bool) -> None:
@@ -194,7 +195,7 @@ def steps(quality: Quality, size: int) -> Array | int:
     return quality.effort * (4 + 2 * size)
 
 
-class Chain(Particles):
+class ChainSums(Tempering):
     """Arms that constraints tie to their neighbours: exact draws by sums along the arms."""
 
     def _sample(self, deviance: Deviance, rng: Array, quality: Quality) -> tuple[Array, Array]:
@@ -243,4 +244,4 @@ def method_for(problem: Problem, part: Part, stand_ins: bool) -> Method:
     if isinstance(part, Rivals):
         return Mixture(problem, part, stand_ins)
     is_chain = prior_of(problem, part.params, stand_ins).chain is not None
-    return (Chain if is_chain else Particles)(problem, part, stand_ins)
+    return (ChainSums if is_chain else Tempering)(problem, part, stand_ins)

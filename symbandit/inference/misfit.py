@@ -20,10 +20,11 @@ import numpy as np
 from symbandit._jax.backend import JAX, Array
 from symbandit._jax.draws import Draws
 from symbandit._jax.forms import Numeric
-from symbandit._jax.programs import kept
+from symbandit._jax.programs import cached
 from symbandit.calculus.arrays import NUMPY, Backend
 from symbandit.inference.deviance import Deviance
-from symbandit.inference.prior import STRATIFIED, prior_of
+from symbandit.inference.factors import STRATIFIED
+from symbandit.inference.prior import prior_of
 from symbandit.inference.values import values_of
 from symbandit.problem.problem import Problem
 
@@ -35,7 +36,7 @@ OUTLIERS, OUTLIER_SHARE = 0.55, 3
 """Each of K arms is an outlier with the chance of the first over √K. Its τ/S is the second."""
 
 
-@kept
+@cached
 def prior_means(problem: Problem) -> np.ndarray:
     """Each arm's mean at many draws of θ from the prior, cut off where it would overflow."""
     theta = prior_of(problem, stand_ins=True).typical

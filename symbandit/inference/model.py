@@ -10,7 +10,7 @@ import numpy as np
 
 from symbandit._jax.backend import JAX, Array
 from symbandit._jax.forms import Numeric, form_of
-from symbandit._jax.programs import kept
+from symbandit._jax.programs import cached
 from symbandit.calculus.stack import joined, take
 from symbandit.errors import InputError
 from symbandit.inference.utility import Utility, check_by_arm, utilities_of
@@ -21,7 +21,7 @@ from symbandit.problem.problem import Problem
 T = TypeVar("T")
 
 
-class Place(NamedTuple):
+class Indices(NamedTuple):
     """Where a part lies in its problem: its own number, and those of its arms and parameters."""
 
     number: Array
@@ -39,13 +39,13 @@ class ByPart(Numeric, Generic[T]):
     numeric = ("_stacks",)
 
     def __init__(self, parts: Sequence[Part], make: Callable[[Part], T]) -> None:
-        by_form: dict[Any, list[tuple[T, Place]]] = {}
+        by_form: dict[Any, list[tuple[T, Indices]]] = {}
         for number, part in enumerate(parts):
-            item, place = make(part), Place(*map(np.array, (number, part.arms, part.params)))
+            item, at = make(part), Indices(*map(np.array, (number, part.arms, part.params)))
             form = len(parts) > 1 and (form_of(item), len(part.arms), len(part.params))
-            by_form.setdefault(form, []).append((item, place))
+            by_form.setdefault(form, []).append((item, at))
         stacked = [_stacked(members) for members in by_form.values()]
-        self._stacks, self._places = [item for item, _ in stacked], [place for _, place in stacked]
+        self._stacks, self._indices = [item for item, _ in stacked], [at for _, at in stacked]
         self.count = len(parts)
 
     @property
@@ -56,12 +56,12 @@ class ByPart(Numeric, Generic[T]):
     def map(
         self, function: Callable[..., Any], *by_stack: Sequence[Any], at_once: bool = False
     ) -> list[Any]:
-        """Call `function(object, place, ...)` for each part, and return the results by stack.
+        """Call `function(object, at, ...)` for each part, and return the results by stack.
 
         The parts of a stack take turns, unless the work is light and is to be done `at_once`.
         """
         results = []
-        for args in zip(self._stacks, self._places, *by_stack, strict=True):
+        for args in zip(self._stacks, self._indices, *by_stack, strict=True):
             if not args[1].number.ndim:
                 results.append(function(*args))
             elif at_once:
@@ -70,17 +70,17 @@ class ByPart(Numeric, Generic[T]):
                 results.append(jax.lax.map(lambda one: function(*one), args))
         return results
 
-    def repeated(self, make: Callable[[T, Place], Any]) -> list[Any]:
+    def repeated(self, make: Callable[[T, Indices], Any]) -> list[Any]:
         """What `make` gives for the first part of each stack, repeated for all its parts."""
         results = []
-        for pair in zip(self._stacks, self._places, strict=True):
+        for pair in zip(self._stacks, self._indices, strict=True):
             size = pair[1].number.shape
             first = jax.tree.map(lambda x: x[0], pair) if size else pair
             results.append(jax.tree.map(partial(_repeated, size), make(*first)))
         return results
 
     def _joined(self, by_stack: Sequence[Array], field: str) -> Array:
-        indices = [getattr(place, field) for place in self._places]
+        indices = [getattr(at, field) for at in self._indices]
         pairs = zip(by_stack, indices, strict=True)
         rows = [jnp.reshape(x, (i.size, *jnp.shape(x)[i.ndim :])) for x, i in pairs]
         return joined(jnp, rows, [i.ravel() for i in indices])
@@ -99,12 +99,12 @@ class ByPart(Numeric, Generic[T]):
 
     def for_arms(self, by_number: Array) -> Array:
         """For each arm, the entry of its part."""
-        owners = [np.broadcast_to(x.number[..., None], x.arms.shape) for x in self._places]
-        arms = np.concatenate([place.arms.ravel() for place in self._places])
+        owners = [np.broadcast_to(x.number[..., None], x.arms.shape) for x in self._indices]
+        arms = np.concatenate([at.arms.ravel() for at in self._indices])
         return by_number[np.concatenate([x.ravel() for x in owners])[np.argsort(arms)]]
 
 
-def _stacked(members: list[tuple[T, Place]]) -> tuple[T, Place]:
+def _stacked(members: list[tuple[T, Indices]]) -> tuple[T, Indices]:
     return members[0] if len(members) == 1 else jax.tree.map(lambda *x: np.stack(x), *members)
 
 
@@ -180,7 +180,7 @@ class Model(Numeric):
         return (by_segment | (self.is_active & is_begun[:, None])).ravel()
 
 
-@kept
+@cached
 def model_of(problem: Problem) -> Model:
     """The model of a problem."""
     return Model(problem)

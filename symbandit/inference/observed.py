@@ -23,7 +23,7 @@ from symbandit.inference.dispersion import (
     scatter,
 )
 from symbandit.inference.misfit import Scale
-from symbandit.inference.model import Place
+from symbandit.inference.model import Indices
 from symbandit.inference.posterior import Posterior
 from symbandit.inference.values import Values
 
@@ -86,9 +86,9 @@ def log_likelihood(posterior: Posterior, point: Array, data: Observed, share: Sc
     parts, tally = posterior.model.parts, data.tally
     deviance = data.deviance(posterior, point).tempered(share)
 
-    def of_part(values: Values, place: Place) -> Array:
-        theta = take(point, place.params)[:, None]
-        return deviance.part(place.arms)(values(theta)[0], values.depth(theta))[0]
+    def of_part(values: Values, at: Indices) -> Array:
+        theta = take(point, at.params)[:, None]
+        return deviance.part(at.arms)(values(theta)[0], values.depth(theta))[0]
 
     of_means = -parts.by_number(parts.map(of_part, at_once=True)).sum() / 2
     if not posterior.model.noise.samples_sigma:

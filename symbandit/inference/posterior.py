@@ -22,7 +22,7 @@ from symbandit._jax.backend import JAX, Array, in_float64, refresh, while_loop
 from symbandit._jax.cache import Cache, Frozen
 from symbandit._jax.draws import Draws
 from symbandit._jax.forms import Numeric
-from symbandit._jax.programs import jit, kept
+from symbandit._jax.programs import cached, jit
 from symbandit._jax.threads import started
 from symbandit.calculus.arrays import Backend
 from symbandit.calculus.stack import take
@@ -32,7 +32,7 @@ from symbandit.inference.deviance import Deviance
 from symbandit.inference.dispersion import estimate, excess_scatter
 from symbandit.inference.methods import QUICK, Grid, Method, Quality, Rows, method_for
 from symbandit.inference.misfit import SHARES, Misfit, RobustDeviance, Scale, Shares
-from symbandit.inference.model import ByPart, Place, model_of
+from symbandit.inference.model import ByPart, Indices, model_of
 from symbandit.inference.order import in_order, inversions, ranks_of
 from symbandit.problem.problem import Problem
 
@@ -153,8 +153,8 @@ class Posterior(Numeric):
     ) -> tuple[Array, Array | None]:
         """So many values of θ, from grids built for this one call; and any rivals' log evidence."""
 
-        def of_part(method: Method, place: Place) -> tuple[Array, Array | None]:
-            of_arms, (for_grid, for_members) = deviance.part(place.arms), _keys(rng, place)
+        def of_part(method: Method, at: Indices) -> tuple[Array, Array | None]:
+            of_arms, (for_grid, for_members) = deviance.part(at.arms), _keys(rng, at)
             grid = method.build(of_arms, for_grid, quality)
             log_weights = grid.log_posterior(of_arms)
             theta, _ = self._members(grid, log_weights, of_arms, for_members, size)
@@ -167,12 +167,12 @@ class Posterior(Numeric):
         """A policy's state before any data."""
         arms = self.model.n_arms
 
-        def blank(method: Method, place: Place) -> Cache | None:
+        def blank(method: Method, at: Indices) -> Cache | None:
             if isinstance(method, Rows):
                 return None
             size = method.size()
-            corners, log_weight = np.zeros((len(place.params), size)), np.zeros(size)
-            grid = Grid(corners, corners, np.zeros((len(place.arms), size)), log_weight)
+            corners, log_weight = np.zeros((len(at.params), size)), np.zeros(size)
+            grid = Grid(corners, corners, np.zeros((len(at.arms), size)), log_weight)
             return Cache.blank((grid, log_weight), arms)
 
         theta, means, tau = (
@@ -199,11 +199,11 @@ class Posterior(Numeric):
         deviance = self.deviance(cache.tally)
 
         def of_part(
-            method: Method, place: Place, kept: Cache | None
+            method: Method, at: Indices, kept: Cache | None
         ) -> tuple[Cache | None, Array, Array | None]:
-            of_arms, (for_grid, for_members) = deviance.part(place.arms), _keys(cache.key, place)
+            of_arms, (for_grid, for_members) = deviance.part(at.arms), _keys(cache.key, at)
             kept, grid, log_weights = self._weighed(
-                method, place, kept, of_arms, cache.tally, for_grid
+                method, at, kept, of_arms, cache.tally, for_grid
             )
             return kept, *self._members(grid, log_weights, of_arms, for_members, SIZE)
 
@@ -219,7 +219,7 @@ class Posterior(Numeric):
     def _weighed(
         self,
         method: Method,
-        place: Place,
+        at: Indices,
         cache: Cache | None,
         deviance: Deviance,
         tally: TallyArrays,
@@ -234,7 +234,7 @@ class Posterior(Numeric):
             return jax.nn.log_softmax(jax.nn.logsumexp(log_weights, 0))
 
         def build(_: object, tally: TallyArrays, rng: Array) -> tuple[Grid, Array]:
-            then = self.deviance(tally).part(place.arms)
+            then = self.deviance(tally).part(at.arms)
             grid = method.build(then, rng, QUICK)
             return grid, normalised(grid.log_posterior(then))
 
@@ -285,9 +285,9 @@ class Posterior(Numeric):
             if not isinstance(deviance, RobustDeviance):
                 return Member(point, means, None), None
 
-            def log_weights(_: object, place: Place) -> Array:
-                of_arms = deviance.part(place.arms)
-                return of_arms.log_weights(of_arms.terms(take(means, place.arms)[:, None]))[:, 0]
+            def log_weights(_: object, at: Indices) -> Array:
+                of_arms = deviance.part(at.arms)
+                return of_arms.log_weights(of_arms.terms(take(means, at.arms)[:, None]))[:, 0]
 
             parts = self.model.parts
             by_part = parts.by_number(parts.map(log_weights, at_once=True))
@@ -377,12 +377,12 @@ class Posterior(Numeric):
         return Sample(joined, tally, 0.0 if scales[0] is None else float(scales[0][0]))
 
 
-def _keys(rng: Array, place: Place) -> Array:
+def _keys(rng: Array, at: Indices) -> Array:
     """One part's keys: for its grid, and for its members."""
-    return jax.random.split(jax.random.fold_in(rng, place.number))
+    return jax.random.split(jax.random.fold_in(rng, at.number))
 
 
-_posterior = kept(Posterior)
+_posterior = cached(Posterior)
 
 
 def stated_posterior(problem: Problem, beta: float = 1, stand_ins: bool = False) -> Posterior:

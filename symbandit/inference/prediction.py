@@ -33,7 +33,7 @@ Settings = Mapping[str, np.ndarray]
 """Arrays that broadcast against draws by points."""
 
 
-class Curve:
+class FittedCurve:
     """One segment's curve in each draw. Results are arrays of draws by points.
 
     Attributes:
@@ -197,10 +197,10 @@ def _with_slope(formula: sp.Expr, axis: str) -> tuple[Stack, list[sp.Symbol]]:
     return Stack([core, slope, *steps, *tests], symbols), symbols
 
 
-def smooth_curve(draws: xr.Dataset, segment: Arm | None) -> Curve | None:
+def smooth_curve(draws: xr.Dataset, segment: Arm | None) -> FittedCurve | None:
     """The curve, if it is over one setting, has all the arms on it, and has a value between."""
     try:
-        curve = Curve(draws, segment)
+        curve = FittedCurve(draws, segment)
         is_whole = np.isfinite(curve.means({curve.axes[0]: curve.steps(8)})).all()
     except InputError:
         return None
@@ -233,7 +233,7 @@ def predict(
         >>> sb.predict(idata, dose=[0.5, 1.5]).mean(["chain", "draw"]).values.round(1)
         array([1.5, 4.5])
     """
-    curve = Curve(fitted(idata, problem).draws, segment)
+    curve = FittedCurve(fitted(idata, problem).draws, segment)
     for name in settings.keys() - curve.settings.keys():
         raise InputError(f'"{name}" is not a setting of the formula. {suggest(name, curve.axes)}')
     for name in (name for name in curve.axes if name not in settings):
@@ -308,7 +308,7 @@ def target(
     share = None if share is None else number("share", share, 0, 1)
     if effect == 0:
         raise InputError("An effect of 0 is had at the first arm. Give one above or below 0.")
-    curve = Curve(fitted(idata, problem).draws, segment)
+    curve = FittedCurve(fitted(idata, problem).draws, segment)
     steps, axis = curve.steps(), curve.axes[0]
 
     def least(rows: np.ndarray) -> np.ndarray:
@@ -333,7 +333,7 @@ def _slack(scanned: np.ndarray, level: np.ndarray) -> np.ndarray:
     return np.asarray(_SLACK * np.ptp(np.c_[scanned, level], axis=1) + 1e-12 * abs(level))
 
 
-def _largest(curve: Curve, rows: np.ndarray, scanned: np.ndarray) -> np.ndarray:
+def _largest(curve: FittedCurve, rows: np.ndarray, scanned: np.ndarray) -> np.ndarray:
     """By row, the largest change from the first arm's mean, with its sign."""
     base, end = curve.arms[rows, 0], np.full(len(rows), curve.steps()[-1])
     found = (scanned - base[:, None])[np.arange(len(rows)), abs(scanned.T - base).argmax(0)]
@@ -346,7 +346,7 @@ def _largest(curve: Curve, rows: np.ndarray, scanned: np.ndarray) -> np.ndarray:
 
 
 def _first_reached(
-    curve: Curve, rows: np.ndarray, scanned: np.ndarray, level: np.ndarray, side: np.ndarray
+    curve: FittedCurve, rows: np.ndarray, scanned: np.ndarray, level: np.ndarray, side: np.ndarray
 ) -> np.ndarray:
     """By row, the least setting at which the curve is at the level or to that side of it."""
     steps, slack = curve.steps(), _slack(scanned, level)

@@ -12,11 +12,11 @@ from symbandit._jax import keys
 from symbandit._jax.backend import Array
 from symbandit._jax.programs import jit
 from symbandit.inference import smc
+from symbandit.inference.factors import Prior
 from symbandit.inference.methods import Grid, Mixture, Quality, steps
 from symbandit.inference.numpyro_model import numpyro_model, sampled_names
 from symbandit.inference.observed import Observed, log_likelihood
 from symbandit.inference.posterior import Draw, Posterior
-from symbandit.inference.prior import Prior
 from symbandit.problem.problem import Problem
 
 Shape = tuple[int, int]

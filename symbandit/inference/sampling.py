@@ -11,13 +11,14 @@ from symbandit._jax.keys import MAX_SEED
 from symbandit.data.records import Data
 from symbandit.errors import InputError, number, suggest, whole_number
 from symbandit.inference import samplers
+from symbandit.inference.factors import Prior
 from symbandit.inference.inference_data import Samples, inference_data
 from symbandit.inference.logs import counted
 from symbandit.inference.mixing import Mixing
 from symbandit.inference.numpyro_model import sampled_names
 from symbandit.inference.observed import Observed
 from symbandit.inference.posterior import Draw, Posterior, stated_posterior, working_posterior
-from symbandit.inference.prior import Prior, prior_of
+from symbandit.inference.prior import prior_of
 from symbandit.problem.domain import Values
 from symbandit.problem.parts import Boxes, Rivals
 from symbandit.problem.problem import Problem, checked

@@ -17,7 +17,7 @@ import numpy as np
 from symbandit._jax.backend import Array, Scalar, while_loop
 
 if TYPE_CHECKING:
-    from symbandit.inference.prior import Prior
+    from symbandit.inference.factors import Prior
 
 _MOST_STAGES, _MOST_TRIALS = 10_000, 40
 _FIRST_LEVEL = -600.0

@@ -12,7 +12,7 @@ from symbandit.data.names import Arm
 from symbandit.data.records import Data
 from symbandit.errors import InputError
 from symbandit.inference.fitted import DRAWS, fitted, is_by_arm, utility_in
-from symbandit.inference.prediction import Curve, smooth_curve, target
+from symbandit.inference.prediction import FittedCurve, smooth_curve, target
 from symbandit.plot import style
 from symbandit.problem.problem import Problem
 
@@ -107,7 +107,7 @@ class _Layout:
         self._draws, self._segment, self.curve = draws, segment, smooth_curve(draws, segment)
         self.means = self.utilities = None
         self.arms = (
-            np.arange(draws.sizes["arm"]) if segment is None else Curve(draws, segment).pairs
+            np.arange(draws.sizes["arm"]) if segment is None else FittedCurve(draws, segment).pairs
         )
         self.x = self.steps = np.arange(len(self.arms), dtype=float)
         if self.curve is not None:

@@ -17,7 +17,7 @@ from symbandit.policies.thompson import Thompson
 from symbandit.policies.ucb import UCB
 from symbandit.policies.ucb_s import UCBS
 from symbandit.policies.uniform import Uniform
-from symbandit.policies.user_policy import Own, PolicyLike
+from symbandit.policies.user_policy import PolicyLike, UserPolicy
 from symbandit.problem.problem import Problem
 
 PLAIN: tuple[type[Policy], ...] = (
@@ -54,7 +54,11 @@ def resolve(policy: PolicyLike) -> Policy:
         raise InputError(
             f'{policy!r} is not a policy. Give a name like "ts-c", or an object with choose().'
         )
-    return cast(Policy, policy) if type(policy).__module__.startswith("symbandit.") else Own(policy)
+    return (
+        cast(Policy, policy)
+        if type(policy).__module__.startswith("symbandit.")
+        else UserPolicy(policy)
+    )
 
 
 def _from_name(name: str) -> Policy:

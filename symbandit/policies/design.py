@@ -1,4 +1,4 @@
-"""Allocation for precision: a Bayesian optimal design, followed by a biased coin."""
+"""OptimalShares for precision: a Bayesian optimal design, followed by a biased coin."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -28,7 +28,7 @@ _STEPS, _WARM_UP = 240, 60
 _GROWTH = 1.25
 
 
-class Plan(NamedTuple):
+class OptimalShares(NamedTuple):
     """The optimal share of each arm, among those that were `allowed`."""
 
     shares: Array
@@ -81,7 +81,7 @@ class Design(Policy):
                 f"parameter. {suggest(self.target, known)}"
             )
         return Cache.blank(
-            Plan(np.zeros(engine.n_arms), np.ones(engine.n_arms, bool)), engine.n_arms
+            OptimalShares(np.zeros(engine.n_arms), np.ones(engine.n_arms, bool)), engine.n_arms
         )
 
     def _slopes(self, engine: Engine, theta: Array) -> tuple[Array, Array]:
@@ -100,7 +100,9 @@ class Design(Policy):
         aim = jax.jacfwd(quantity)(theta)[columns] / units
         return slopes / units, aim / jnp.abs(aim).max()
 
-    def _plan(self, engine: Engine, allowed: Array, tally: TallyArrays, rng: Array) -> Plan:
+    def _plan(
+        self, engine: Engine, allowed: Array, tally: TallyArrays, rng: Array
+    ) -> OptimalShares:
         """By Wynn's method (1970): imagined pulls go one by one to the arm that gains most.
 
         The arms that are not allowed keep the information that their data have given.
@@ -124,7 +126,7 @@ class Design(Policy):
 
         start: Array = jnp.linalg.inv(information + _RIDGE * np.eye(aims.shape[1]))
         arms = jax.lax.scan(pull, start, length=_STEPS)[1][_WARM_UP:]
-        return Plan(jnp.bincount(arms, length=engine.n_arms) / len(arms), allowed)
+        return OptimalShares(jnp.bincount(arms, length=engine.n_arms) / len(arms), allowed)
 
     @compiled
     def choose(

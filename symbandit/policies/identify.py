@@ -9,7 +9,7 @@ import numpy as np
 from symbandit._jax.backend import JAX, Array
 from symbandit.data.arrays import TallyArrays
 from symbandit.inference.dispersion import estimate
-from symbandit.policies.alternative import nearest_rival
+from symbandit.policies.alternative import nearest_alternative
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
 from symbandit.sets.engine import Engine
@@ -53,9 +53,9 @@ class Identify(Policy):
     ) -> tuple[Array, PartitionState]:
         dispersion = estimate(engine.problem.noise, tally).value
         if state:
-            rival, state = nearest_rival(engine, state, tally, dispersion, allowed)
+            alternative, state = nearest_alternative(engine, state, tally, dispersion, allowed)
             # Squaring leaves the balance point where it is, and reaches it sooner.
-            weights = tally.pulls * rival.divergences**2
+            weights = tally.pulls * alternative.divergences**2
         else:
             weights = _top_two(engine, tally.anticipated(), dispersion, allowed)
         race = jnp.log(weights + 1e-300) + jax.random.gumbel(

@@ -9,12 +9,12 @@ import sympy as sp
 
 from symbandit._jax.backend import Array
 from symbandit.analysis.analysis import analyze
-from symbandit.analysis.gaps import Standing
+from symbandit.analysis.gaps import Gaps
 from symbandit.analysis.lower_bound import LowerBound
 from symbandit.data.arrays import TallyArrays
 from symbandit.errors import InputError
 from symbandit.inference.dispersion import estimate
-from symbandit.policies.alternative import Rival, nearest_rival
+from symbandit.policies.alternative import Alternative, nearest_alternative
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
 from symbandit.problem.parts import Line, Table
@@ -40,7 +40,7 @@ def tabulated(problem: Problem) -> tuple[np.ndarray | None, np.ndarray]:
     unit = 1 if problem.noise.known is None else None  # rates grow in proportion to φ
 
     def rates(point: list[sp.Expr], is_needed: bool) -> np.ndarray:
-        found = LowerBound(Standing(problem, point, unit)).allocation.floats if is_needed else 0
+        found = LowerBound(Gaps(problem, point, unit)).allocation.floats if is_needed else 0
         return np.minimum(found + np.zeros(len(problem.names)), 1e30)
 
     if isinstance(part, Table):
@@ -89,11 +89,11 @@ class OSSB(Policy):
     ) -> tuple[Array, PartitionState]:
         noise, level = engine.problem.noise, jnp.log(jnp.maximum(tally.t, 2))
         dispersion = estimate(noise, tally).upper(level)
-        rival, state = nearest_rival(engine, state, tally, dispersion, allowed)
+        alternative, state = nearest_alternative(engine, state, tally, dispersion, allowed)
         if not _is_tabulated(engine.problem):
-            index = _greedily(rival, tally)
+            index = _greedily(alternative, tally)
         else:
-            index = _at_the_rates(engine, rival, tally, allowed, dispersion, level)
+            index = _at_the_rates(engine, alternative, tally, allowed, dispersion, level)
         return highest(jnp.where(tally.pulls > 0, index, jnp.inf), allowed, rng), state
 
 
@@ -103,33 +103,35 @@ def _is_tabulated(problem: Problem) -> bool:
 
 def _at_the_rates(
     engine: Engine,
-    rival: Rival,
+    alternative: Alternative,
     tally: TallyArrays,
     allowed: Array,
     dispersion: Array,
     level: Array,
 ) -> Array:
     starts, table = tabulated(engine.problem)
-    row = rival.cell if starts is None else (starts[1:] <= rival.theta[0]).sum()
+    row = alternative.cell if starts is None else (starts[1:] <= alternative.theta[0]).sum()
     rates = jnp.asarray(table)[row] * (dispersion if engine.problem.noise.known is None else 1)
     is_behind = allowed & (tally.pulls < rates * level)
-    risk = rival.loss * jnp.exp(-rival.lead / 2) + 1e-12
+    risk = alternative.loss * jnp.exp(-alternative.lead / 2) + 1e-12
     explore = jnp.where(
         is_behind.any(),
         jnp.where(is_behind, -tally.pulls / rates, -jnp.inf),
-        rival.divergences / (rival.gaps + risk),
+        alternative.divergences / (alternative.gaps + risk),
     )
-    return jnp.where(rival.lead < 2 * level, explore, -rival.gaps)
+    return jnp.where(alternative.lead < 2 * level, explore, -alternative.gaps)
 
 
-def _greedily(rival: Rival, tally: TallyArrays) -> Array:
+def _greedily(alternative: Alternative, tally: TallyArrays) -> Array:
     """The greedy step on the Graves–Lai program: the most evidence against the rival for its cost.
 
     The leader costs a little too, or it would be pulled for ever for the least evidence. Pending
     pulls count as if they had brought their evidence.
     """
-    least = jnp.where(rival.gaps > 0, rival.gaps, jnp.inf).min()
-    worth = rival.divergences / (rival.gaps + jnp.minimum(least, 1e100) / jnp.log(tally.t + 3))
-    lead = rival.lead + 2 * (tally.pulls - tally.counts) @ rival.divergences
+    least = jnp.where(alternative.gaps > 0, alternative.gaps, jnp.inf).min()
+    worth = alternative.divergences / (
+        alternative.gaps + jnp.minimum(least, 1e100) / jnp.log(tally.t + 3)
+    )
+    lead = alternative.lead + 2 * (tally.pulls - tally.counts) @ alternative.divergences
     level = jnp.log(tally.pulls.sum() / (tally.pulls[worth.argmax()] + 1) + 1)
-    return jnp.where(lead < 2 * level, worth, -rival.gaps)
+    return jnp.where(lead < 2 * level, worth, -alternative.gaps)

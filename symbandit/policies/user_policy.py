@@ -29,7 +29,7 @@ Policies: TypeAlias = PolicyLike | Iterable[PolicyLike] | Mapping[str, PolicyLik
 """One policy or several, which a mapping labels."""
 
 
-class Own(Policy):
+class UserPolicy(Policy):
     """A user's object, with defaults for the methods that it lacks."""
 
     def __init__(self, own: Chooser) -> None:

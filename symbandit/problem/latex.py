@@ -62,7 +62,7 @@ def text(words: object, is_trimmed: bool = True) -> str:
     return re.sub(r"(?<!\\)\$\$", "${}$", found)
 
 
-class _Printer(LatexPrinter):
+class _LatexPrinter(LatexPrinter):
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
         if re.fullmatch(r"[A-Za-z]+\d*(_[A-Za-z0-9]+)?", symbol.name):
             found = str(super()._print_Symbol(symbol, style))
@@ -114,10 +114,10 @@ def _when(test: sp.Basic) -> str:
 def math(value: sp.Basic) -> str:
     """For math mode. A closed form that is hard to read has its decimal value beside it."""
     if not (isinstance(value, sp.Expr) and value.is_number and value.is_finite):
-        return str(_Printer().doprint(value))
+        return str(_LatexPrinter().doprint(value))
     if value.has(sp.Float, sp.ComplexRootOf) or len(str(value)) > _LONGEST:
-        return r"{\approx}" + str(_Printer().doprint(sp.Float(float(value))))
-    found = str(_Printer().doprint(value))
+        return r"{\approx}" + str(_LatexPrinter().doprint(sp.Float(float(value))))
+    found = str(_LatexPrinter().doprint(value))
     if decimal_beside(value) and not re.fullmatch(r"[-\d.]+", found):
         found += r" \approx " + sp.latex(sp.Float(float(value), 5))
     return found

@@ -15,7 +15,7 @@ from symbandit.policies.revision import revised
 from symbandit.run.compiled import Loop, Run
 from symbandit.run.job import Job, Outcome, Progress
 from symbandit.run.rewards import Kinds, Pool, Source, delivered
-from symbandit.run.short_calls import Pace
+from symbandit.run.short_calls import ShortCalls
 
 
 @jit("soon", 2)
@@ -41,7 +41,7 @@ def _watch_all(watch: Watch, stops: Stops, tallies: TallyArrays) -> Stops:
     return jax.vmap(watch)(stops, tallies)
 
 
-class Periods:
+class LateRewards:
     """Delivers the rewards of a study with drift or delay, and revises each run's tally for them.
 
     Attributes:
@@ -103,22 +103,22 @@ class Periods:
 
 def run(job: Job, progress: Progress, loop: Loop) -> Outcome:
     """Play the job's runs to the horizon. With drift or delay, each batch ends at a checkpoint."""
-    setup, horizon, pace = job.setup, int(job.checkpoints[-1]), Pace()
+    setup, horizon, calls = job.setup, int(job.checkpoints[-1]), ShortCalls()
     runs = loop.start(setup, len(job.runs))
-    periods = Periods(job, runs) if job.timing else None
+    late = LateRewards(job, runs) if job.timing else None
     runs, fixed = jax.device_put(
-        (periods.told(runs) if periods else runs, (job.source, job.pool, job.runs, job.seed))
+        (late.told(runs) if late else runs, (job.source, job.pool, job.runs, job.seed))
     )
     done, pulls, sums, tallies = 0, [], [], []
     for checkpoint in job.checkpoints.tolist():
-        for start, stop in pace.stretches(done, checkpoint):
+        for start, stop in calls.stretches(done, checkpoint):
             runs = jax.block_until_ready(loop.advance(runs, *fixed, horizon, start, stop))
             progress((stop - start) * len(job.runs))
         done = checkpoint
-        if periods and (done % setup.batch == 0 or done == horizon):
-            runs = jax.device_put(periods.after_batch(runs, done))
-        tally = periods.cautious if periods else TallyArrays(*runs.tally.columns.swapaxes(1, 2))
-        pulls.append(periods.pulls + periods.chosen(runs) if periods else tally.pulls)
+        if late and (done % setup.batch == 0 or done == horizon):
+            runs = jax.device_put(late.after_batch(runs, done))
+        tally = late.cautious if late else TallyArrays(*runs.tally.columns.swapaxes(1, 2))
+        pulls.append(late.pulls + late.chosen(runs) if late else tally.pulls)
         sums += [tally.sums] * bool(runs.trial)
         tallies += [tally] * setup.keeps_tallies
     setup.check_pulls(np.asarray(pulls[-1]), np.minimum(np.asarray(runs.end), done))
@@ -132,6 +132,6 @@ def run(job: Job, progress: Progress, loop: Loop) -> Outcome:
         np.stack(sums, axis=1) if sums else None,
         pruned,
         np.asarray(loop.finish(runs)),
-        periods.stops if periods else stops,
+        late.stops if late else stops,
         jax.tree.map(lambda *x: np.stack(x, axis=1), *tallies) if tallies else None,
     )

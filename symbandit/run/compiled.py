@@ -11,7 +11,7 @@ import numpy as np
 from symbandit._jax.backend import Array
 from symbandit._jax.forms import Numeric
 from symbandit._jax.keys import Streams
-from symbandit._jax.programs import jit, kept
+from symbandit._jax.programs import cached, jit
 from symbandit._jax.unroll import NotUnrolled, unrolled_loop
 from symbandit.data.arrays import TallyArrays
 from symbandit.decision import safety
@@ -333,7 +333,7 @@ def _when(is_due: Array | bool, step: Callable[[Run], Run], runs: Run) -> Run:
     return done
 
 
-@kept
+@cached
 def _shared(_: Problem, setup: Setup) -> Loop:
     return Loop(setup)
 

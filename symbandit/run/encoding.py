@@ -12,7 +12,7 @@ from symbandit._jax.cache import Cache
 from symbandit.errors import InputError
 from symbandit.policies.catalogue import PLAIN, resolve
 from symbandit.policies.competitive import Competitive
-from symbandit.policies.user_policy import Own, PolicyLike
+from symbandit.policies.user_policy import PolicyLike, UserPolicy
 from symbandit.policies.wrapper import Wrapper
 from symbandit.sets.bands import Bands
 from symbandit.sets.likelihood import Likelihood
@@ -25,7 +25,7 @@ _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (*PLAIN, Competitive, 
 
 def policy_to_json(policy: Any) -> Any:
     """A built-in by its class and settings; a user's own by its name alone."""
-    if isinstance(policy, Own):
+    if isinstance(policy, UserPolicy):
         return {"own": policy.name}
     if type(policy) in _KINDS.values():
         fields = {

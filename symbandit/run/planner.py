@@ -13,7 +13,7 @@ from symbandit._jax.backend import Array, while_loop
 from symbandit._jax.cache import frozen, is_due
 from symbandit._jax.forms import Numeric
 from symbandit._jax.keys import Streams
-from symbandit._jax.programs import jit, kept
+from symbandit._jax.programs import cached, jit
 from symbandit.data.arrays import TallyArrays
 from symbandit.inference.posterior import Posterior
 from symbandit.policies.policy import Choice, Policy, Reason, State
@@ -240,7 +240,7 @@ def _made(engine: Engine, policy: Policy, shares: tuple[float, ...], cohort: int
     return (Planner if policy.traceable else PlainPlanner)(step, has_rules)
 
 
-_shared = kept(_made)
+_shared = cached(_made)
 
 
 def planner(engine: Engine, policy: Policy, shares: tuple[float, ...], cohort: int) -> Planner:

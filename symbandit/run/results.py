@@ -14,7 +14,7 @@ from symbandit.sets.engine import Engine
 FORMAT = 1
 
 
-class Gaps:
+class TrueGaps:
     """How far each arm's utility lies below the best available one's, by truth and run."""
 
     def __init__(
@@ -71,7 +71,7 @@ def dataset(
     engine: Engine,
     outcome: Outcome,
     truths: Truths,
-    gaps: Gaps,
+    gaps: TrueGaps,
     labels: list[str],
     rounds: np.ndarray,
     choices: int,
@@ -109,7 +109,7 @@ def dataset(
     return result
 
 
-def with_safe_choices(result: xr.Dataset, safe: np.ndarray, gaps: Gaps) -> xr.Dataset:
+def with_safe_choices(result: xr.Dataset, safe: np.ndarray, gaps: TrueGaps) -> xr.Dataset:
     """Add the round of each run's first safe choice, and the loss that followed."""
     dims, (rounds, arms) = ("policy", "truth", "run"), np.moveaxis(safe, -1, 0)
     losses = gaps.of_stops(rounds[..., None], arms[..., None])[..., 0] / gaps.unit()
@@ -117,7 +117,9 @@ def with_safe_choices(result: xr.Dataset, safe: np.ndarray, gaps: Gaps) -> xr.Da
     return result.assign(safe_round=(dims, rounds), safe_loss=(dims, losses))
 
 
-def with_stops(result: xr.Dataset, stops: np.ndarray, gaps: Gaps, stopping: Stopping) -> xr.Dataset:
+def with_stops(
+    result: xr.Dataset, stops: np.ndarray, gaps: TrueGaps, stopping: Stopping
+) -> xr.Dataset:
     """With the first verdict of each kind."""
     dims, (rounds, arms) = ("policy", "truth", "run", "verdict"), np.moveaxis(stops, -1, 0)
     is_wrong = (rounds >= 0) & (gaps.of_stops(rounds, arms.astype(int)) > stopping.margin)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 _SECONDS_A_CALL = 0.1
 
 
-class Pace:
+class ShortCalls:
     """Cuts rounds into calls that each take a moment. Results do not depend on the cuts."""
 
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ from symbandit.problem.problem import Problem
 from symbandit.progress import working
 from symbandit.run.agent import MAX_BATCH
 from symbandit.run.job import Job, Setup, Timing
-from symbandit.run.results import Gaps, dataset, with_safe_choices, with_stops
+from symbandit.run.results import TrueGaps, dataset, with_safe_choices, with_stops
 from symbandit.run.truth import Truths
 from symbandit.run.workers import Executor, run_all
 from symbandit.sets.engine import engine_of
@@ -169,7 +169,7 @@ def simulate(
     ]
     shape = (len(labelled), len(truths.labels), runs)
     outcome = jax.tree.map(lambda *x: np.stack(x).reshape(*shape, *x[0].shape[1:]), *by_policy)
-    gaps, choices = Gaps(engine, truths, available, timing, batch), math.ceil(horizon / cohort)
+    gaps, choices = TrueGaps(engine, truths, available, timing, batch), math.ceil(horizon / cohort)
     result = dataset(engine, outcome, truths, gaps, list(labelled), recorded, choices)
     result = result if recorded is rounds else result.sel(round=rounds)
     if timing is not None:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from symbandit.analysis.display import Report, Rows
+from symbandit.analysis.display import Printable, Rows
 from symbandit.analysis.product import Product
 from symbandit.decision.check import Check
 from symbandit.decision.departures import Departures
@@ -24,7 +24,7 @@ _WHY = {
 }
 
 
-class Status(Report):
+class Status(Printable):
     """Where an agent stands. It prints as a table with some sentences under it.
 
     Attributes:

@@ -16,7 +16,7 @@ from symbandit.decision.course import Course
 from symbandit.errors import InputError
 from symbandit.policies.catalogue import default_policy, resolve
 from symbandit.policies.policy import Policy, State
-from symbandit.policies.user_policy import Own, PolicyLike
+from symbandit.policies.user_policy import PolicyLike, UserPolicy
 from symbandit.problem.formula import about
 from symbandit.problem.model_file import from_dict
 from symbandit.problem.prior import OWN_OBJECT, SIGMA
@@ -131,7 +131,7 @@ def _policy(saved: Any, given: PolicyLike | None, problem: Problem) -> Policy:
     if saved is None:
         return default_policy(problem)
     policy = encoding.policy_from_json(saved, given)
-    if given is None or (isinstance(resolve(given), Own) and not policy.is_built_in):
+    if given is None or (isinstance(resolve(given), UserPolicy) and not policy.is_built_in):
         return policy
     if encoding.policy_to_json(resolve(given)) != saved:
         raise InputError(

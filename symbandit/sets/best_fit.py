@@ -14,11 +14,11 @@ import sympy as sp
 
 from symbandit._jax.backend import JAX, Array, while_loop
 from symbandit._jax.forms import Numeric
-from symbandit._jax.programs import kept
+from symbandit._jax.programs import cached
 from symbandit.analysis.enclosure import Enclosure
 from symbandit.calculus.core import to_core
 from symbandit.inference.deviance import Deviance
-from symbandit.inference.model import ByPart, Place
+from symbandit.inference.model import ByPart, Indices
 from symbandit.inference.refinement import refine
 from symbandit.problem.parts import Part, Rivals
 from symbandit.problem.problem import Problem
@@ -156,7 +156,7 @@ class Fitter(Numeric):
 Fitters = ByPart[Fitter]
 
 
-@kept
+@cached
 def fitters_of(problem: Problem) -> Fitters:
     """A fitter for each part of a problem."""
     return ByPart(problem.parts, Fitter)
@@ -164,7 +164,7 @@ def fitters_of(problem: Problem) -> Fitters:
 
 def best_fit(fitters: Fitters, deviance: Deviance, fine: bool = False) -> Fit:
     """The fit of least deviance. `fine` searches longer."""
-    fits = fitters.map(lambda fitter, place: fitter(deviance.part(place.arms), fine))
+    fits = fitters.map(lambda fitter, at: fitter(deviance.part(at.arms), fine))
     thetas, means, ranks = zip(*fits, strict=True)
     return Fit(fitters.by_param(thetas), fitters.by_arm(means), fitters.by_number(ranks).sum())
 
@@ -172,9 +172,9 @@ def best_fit(fitters: Fitters, deviance: Deviance, fine: bool = False) -> Fit:
 def coarse_fit(fitters: Fitters, deviance: Deviance) -> Array:
     """The means at the best of the first cells, which cost no search."""
 
-    def of_part(fitter: Fitter, place: Place) -> Array:
+    def of_part(fitter: Fitter, at: Indices) -> Array:
         means = jnp.asarray(fitter.first.means)
-        return means[:, deviance.part(place.arms)(means).argmin()]
+        return means[:, deviance.part(at.arms)(means).argmin()]
 
     return fitters.by_arm(fitters.map(of_part, at_once=True))
 

@@ -5,7 +5,7 @@ from symbandit.analysis.box_region import first_cover
 from symbandit.problem.parts import Boxes
 from symbandit.sets.covers import BoxCover, cover_of
 from symbandit.sets.search import searched
-from symbandit.sets.utility_bounds import Reach
+from symbandit.sets.utility_bounds import UtilityBounds
 
 
 class LoweredBoxes:
@@ -18,7 +18,7 @@ class LoweredBoxes:
         self._part = part
         self._steps = 24 if len(part.params) <= 2 else 96
 
-    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
+    def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
         """The bounds, for open bands from `low` to `high`."""
         first, cover = first_cover(self._part), cover_of(self._part)
         assert isinstance(cover, BoxCover)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import Array
-from symbandit._jax.programs import kept, memory_of
+from symbandit._jax.programs import cached, memory_of
 from symbandit.calculus.stack import joined, take
 from symbandit.errors import InputError
 from symbandit.inference.model import Model, model_of
@@ -21,7 +21,7 @@ from symbandit.sets.linear import LoweredLinear
 from symbandit.sets.ordered import LoweredOrdered
 from symbandit.sets.rivals import LoweredRivals
 from symbandit.sets.table import LoweredTable
-from symbandit.sets.utility_bounds import Lowered, Reach
+from symbandit.sets.utility_bounds import Lowered, UtilityBounds
 
 
 def _lower(part: Part) -> Lowered:
@@ -52,7 +52,7 @@ class Engine:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.names, self.n_arms = problem, problem.names, len(problem.names)
         self.family, self.fingerprint = problem.noise.family, problem.fingerprint
-        self.kept = memory_of(problem)
+        self.memory = memory_of(problem)
         self.arms = [np.array(part.arms) for part in problem.parts]
 
     @cached_property
@@ -100,11 +100,13 @@ class Engine:
         """Each derived quantity at θ, which has the parameters on its first axis."""
         return derived_at(self.problem, self._points(theta))
 
-    def _reach(self, low: Array, high: Array, available: Array | None = None) -> list[Reach]:
+    def _bounds(
+        self, low: Array, high: Array, available: Array | None = None
+    ) -> list[UtilityBounds]:
         for name, values in (("low", low), ("high", high), ("available", available)):
             check_by_arm(name, values, self.n_arms)
         return [
-            part.reach(
+            part.bounds(
                 take(low, arms),
                 take(high, arms),
                 None if available is None else take(available, arms),
@@ -117,7 +119,7 @@ class Engine:
 
         With a mask of `available` arms, best means best among those.
         """
-        by_part = self._reach(low, high, available)
+        by_part = self._bounds(low, high, available)
         if len(by_part) == 1:
             return by_part[0].possible
         possible = self.by_arm([bounds.possible for bounds in by_part])
@@ -127,12 +129,12 @@ class Engine:
 
     def highest(self, low: Array, high: Array) -> Array:
         """Each arm's highest utility over those θ; all -inf if there is none."""
-        by_part = [bounds.highest for bounds in self._reach(low, high)]
+        by_part = [bounds.highest for bounds in self._bounds(low, high)]
         is_alive = jnp.stack([(highest > -jnp.inf).any() for highest in by_part]).all()
         return jnp.where(is_alive, self.by_arm(by_part), -jnp.inf)
 
 
-_engine = kept(Engine)
+_engine = cached(Engine)
 
 
 def engine_of(problem: Problem) -> Engine:

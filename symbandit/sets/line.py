@@ -14,7 +14,7 @@ from symbandit.problem.parts import Line
 from symbandit.sets.covers import LineCover, charts_of, cover_of
 from symbandit.sets.inverse import Inverse
 from symbandit.sets.search import searched
-from symbandit.sets.utility_bounds import Reach, over_cells, rows_inside
+from symbandit.sets.utility_bounds import UtilityBounds, over_cells, rows_inside
 
 _SEARCH_STEPS = 96
 
@@ -56,7 +56,7 @@ class LoweredLine:
         self.cost = len(self._moving) * (200.0 if iterates else 1.0)
         self._payoffs = _Payoffs([chart.payoffs[k] for k in arms for chart in self.spans])
 
-    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
+    def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
         """The bounds, for open bands from `low` to `high`."""
         is_level = (take(low, self._flat_arms) < self._levels[1]) & (
             self._levels[0] < take(high, self._flat_arms)
@@ -81,7 +81,7 @@ class LoweredLine:
 
     def _among(
         self, left: Array, right: Array, bands: tuple[Array, Array], available: Array
-    ) -> Reach:
+    ) -> UtilityBounds:
         """The atlas knows only the best arm of all, so the intervals are searched for the rest."""
         points = np.array([float(chart.cell.low) for chart in self.points])
         is_met = jnp.r_[left < right, np.ones(len(points), bool)]

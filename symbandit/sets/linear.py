@@ -12,7 +12,7 @@ from symbandit.calculus.stack import Stack
 from symbandit.problem.parts import Linear
 from symbandit.sets.boxes import LoweredBoxes
 from symbandit.sets.inverse import Inverse
-from symbandit.sets.utility_bounds import Reach, united
+from symbandit.sets.utility_bounds import UtilityBounds, united
 
 _FAR = 1e7
 _TINY = 1e-11
@@ -29,10 +29,10 @@ class LoweredLinear(LoweredBoxes):
         self._ranking = part.ranking.slopes / form.scales, part.ranking.offsets
         self._box = np.concatenate([form.high * form.scales, -form.low * form.scales])
 
-    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
+    def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
         """The bounds, for open bands from `low` to `high`."""
         if not ((own := self._part.constraint) and own.linear):
-            return self._reach(
+            return self._bounds(
                 low, high, available, np.zeros((0, len(self._box) // 2)), np.zeros(0)
             )
         walls, limits = (
@@ -41,13 +41,13 @@ class LoweredLinear(LoweredBoxes):
         )
         sizes = np.maximum(abs(walls).max(1), 1e-300)
         each = jax.lax.map(
-            lambda x: self._reach(low, high, available, walls / sizes[:, None], x), limits / sizes
+            lambda x: self._bounds(low, high, available, walls / sizes[:, None], x), limits / sizes
         )
         return united(each)
 
-    def _reach(
+    def _bounds(
         self, low: Array, high: Array, available: Array | None, walls: np.ndarray, room: Array
-    ) -> Reach:
+    ) -> UtilityBounds:
         """In one piece of the constraints, where walls @ θ <= room."""
         slopes, offsets, link = self._slopes, self._form.offsets, self._form.link
         bottom, top = (jax.vmap(self._inverse)(edge[:, None])[:, 0] for edge in (low, high))
@@ -76,7 +76,7 @@ class LoweredLinear(LoweredBoxes):
         most, least = jnp.split(jax.vmap(lambda row: largest(row, rows, limits))(goals), 2)
         possible = is_alive & is_in & (peak > -jnp.inf)
         floor = jnp.where(is_in, jnp.maximum(mean(offsets - least), low), -jnp.inf).max()
-        return Reach(
+        return UtilityBounds(
             possible,
             jnp.where(
                 is_alive & (most > -jnp.inf), jnp.minimum(mean(most + offsets), high), -jnp.inf

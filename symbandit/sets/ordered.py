@@ -7,7 +7,7 @@ from symbandit._jax.backend import Array
 from symbandit.problem.orders import extent
 from symbandit.problem.parts import Ordered
 from symbandit.sets.boxes import LoweredBoxes
-from symbandit.sets.utility_bounds import Reach
+from symbandit.sets.utility_bounds import UtilityBounds
 
 
 class LoweredOrdered(LoweredBoxes):
@@ -20,7 +20,7 @@ class LoweredOrdered(LoweredBoxes):
         self._form = part.differences
         self.cost = float(self._form.reach.size)
 
-    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
+    def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
         """The bounds, for open bands from `low` to `high`."""
         form = self._form
         is_in = np.ones(len(form.low), bool) if available is None else available
@@ -30,7 +30,7 @@ class LoweredOrdered(LoweredBoxes):
         floor = jnp.where(is_in, lowest, -jnp.inf).max(1, keepdims=True)
         is_held_below = ((form.reach < -form.hair / 100) & is_in[:, None]).any(1)
         wins = is_alive & is_in & ~is_held_below & (highest >= floor - form.hair / 100)
-        return Reach(
+        return UtilityBounds(
             jnp.any(wins, 0),
             jnp.where(is_alive, highest, -jnp.inf).max(0),
             jnp.where(wins, highest, -jnp.inf).max(0),

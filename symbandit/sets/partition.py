@@ -15,12 +15,13 @@ import numpy as np
 from symbandit._jax.backend import Array
 from symbandit._jax.cache import Cache
 from symbandit._jax.forms import Numeric
-from symbandit._jax.programs import kept
+from symbandit._jax.programs import cached
 from symbandit.analysis.enclosure import Enclosure
 from symbandit.data.arrays import TallyArrays
 from symbandit.inference.deviance import HUGE, Deviance
 from symbandit.inference.dispersion import deviance_of
-from symbandit.inference.prior import log_masses, prior_of
+from symbandit.inference.factors import log_masses
+from symbandit.inference.prior import prior_of
 from symbandit.inference.refinement import refine
 from symbandit.problem.parts import Line, Ordered, Part, Table
 from symbandit.problem.problem import Problem
@@ -165,7 +166,7 @@ class Partitions(Numeric):
         return tuple(part.thorough(deviance, available) for part in self._parts)
 
 
-_partitions = kept(Partitions)
+_partitions = cached(Partitions)
 
 
 def partitions_of(problem: Problem, uses_prior: bool = True) -> Partitions:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 
 from symbandit._jax.backend import Array
-from symbandit.sets.utility_bounds import Lowered, Reach, united
+from symbandit.sets.utility_bounds import Lowered, UtilityBounds, united
 
 
 class LoweredRivals:
@@ -16,7 +16,7 @@ class LoweredRivals:
     def __init__(self, rivals: Sequence[Lowered]) -> None:
         self._rivals, self.cost = rivals, sum(rival.cost for rival in rivals)
 
-    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
+    def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
         """The bounds, for open bands from `low` to `high`."""
-        by_rival = (rival.reach(low, high, available) for rival in self._rivals)
-        return united(Reach(*map(jnp.stack, zip(*by_rival, strict=True))))
+        by_rival = (rival.bounds(low, high, available) for rival in self._rivals)
+        return united(UtilityBounds(*map(jnp.stack, zip(*by_rival, strict=True))))

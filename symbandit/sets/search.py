@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from symbandit._jax.backend import Array, Scalar, while_loop
 from symbandit.analysis.enclosure import Enclosure
 from symbandit.inference.refinement import Divisible
-from symbandit.sets.utility_bounds import Reach
+from symbandit.sets.utility_bounds import UtilityBounds
 
 _AT_ONCE = 32
 
@@ -22,7 +22,7 @@ def searched(
     bands: tuple[Array, Array],
     available: Array | None,
     steps: int,
-) -> Reach:
+) -> UtilityBounds:
     """Outer bounds, from halving the cells that leave an answer open.
 
     Args:
@@ -78,7 +78,7 @@ def searched(
 
     possible, extremes = most(is_best) == 0, most(extent)
     highest = extremes[:-1]
-    return Reach(possible, highest, jnp.where(possible, highest, -jnp.inf), -extremes[-1])
+    return UtilityBounds(possible, highest, jnp.where(possible, highest, -jnp.inf), -extremes[-1])
 
 
 def _push(queue: Array, tail: Array, columns: Array, found: Array) -> tuple[Array, Array]:

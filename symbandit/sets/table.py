@@ -9,7 +9,7 @@ import numpy as np
 from symbandit._jax.backend import Array
 from symbandit.problem.parts import Table
 from symbandit.sets.covers import first_cells
-from symbandit.sets.utility_bounds import Reach, over_cells, rows_inside
+from symbandit.sets.utility_bounds import UtilityBounds, over_cells, rows_inside
 
 _MANY_ROWS = 256
 
@@ -24,7 +24,7 @@ class LoweredTable:
         self.means = np.asarray(self._rows.means)
         self.cost = float(self.means.size)
 
-    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
+    def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
         """The bounds, for open bands from `low` to `high`."""
         is_large = self.means.shape[1] >= _MANY_ROWS
         is_met = self._inside_by_rank(low, high) if is_large else rows_inside(self.means, low, high)

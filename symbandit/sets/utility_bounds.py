@@ -8,7 +8,7 @@ import numpy as np
 from symbandit._jax.backend import Array
 
 
-class Reach(NamedTuple):
+class UtilityBounds(NamedTuple):
     """Bounds over a part's share of Θ̂. A part that cannot be exact errs toward keeping arms.
 
     Compiled code drops the work for any field that is not used.
@@ -26,9 +26,11 @@ class Reach(NamedTuple):
     floor: Array
 
 
-def united(each: Reach) -> Reach:
+def united(each: UtilityBounds) -> UtilityBounds:
     """Over the union of the regions that are on the first axis."""
-    return Reach(jnp.any(each.possible, 0), each.highest.max(0), each.peak.max(0), each.floor.min())
+    return UtilityBounds(
+        jnp.any(each.possible, 0), each.highest.max(0), each.peak.max(0), each.floor.min()
+    )
 
 
 class Lowered(Protocol):
@@ -37,7 +39,7 @@ class Lowered(Protocol):
     is_exact: bool
     cost: float
 
-    def reach(self, low: Array, high: Array, available: Array | None = None) -> Reach:
+    def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
         """The bounds, for open bands from `low` to `high`. Only available arms can be best."""
 
 
@@ -57,14 +59,14 @@ def most(values: Array, mask: np.ndarray, none: float) -> Array:
     return found if mask.any(1).all() else jnp.where(mask.any(1), found, none)
 
 
-def over_cells(is_met: Array, best: Array, lowest: Array, highest: Array) -> Reach:
-    """The Reach from cells with fixed best arms. The arrays are arms by cells."""
+def over_cells(is_met: Array, best: Array, lowest: Array, highest: Array) -> UtilityBounds:
+    """The UtilityBounds from cells with fixed best arms. The arrays are arms by cells."""
     top = jnp.where(best, lowest, -jnp.inf).max(0)
     if isinstance(best, np.ndarray) and 8 * work(best) + 2_000 < best.size:
         possible = most(is_met, best, False)
     else:
         possible = cast(Array, (is_met & best).any(1))
-    return Reach(
+    return UtilityBounds(
         possible,
         jnp.where(is_met, highest, -jnp.inf).max(1),
         jnp.where(is_met & best, highest, -jnp.inf).max(1),

@@ -57,6 +57,7 @@ def test_other_settings_compile_nothing_on_the_default_path(make, compilations):
         log = pd.DataFrame({"arm": problem.names * 12, "reward": 0})
         log.loc[np.arange(len(log)) % 5 == 0, "reward"] = 1
         sb.simulate(problem, "prior", agent.policy, 12, 3, segment=segment, dispersion=noise)
+        sb.posterior(problem, log, draws=500)
         return repr(sb.report(problem, log))
 
     noise = 1 if make is line else None

@@ -4,7 +4,7 @@ import pytest
 import sympy as sp
 
 import symbandit as sb
-from symbandit.analysis.competitor import Rivalry
+from symbandit.analysis.competitor import Competitor
 
 PLANE = dict.fromkeys("ab", ("-oo", "oo"))
 
@@ -43,7 +43,9 @@ def test_free_bernoulli_arms_meet_lai_and_robbins(arms):
 
 
 def test_an_undecided_arm_does_not_make_regret_unbounded(three_arm, monkeypatch):
-    witness = Rivalry.witness
-    monkeypatch.setattr(Rivalry, "witness", lambda self: None if self._arm == 1 else witness(self))
+    witness = Competitor.witness
+    monkeypatch.setattr(
+        Competitor, "witness", lambda self: None if self._arm == 1 else witness(self)
+    )
     text = repr(sb.analyze(three_arm).at(1.5))
     assert "C is 1 to 2: it is undecided whether" in text and "not bounded" not in text

@@ -6,7 +6,7 @@ import sys
 import time
 
 from symbandit import progress
-from symbandit.run.short_calls import Pace
+from symbandit.run.short_calls import ShortCalls
 
 
 def test_a_long_study_shows_a_bar_and_ends_on_ctrl_c():
@@ -47,7 +47,7 @@ def test_other_output_does_not_land_on_the_line(capsys, monkeypatch):
 def test_calls_cover_the_rounds_and_fit_their_cost(monkeypatch):
     clock, sizes, done = [0.0], [], 0
     monkeypatch.setattr("time.perf_counter", lambda: clock[0])
-    for start, stop in Pace().stretches(0, 50_000):
+    for start, stop in ShortCalls().stretches(0, 50_000):
         assert start == done
         clock[0] += (stop - start) * (1e-5 if start < 40_000 else 1e-3)
         sizes, done = [*sizes, stop - start], stop
