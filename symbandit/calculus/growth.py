@@ -21,15 +21,15 @@ _LOG, _LOGLOG = sp.Dummy("log t"), sp.Dummy("log log t")
 _ZERO = arb(0)
 
 
-class Growth(NamedTuple):
+class Exponential(NamedTuple):
     """The values scale · exp(rate)."""
 
     scale: Span
     rate: sp.Expr = sp.S.Zero
 
 
-_NOTHING, _ONE = Growth(span(_ZERO)), span(arb(1))
-Bound = tuple[arb, Growth]
+_NOTHING, _ONE = Exponential(span(_ZERO)), span(arb(1))
+Bound = tuple[arb, Exponential]
 """A level, and the term that is added to it."""
 
 
@@ -41,17 +41,17 @@ class Growth:
         if end.is_finite:
             width = abs(inner - end.ball).upper()
             start, unit = max(arb(4), (1 / width).lower()), max(arb(1), 4 * width)
-            x = end.ball, Growth(span(unit if inner > end.ball else -unit), -_LOG)
+            x = end.ball, Exponential(span(unit if inner > end.ball else -unit), -_LOG)
         else:
             side = sign(end.ball).unit
             start = max(arb(4), side * inner)
-            x = inner - side * start, Growth(span(arb(side)), _LOG)
+            x = inner - side * start, Exponential(span(arb(side)), _LOG)
         self._loglog = span(start.log().log(), INFINITY)
         share = start.log().log() / start.log() if start > 16 else arb(0.37)  # log u / u ≤ 1/e
         self._known: dict[sp.Expr, Bound] = {
             X: x,
-            _LOG: (_ZERO, Growth(_ONE, _LOGLOG)),
-            _LOGLOG: (_ZERO, Growth(span(_ZERO, share), _LOGLOG)),
+            _LOG: (_ZERO, Exponential(_ONE, _LOGLOG)),
+            _LOGLOG: (_ZERO, Exponential(span(_ZERO, share), _LOGLOG)),
         }
 
     def sign(self, expr: sp.Expr) -> Sign:
@@ -76,27 +76,27 @@ class Growth:
         term = self._whole(self._bound(rate))
         return term.scale.sign if self._trend(term.rate) is Sign.POSITIVE else Sign.UNDECIDED
 
-    def _values(self, term: Growth) -> Span:
+    def _values(self, term: Exponential) -> Span:
         if term.rate.free_symbols <= {_LOGLOG}:
             rate = enclose(term.rate.xreplace({_LOGLOG: X}), self._loglog)
         else:
             rate = self._values(self._whole(self._bound(term.rate)))
         return mul(term.scale, enclose(sp.exp(X), rate))
 
-    def _sum(self, *terms: Growth) -> Growth:
-        def plus(a: Growth, b: Growth) -> Growth:
+    def _sum(self, *terms: Exponential) -> Exponential:
+        def plus(a: Exponential, b: Exponential) -> Exponential:
             for lead, other in ((a, b), (b, a)):
-                ratio = self._values(Growth(other.scale, other.rate - lead.rate))
+                ratio = self._values(Exponential(other.scale, other.rate - lead.rate))
                 if ratio.is_bounded:
                     break
-            return Growth(add(lead.scale, ratio), lead.rate)
+            return Exponential(add(lead.scale, ratio), lead.rate)
 
         present = [term for term in terms if not all(end.is_zero() for end in term.scale)]
         return reduce(plus, present or [_NOTHING])
 
-    def _whole(self, bound: Bound) -> Growth:
+    def _whole(self, bound: Bound) -> Exponential:
         level, term = bound
-        return self._sum(Growth(span(level)), term)
+        return self._sum(Exponential(span(level)), term)
 
     def _bound(self, expr: sp.Expr) -> Bound:
         if expr not in self._known:
@@ -139,7 +139,9 @@ class Growth:
         if n < m or not all(c.is_finite() for c in (*at_end, *over)):
             return None
         step = self._known[X][1]
-        return at_end[m], Growth(mul(span(over[n]), *[step.scale] * (n - m)), (n - m) * step.rate)
+        return at_end[m], Exponential(
+            mul(span(over[n]), *[step.scale] * (n - m)), (n - m) * step.rate
+        )
 
     def _times(self, first: Bound, second: Bound) -> Bound:
         (a, u), (b, v) = first, second
@@ -157,18 +159,20 @@ class Growth:
             if slope.is_bounded and centre.is_finite() and not (level.is_zero() and expr.is_Pow):
                 return centre, _scaled(term, slope)
         if expr.is_Pow:
-            return _ZERO, Growth(enclose(outer, whole.scale), sp.expand_mul(whole.rate * expr.exp))
+            return _ZERO, Exponential(
+                enclose(outer, whole.scale), sp.expand_mul(whole.rate * expr.exp)
+            )
         if (log := self._logarithm(expr)) is not None:
             return _ZERO, self._plus(*log)
         if values.is_bounded or isinstance(expr, sp.log):
-            return _ZERO, Growth(enclose(outer, values))
+            return _ZERO, Exponential(enclose(outer, values))
         if isinstance(expr, sp.exp):
-            return _ZERO, Growth(_ONE, _expanded(u))
+            return _ZERO, Exponential(_ONE, _expanded(u))
         if isinstance(expr, erfc) and values.low > 0:
             return _ZERO, _scaled(self._far_out(expr, whole, values)[1], span(arb(-1)))
         if isinstance(expr, sp.erf | sp.atan) and values.sign.is_strict:
             return self._far_out(expr, whole, values)
-        return _ZERO, Growth(enclose(outer, values))
+        return _ZERO, Exponential(enclose(outer, values))
 
     def _logarithm(self, expr: sp.Expr) -> tuple[Span, sp.Expr] | None:
         """log(u) or asinh(u) of a u that grows or vanishes, as a constant plus a rate."""
@@ -184,21 +188,21 @@ class Growth:
         excess = enclose(side * sp.log(1 + sp.sqrt(1 + X**-2)), values)
         return add(enclose(side * sp.log(side * X), u.scale), excess), side * u.rate
 
-    def _plus(self, constant: Span, rate: sp.Expr) -> Growth:
-        return self._sum(Growth(constant), self._whole(self._bound(rate)))
+    def _plus(self, constant: Span, rate: sp.Expr) -> Exponential:
+        return self._sum(Exponential(constant), self._whole(self._bound(rate)))
 
-    def _far_out(self, expr: sp.Expr, u: Growth, values: Span) -> Bound:
+    def _far_out(self, expr: sp.Expr, u: Exponential, values: Span) -> Bound:
         """erf or atan of an unbounded u of one sign, by their classical bounds."""
         side = arb(values.sign.unit)
         share = span(enclose(1 / (1 + X**-2), values).low, arb(1))
-        rest = Growth(mul(enclose(-1 / X, u.scale), share), -u.rate)
+        rest = Exponential(mul(enclose(-1 / X, u.scale), share), -u.rate)
         if isinstance(expr, sp.atan):
             return side * arb.pi() / 2, rest
         return side, _scaled(rest, span(1 / arb.pi().sqrt()), _expanded(-(expr.args[0] ** 2)))
 
 
-def _scaled(term: Growth, scale: Span, rate: sp.Expr = sp.S.Zero) -> Growth:
-    return Growth(mul(term.scale, scale), term.rate + rate)
+def _scaled(term: Exponential, scale: Span, rate: sp.Expr = sp.S.Zero) -> Exponential:
+    return Exponential(mul(term.scale, scale), term.rate + rate)
 
 
 def _expanded(rate: sp.Expr) -> sp.Expr:

@@ -12,7 +12,7 @@ from symbandit.sets.engine import Engine
 from symbandit.sets.partition import PartitionState, partitions_of
 
 
-class Alternative(NamedTuple):
+class NearestAlternative(NamedTuple):
     """The rival differs from the best fit in one part of the problem.
 
     Attributes:
@@ -34,7 +34,7 @@ class Alternative(NamedTuple):
 
 def nearest_alternative(
     engine: Engine, state: PartitionState, tally: TallyArrays, dispersion: Array, allowed: Array
-) -> tuple[Alternative, PartitionState]:
+) -> tuple[NearestAlternative, PartitionState]:
     """Among the allowed arms, from the centres of the partition's cells; and the new state."""
     deviance = Deviance.of(engine.family, tally, dispersion)
     bounds, state = partitions_of(engine.problem, uses_prior=False).current(state, tally, deviance)
@@ -60,7 +60,7 @@ def nearest_alternative(
     leads, lost, by_part = zip(*found, strict=True)
     g = jnp.stack(leads).argmin()
     divergences = engine.by_arm([jnp.where(g == i, own, 0) for i, own in enumerate(by_part)])
-    return Alternative(
+    return NearestAlternative(
         fits[0],
         parts[0].centre[:, fits[0]],
         payoffs.max() - payoffs,

@@ -1,4 +1,4 @@
-"""OptimalShares for precision: a Bayesian optimal design, followed by a biased coin."""
+"""Allocation for precision: a Bayesian optimal design, followed by a biased coin."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

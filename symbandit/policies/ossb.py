@@ -14,7 +14,7 @@ from symbandit.analysis.lower_bound import LowerBound
 from symbandit.data.arrays import TallyArrays
 from symbandit.errors import InputError
 from symbandit.inference.dispersion import estimate
-from symbandit.policies.alternative import Alternative, nearest_alternative
+from symbandit.policies.alternative import NearestAlternative, nearest_alternative
 from symbandit.policies.index import highest
 from symbandit.policies.policy import Policy, compiled
 from symbandit.problem.parts import Line, Table
@@ -103,7 +103,7 @@ def _is_tabulated(problem: Problem) -> bool:
 
 def _at_the_rates(
     engine: Engine,
-    alternative: Alternative,
+    alternative: NearestAlternative,
     tally: TallyArrays,
     allowed: Array,
     dispersion: Array,
@@ -122,7 +122,7 @@ def _at_the_rates(
     return jnp.where(alternative.lead < 2 * level, explore, -alternative.gaps)
 
 
-def _greedily(alternative: Alternative, tally: TallyArrays) -> Array:
+def _greedily(alternative: NearestAlternative, tally: TallyArrays) -> Array:
     """The greedy step on the Graves–Lai program: the most evidence against the rival for its cost.
 
     The leader costs a little too, or it would be pulled for ever for the least evidence. Pending
