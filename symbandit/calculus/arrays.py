@@ -1,4 +1,8 @@
-"""Formulas on float arrays, for NumPy and JAX alike."""
+"""Formulas on float arrays, for NumPy and JAX alike.
+
+A formula is rewritten to the core functions, with the logistic function and softplus in forms that
+do not overflow. It is then evaluated entry by entry, so the arrays of its symbols broadcast.
+"""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -59,7 +63,7 @@ def for_arrays(expr: sp.Expr) -> sp.Expr:
 
 @cache
 def values(backend: Backend) -> Arithmetic:
-    """Plain floating-point evaluation; NaN where a formula is undefined."""
+    """The arithmetic of plain floats, which gives NaN where a formula is undefined."""
     xp, special = backend
 
     def root(base: Any, exponent: sp.Rational) -> Any:

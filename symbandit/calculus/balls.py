@@ -1,4 +1,9 @@
-"""Formulas at a point, and their Taylor coefficients, in Arb's ball arithmetic."""
+"""Formulas at a point, and their Taylor coefficients, in Arb's ball arithmetic.
+
+A ball is a midpoint and a radius that together surely hold the true number. The work is at 256
+bits, and `sharpen` repeats it at 1,024 and 4,096 where terms cancel. Coefficient n of a Taylor
+series is the n-th derivative divided by n!.
+"""
 
 import math
 import operator
@@ -59,7 +64,7 @@ class Sign(Enum):
 
     @property
     def unit(self) -> int:
-        """-1, 0 or 1. Raises Undecided if there is no sign."""
+        """The sign as -1, 0 or 1. Raises Undecided if there is no sign."""
         if self is Sign.UNDECIDED:
             raise Undecided
         return (self is Sign.POSITIVE) - (self is Sign.NEGATIVE)
@@ -251,7 +256,7 @@ _SERIES = Arithmetic(
 
 
 def evaluate(arithmetic: Arithmetic, expr: sp.Expr, x: Any, cost: int = 1) -> Any:
-    """A formula in X, with `cost` spent from the budget for each operation."""
+    """Evaluate a formula in X, and spend `cost` from the budget for each operation."""
     known = {X: x}
     try:
         return arithmetic(expr, known)
@@ -260,7 +265,7 @@ def evaluate(arithmetic: Arithmetic, expr: sp.Expr, x: Any, cost: int = 1) -> An
 
 
 def value(expr: sp.Expr, x: arb | None = None) -> arb:
-    """A formula in X at one point; NaN where it is undefined or undecided."""
+    """The value of a formula in X at one point; NaN where it is undefined or undecided."""
     try:
         return evaluate(BALLS, expr, x)
     except Undefined:
@@ -281,5 +286,7 @@ def taylor(expr: sp.Expr, x: arb, length: int) -> list[arb]:
 
 def to_float(ball: arb) -> float:
     """The nearest float, so that equal numbers give equal floats however they were computed."""
-    found = sign(ball)
-    return float(ball) if found.is_strict else 0.0 if found is Sign.ZERO else math.nan
+    ball_sign = sign(ball)
+    if ball_sign.is_strict:
+        return float(ball)
+    return 0.0 if ball_sign is Sign.ZERO else math.nan

@@ -1,4 +1,8 @@
-"""Boxes in a product of domains: their centres and halves, for NumPy and JAX alike."""
+"""Boxes in a product of domains: their centres and halves, for NumPy and JAX alike.
+
+The corners `low` and `high`, and the centres, have the shape (parameters, boxes). A domain may
+have holes, so a centre or a cut that falls into one moves to its edge.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +24,7 @@ def middle(xp: ModuleType, low: Array, high: Array) -> Array:
 
 @dataclass(eq=False)
 class Axes:
-    """For each parameter, the sorted starts and ends of its closed ranges; a value is its own.
+    """For each parameter, the sorted starts and ends of its closed ranges, which may be points.
 
     A set of boxes is two arrays, `low` and `high`, with the parameters on their first axis.
     """

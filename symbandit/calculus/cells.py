@@ -1,4 +1,8 @@
-"""Sets of reals as sorted lists of cells: single points and open intervals."""
+"""Sets of reals as sorted lists of cells: single points and open intervals.
+
+With points as cells of their own, an open end and a closed one need no special cases: [0, 1) is
+the point 0 followed by the interval (0, 1). A `Stretch` is a connected run of cells.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -102,15 +106,16 @@ def overlay(
 
 def join(pieces: Iterable[tuple[Cell, A]]) -> list[tuple[Cell, A]]:
     """Merge neighbours that carry the same label."""
-    found: list[tuple[Cell, A]] = []
+    joined: list[tuple[Cell, A]] = []
     for cell, label in pieces:
-        if len(found) > 1 and not cell.is_point and found[-1][1] == label == found[-2][1]:
-            (before, _), (middle, _) = found[-2:]
-            if middle.is_point and not before.is_point and before.high.same(cell.low):
-                found[-2:] = [(Cell(before.low, cell.high), label)]
+        if len(joined) > 1 and not cell.is_point:
+            (before, before_label), (middle, middle_label) = joined[-2:]
+            is_alike = middle_label == label == before_label
+            if is_alike and middle.is_point and not before.is_point and before.high.same(cell.low):
+                joined[-2:] = [(Cell(before.low, cell.high), label)]
                 continue
-        found.append((cell, label))
-    return found
+        joined.append((cell, label))
+    return joined
 
 
 def intersect(first: Sequence[Cell], second: Sequence[Cell]) -> list[Cell]:
@@ -148,19 +153,20 @@ class Stretch(NamedTuple):
 
 def stretches(cells: Iterable[Cell]) -> list[Stretch]:
     """The connected components of a union of cells, which may overlap and be in any order."""
-    found: list[Stretch] = []
-    for cell in sorted(sorted(cells, key=lambda c: not c.is_point), key=lambda c: c.low):
+    components: list[Stretch] = []
+    points_first = sorted(cells, key=lambda c: not c.is_point)
+    for cell in sorted(points_first, key=lambda c: c.low):
         closed = cell.is_point
-        last = found[-1] if found else None
+        last = components[-1] if components else None
         if last is None or last.high < cell.low:
-            found.append(Stretch(*cell, closed, closed))
+            components.append(Stretch(*cell, closed, closed))
         elif not (cell.low < last.high or closed or last.has_high):
-            found.append(Stretch(*cell, False, False))
+            components.append(Stretch(*cell, False, False))
         elif last.high < cell.high:
-            found[-1] = last._replace(high=cell.high, has_high=closed)
+            components[-1] = last._replace(high=cell.high, has_high=closed)
         elif closed and last.high.same(cell.high):
-            found[-1] = last._replace(has_high=True)
-    return found
+            components[-1] = last._replace(has_high=True)
+    return components
 
 
 def merged(parts: Iterable[Stretch]) -> list[Stretch]:
@@ -180,7 +186,10 @@ def to_set(cells: Iterable[Cell]) -> sp.Set:
 def _interval(part: Stretch) -> sp.Set:
     ends = [part.low.expr, part.high.expr]
     if float(part.low) == float(part.high):  # 15 digits would make the interval empty
-        ends = [e.closed_form or sp.Float(e.ball.str(70, radius=False), 70) for e in part[:2]]
+        ends = [
+            e.closed_form or sp.Float(e.ball.str(70, radius=False), 70)
+            for e in (part.low, part.high)
+        ]
     return sp.Interval(*ends, not part.has_low, not part.has_high)
 
 

@@ -1,4 +1,9 @@
-"""A formula of one variable, cut into arcs on which it is constant or strictly monotone."""
+"""A formula of one variable, cut into arcs on which it is constant or strictly monotone.
+
+The formula is first cut into smooth pieces, and each piece where its derivative changes sign. An
+arc's image then follows from the limits at its two ends, and a preimage from at most two roots.
+Where the derivative's sign is undecided, a `Blur` with interval bounds stands in for the arc.
+"""
 
 import math
 from bisect import bisect_left
@@ -21,7 +26,7 @@ from symbandit.calculus.work import budget
 
 
 class Margin(Real):
-    """Stands in for a point that is too near an end of its cell, or too far out, to compute."""
+    """A stand-in for a point that is too near an end of its cell, or too far out, to compute."""
 
 
 class Arc:
@@ -57,7 +62,7 @@ class Arc:
         return Cell(low, high) if low < high else point(low)
 
     def solve(self, level: Real) -> Real:
-        """Where a monotone arc takes this value; the nearer end if it does not."""
+        """The point where a monotone arc takes this value; the nearer end if it does not."""
         first, last = self.limits[:: self.direction]
         if not first < level < last:
             return self.cell[:: self.direction][first < level]
@@ -129,24 +134,27 @@ class Curve:
     def __init__(self, expr: sp.Expr, domain: Iterable[Cell], *, partial: bool = False) -> None:
         expr = to_core(expr)
         with precise(), budget():
-            found = [piece for cell in domain for piece in smooth(expr, cell)]
-            found = [p for p in found if not isinstance(p[1], Gap)] if partial else defined(found)
-            self.pieces: Sequence[Piece] = [(c, expr if e == UNKNOWN else e) for c, e in found]
+            pieces = [piece for cell in domain for piece in smooth(expr, cell)]
+            if partial:
+                pieces = [(c, e) for c, e in pieces if not isinstance(e, Gap)]
+            else:
+                pieces = defined(pieces)
+            self.pieces: Sequence[Piece] = [(c, expr if e == UNKNOWN else e) for c, e in pieces]
             self.arcs: list[Arc] = []
-            for cell, formula in sorted(found, key=lambda piece: not piece[0].is_point):
+            for cell, formula in sorted(pieces, key=lambda piece: not piece[0].is_point):
                 for arc in [Blur(cell, expr, 0)] if formula == UNKNOWN else _arcs(formula, cell):
                     if not all(math.isfinite(float(v)) or not v.is_finite for v in arc.limits):
                         raise TooComplex(TOO_LARGE)
                     self.arcs.append(arc)
                 if len(self.arcs) > MAX_CELLS:
                     raise TooComplex(TOO_MANY)
-        # Points came first because they show at once if the values pass the range of floats.
+        # The loop takes points first: they show at once if the values pass the range of floats.
         self.arcs.sort(key=lambda arc: not arc.cell.is_point)
         self.arcs.sort(key=lambda arc: arc.cell.low)
 
     @property
     def doubts(self) -> list[Cell]:
-        """Where the shape is undecided."""
+        """The cells on which the shape is undecided."""
         return [arc.cell for arc in self.arcs if isinstance(arc, Blur)]
 
     def arc_at(self, x: Real) -> Arc:
@@ -159,7 +167,7 @@ class Curve:
         return self.arc_at(x).at(x)
 
     def preimage(self, values: Stretch) -> list[Cell]:
-        """Where the value lies in a stretch."""
+        """The cells on which the value lies in a stretch."""
         return [cell for arc in self.arcs for cell in arc.preimage(values)]
 
 

@@ -1,4 +1,9 @@
-"""Proves the sign of a smooth formula next to a singular or infinite end of its cell."""
+"""Proves the sign of a smooth formula next to a singular or infinite end of its cell.
+
+Each factor must be shown to have no zero there: by its exact roots if it is a polynomial, by
+interval bounds, or by its order of growth. Failing those, a factor whose derivative has no zero is
+monotone, and so lies between its value at the inner point and its limit at the end.
+"""
 
 import sympy as sp
 

@@ -1,4 +1,8 @@
-"""Splits a smooth formula into simpler factors that have the same zeros and signs."""
+"""Splits a smooth formula into simpler factors that have the same zeros and signs.
+
+Only the sign must be preserved, so log(u) becomes u - 1, exp(u) - exp(v) becomes u - v, and a
+factor exp(u) is dropped. A sum is rewritten so that less cancels, as over a common denominator.
+"""
 
 from functools import lru_cache
 
@@ -84,7 +88,7 @@ def collected(expr: sp.Expr) -> sp.Expr:
 
 @lru_cache(maxsize=8192)
 def _spread(expr: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
-    """Numbers and formulas whose products add up to `expr`, with brackets opened."""
+    """Pairs of a number and a formula whose products add up to `expr`, with brackets opened."""
     if not expr.has(X):
         return [(expr, sp.S.One)]
     if expr.is_Add:

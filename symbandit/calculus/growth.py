@@ -34,7 +34,7 @@ Bound = tuple[arb, Exponential]
 
 
 class Growth:
-    """Bounds on the sliver from `inner` to `end`."""
+    """Bounds of formulas on the sliver from `inner` to `end`."""
 
     def __init__(self, end: Real, inner: arb) -> None:
         self._end, self._sliver = end, span(end.ball, inner)
@@ -120,8 +120,9 @@ class Growth:
             if (log := self._logarithm(rest)) is None:
                 args.append(self._bound(arg))
             else:
-                constant = add(constant, mul(log[0], span(value(factor))))
-                rate += sp.expand_mul(factor * log[1])
+                log_constant, log_rate = log
+                constant = add(constant, mul(log_constant, span(value(factor))))
+                rate += sp.expand_mul(factor * log_rate)
         level = sum((level for level, _ in args), _ZERO)
         term = self._sum(*(term for _, term in args), self._plus(constant, rate))
         if self._end.is_finite and not term.scale.sign.is_strict and expr.free_symbols == {X}:
@@ -129,7 +130,7 @@ class Growth:
         return level, term
 
     def _by_taylor(self, expr: sp.Expr) -> Bound | None:
-        """A sum by Taylor's series with Lagrange's remainder, if its poles at 0 cancel."""
+        """Bound a sum by Taylor's series with Lagrange's remainder, if its poles at 0 cancel."""
         poles = [-term.as_powers_dict()[X] for term in expr.args] if self._end.ball == 0 else []
         m = max([0, *(int(order) for order in poles if order in (1, 2, 3))])
         cleared = sp.Add(*(term * X**m for term in expr.args))
@@ -138,7 +139,7 @@ class Growth:
         n = min(present, default=8)
         if n < m or not all(c.is_finite() for c in (*at_end, *over)):
             return None
-        step = self._known[X][1]
+        _, step = self._known[X]
         return at_end[m], Exponential(
             mul(span(over[n]), *[step.scale] * (n - m)), (n - m) * step.rate
         )
@@ -148,7 +149,7 @@ class Growth:
         return a * b, self._sum(_scaled(v, span(a)), _scaled(u, span(b)), _scaled(u, *v))
 
     def _function(self, expr: sp.Expr, inner: Bound) -> Bound:
-        """A function, or a fixed power, of an argument with these bounds."""
+        """Bound a function, or a fixed power, of an argument that has these bounds."""
         u, outer = expr.args[0], expr.func(X, *expr.args[1:])
         level, term = inner
         whole, moves = self._whole(inner), self._values(term)
@@ -192,7 +193,7 @@ class Growth:
         return self._sum(Exponential(constant), self._whole(self._bound(rate)))
 
     def _far_out(self, expr: sp.Expr, u: Exponential, values: Span) -> Bound:
-        """erf or atan of an unbounded u of one sign, by their classical bounds."""
+        """Bound erf or atan of an unbounded u of one sign, by their classical inequalities."""
         side = arb(values.sign.unit)
         share = span(enclose(1 / (1 + X**-2), values).low, arb(1))
         rest = Exponential(mul(enclose(-1 / X, u.scale), share), -u.rate)

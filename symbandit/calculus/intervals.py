@@ -21,15 +21,17 @@ _ROUNDING = 2.0**-50
 
 
 def times(xp: ModuleType, u: Pair, v: Pair) -> Pair:
-    """The product. Zero times infinity is zero, since infinity is only a limit."""
-    products = [a * b for a in u[: 2 - (u[0] is u[1])] for b in v[: 2 - (v[0] is v[1])]]
+    """The bounds of a product. Zero times infinity is zero, since infinity is only a limit."""
+    # A constant has one object at both ends, so it needs only half of the products.
+    u_ends, v_ends = (ends[:1] if ends[0] is ends[1] else ends for ends in (u, v))
+    products = [a * b for a in u_ends for b in v_ends]
     products = [xp.where(xp.isnan(p), 0.0, p) for p in products]
     return reduce(xp.minimum, products), reduce(xp.maximum, products)
 
 
 @cache
 def intervals(backend: Backend) -> Arithmetic:
-    """The arithmetic of bounds."""
+    """The arithmetic of lower and upper bounds, on one backend's arrays."""
     xp, special = backend
     plain = values(backend)
 

@@ -124,10 +124,13 @@ def _masked(expr: sp.Expr) -> tuple[sp.Expr, dict[sp.Dummy, sp.Expr]]:
 
 
 def _solve_for_kernel(expr: sp.Expr, target: sp.Expr, near: arb) -> _Equation | None:
-    found = _one_kernel(expr)
-    if found is None or found[0] == expr or sp.count_ops(expr) > 150:
+    """Solve for the formula's one kernel, if it is a rational function of that."""
+    substitution = _one_kernel(expr)
+    if substitution is None:
         return None
-    kernel, rational = found
+    kernel, rational = substitution
+    if kernel == expr or sp.count_ops(expr) > 150:
+        return None
     at = value(kernel, near)
     above, below = sp.together(rational).as_numer_denom()
     if not target.free_symbols:
@@ -181,7 +184,7 @@ def _factor_waves(expr: sp.Expr, target: sp.Expr) -> _Equation | None:
 
 
 def _take_logs(expr: sp.Expr, target: sp.Expr) -> _Equation | None:
-    """a exp(u) + b exp(v) = 0, or a log(u) ± a log(v) = c."""
+    """Simplify a exp(u) + b exp(v) = 0 by taking logs, or a log(u) ± a log(v) = c by exp."""
     if not (expr.is_Add and len(expr.args) == 2):
         return None
     (a, u), (b, v) = (term.as_independent(X, as_Add=False) for term in expr.args)

@@ -31,11 +31,11 @@ def limit(expr: sp.Expr, end: Real, inner: arb) -> Real:
     def ball(e: sp.Expr) -> arb:
         if e == X or not e.has(X):
             return end.ball if e == X else balls.value(e)
-        found = _extended(e, [*map(ball, e.args)], inner)
-        if found.is_nan() and any(map(has_pole, e.args)):
+        from_parts = _extended(e, [*map(ball, e.args)], inner)
+        if from_parts.is_nan() and any(map(has_pole, e.args)):
             indeterminate.add(e)
             return _indeterminate(e, end, side)
-        return found
+        return from_parts
 
     def has_pole(e: sp.Expr) -> bool:
         return e.has(X) and (balls.is_infinite(ball(e)) or any(map(has_pole, e.args)))
@@ -108,9 +108,9 @@ def _indeterminate(expr: sp.Expr, end: Real, side: int) -> arb:
         near = end.ball + side * (2.0**-200 * (abs(end.ball) + 2.0**-600) + 2**20 * end.ball.rad())
     else:
         near = arb(-side * 2.0**900)
-    found = Growth(end, near.mid()).limit(expr)
-    if balls.is_infinite(found) or (found.is_finite() and found.rad() < 1e-50):
-        return found
+    by_growth = Growth(end, near.mid()).limit(expr)
+    if balls.is_infinite(by_growth) or (by_growth.is_finite() and by_growth.rad() < 1e-50):
+        return by_growth
     if not end.exact:
         return arb.nan()
     spend(1_000 * min(sp.count_ops(expr), _MAX_SIZE))

@@ -1,4 +1,9 @@
-"""Rewrites a formula with kinks and jumps as smooth pieces, and finds where it is undefined."""
+"""Rewrites a formula with kinks and jumps as smooth pieces, and finds where it is undefined.
+
+The formula is walked from its leaves up. Each Abs, Max, Min or condition cuts the cell where some
+smooth formula changes sign, so that one branch holds on each part; a floor cuts it at every step.
+The same cuts show where a logarithm, a root, a quotient or asin has no value.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -31,7 +36,7 @@ Piece = tuple[Cell, sp.Expr]
 
 
 class Gap(sp.Dummy):
-    """Stands for the formula where it has no value. Its name is the cause."""
+    """A stand-in for the formula where it has no value. Its name is the cause."""
 
 
 UNKNOWN = sp.Dummy("unknown")
@@ -49,11 +54,11 @@ def smooth(expr: sp.Basic, cell: Cell) -> list[Piece]:
         parts = [(c, (*args, e)) for part, args in parts for c, e in smooth(arg, part)]
         if len(parts) > MAX_CELLS:
             raise TooComplex(TOO_MANY)
-    found: list[Piece] = []
+    pieces: list[Piece] = []
     for part, args in parts:
         lacking = [arg for arg in args if isinstance(arg, Gap)] + [UNKNOWN] * (UNKNOWN in args)
-        found += [(part, lacking[0])] if lacking else _apply(expr, args, part)
-    return join(found)
+        pieces += [(part, lacking[0])] if lacking else _apply(expr, args, part)
+    return join(pieces)
 
 
 def _branches(pairs: Sequence[sp.Basic], cell: Cell) -> Iterator[Piece]:
@@ -75,14 +80,14 @@ def _by_sign(switch: sp.Expr, cell: Cell, *outcomes: object) -> list[Piece]:
 
 
 def _apply(node: sp.Basic, args: Sequence[sp.Expr], cell: Cell) -> list[Piece]:
-    """One operation on arguments that are smooth on the cell."""
+    """The pieces of one operation, whose arguments are smooth on the cell."""
 
     def larger(pieces: list[Piece], new: sp.Expr) -> list[Piece]:
-        found: list[Piece] = []
+        extremes: list[Piece] = []
         for part, old in pieces:
             lead = new - old if isinstance(node, sp.Max) else old - new
-            found += [(part, old)] if old == UNKNOWN else _by_sign(lead, part, old, old, new)
-        return join(found)
+            extremes += [(part, old)] if old == UNKNOWN else _by_sign(lead, part, old, old, new)
+        return join(extremes)
 
     def with_zero(pieces: list[Piece], switch: sp.Expr, *outcomes: object) -> list[Piece]:
         """The pieces, with each one that is None decided by a second sign."""
@@ -146,7 +151,8 @@ def _steps(u: sp.Expr, cell: Cell) -> Iterator[Piece]:
             # The nearest whole number is the floor, or one too many. A sign tells which.
             x = step.sample()
             n = sp.Integer(_whole(x.image(u).ball.mid() + 0.5))
-            yield step, _by_sign(u - n, point(x), n - 1, n, n)[0][1]
+            _, floor = _by_sign(u - n, point(x), n - 1, n, n)[0]
+            yield step, floor
 
 
 def _whole(ball: arb) -> int:

@@ -1,4 +1,8 @@
-"""Polynomials with rational coefficients, whose real roots FLINT isolates exactly."""
+"""Polynomials with rational coefficients, whose real roots FLINT isolates exactly.
+
+A polynomial is factored over the rationals, and each real root of a factor gets a certified ball.
+Its closed form is written only when it is asked for.
+"""
 
 import math
 from functools import partial
@@ -35,12 +39,13 @@ def as_polynomial(expr: sp.Expr) -> fmpq_poly | None:
 
 
 def polynomial_roots(polynomial: fmpq_poly) -> list[Real]:
-    """The distinct real roots."""
-    found = []
-    for factor, _ in polynomial.factor()[1]:
+    """The distinct real roots of a polynomial, factor by factor and so not sorted."""
+    all_roots = []
+    _, factors = polynomial.factor()
+    for factor, _ in factors:
         roots = [arb(-factor[0] / factor[1])] if factor.degree() == 1 else real_roots(factor)
-        found += [Real(ball, partial(_write, factor, i, ball)) for i, ball in enumerate(roots)]
-    return found
+        all_roots += [Real(ball, partial(_write, factor, i, ball)) for i, ball in enumerate(roots)]
+    return all_roots
 
 
 def _write(factor: fmpq_poly, index: int, ball: arb) -> sp.Expr:

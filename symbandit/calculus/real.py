@@ -1,4 +1,8 @@
-"""A real number held as a certified ball, whose closed form is sought only when asked for."""
+"""A real number held as a certified ball, whose closed form is sought only when asked for.
+
+Comparisons use only the balls. A closed form is proposed by the function that came with the
+number, and counts only if its ball overlaps the number's.
+"""
 
 import math
 import sys
@@ -38,7 +42,7 @@ class Real:
 
     @classmethod
     def at(cls, expr: sp.Expr, point: Mapping[sp.Symbol, sp.Expr]) -> "Real":
-        """A formula at exact numbers."""
+        """The value of a formula at exact numbers."""
 
         def compute() -> arb:
             return balls.BALLS(to_core(expr), {s: balls.value(x) for s, x in point.items()})
@@ -101,7 +105,7 @@ class Real:
         return ball
 
     def image(self, expr: sp.Expr) -> "Real":
-        """A formula in X at this point."""
+        """The value of a formula in X at this point."""
 
         def find() -> sp.Expr | None:
             if not expr.has(X):
@@ -112,7 +116,7 @@ class Real:
             return Real(self.value(expr), find)
 
     def distance(self, other: "Real") -> "Real":
-        """|self - other|, for a finite self."""
+        """The distance |self - other|, for a finite self."""
         if self.same(other):
             return Real.of(0)
         if not other.is_finite:

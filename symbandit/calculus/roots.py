@@ -65,9 +65,11 @@ def zeros(expr: sp.Expr, cell: Cell) -> Zeros:
         if not sign(sharpen(lambda: value(form, cell.inside(0.0713)), is_accurate)).is_strict:
             return Zeros(undecided=[cell])
 
-    found = Zeros()
-    body, core = zip(*(_trim(expr, cell, end, found) for end in cell), strict=True)
-    pending = [(core[0], core[1])]
+    located = Zeros()
+    (body_low, search_low), (body_high, search_high) = (
+        _trim(expr, cell, end, located) for end in cell
+    )
+    pending = [(search_low, search_high)]
     undecided: list[Cell] = []
     steps, spare = 0, _TAIL_STEPS
     while pending:
@@ -83,11 +85,11 @@ def zeros(expr: sp.Expr, cell: Cell) -> Zeros:
         order = next((n for n, bound in enumerate(bounds) if sign(bound).is_strict), None)
         if order is not None:
             with suppress(Undecided):
-                found.roots += _descend(form, order, low, high)
-                if 2 * len(found.roots) > MAX_CELLS:
+                located.roots += _descend(form, order, low, high)
+                if 2 * len(located.roots) > MAX_CELLS:
                     raise TooComplex(TOO_MANY)
                 continue
-        is_far = high < body[0] or body[1] < low
+        is_far = high < body_low or body_high < low
         spare -= is_far
         if (is_far and spare < 0) or _is_hopeless(form, bounds[0], low, high):
             undecided += [Cell(Real(low), Real(high)), Cell(*[Real(high)] * 2)]
@@ -96,16 +98,16 @@ def zeros(expr: sp.Expr, cell: Cell) -> Zeros:
             halves = [(middle, high), (low, middle)]
             pending += halves if middle > cell.inside() else halves[::-1]
     for low, high, *_ in stretches(undecided):
-        found.undecided.append(
+        located.undecided.append(
             Cell(
-                cell.low if low.ball.overlaps(core[0]) else low,
-                cell.high if high.ball.overlaps(core[1]) else high,
+                cell.low if low.ball.overlaps(search_low) else low,
+                cell.high if high.ball.overlaps(search_high) else high,
             )
         )
-    return found
+    return located
 
 
-def _trim(expr: sp.Expr, cell: Cell, end: Real, found: Zeros) -> tuple[arb, arb]:
+def _trim(expr: sp.Expr, cell: Cell, end: Real, located: Zeros) -> tuple[arb, arb]:
     """Where the tail at this end begins, and how far into it the search must go.
 
     Both are the end itself, unless it is singular or infinite.
@@ -136,12 +138,12 @@ def _trim(expr: sp.Expr, cell: Cell, end: Real, found: Zeros) -> tuple[arb, arb]
     inner = Real(steps[1].mid())
     if ends.swings(expr, span(end.ball, inner.ball)):
         raise TooComplex(ENDLESS)
-    found.undecided.append(Cell(*sorted((end, inner))))
+    located.undecided.append(Cell(*sorted((end, inner))))
     return steps[0], inner.ball
 
 
 def _split(low: arb, high: arb, cell: Cell) -> arb:
-    """A point between; geometric where the range spans many orders of magnitude."""
+    """A point at which to cut the range; geometric where it spans many orders of magnitude."""
     for origin in (*(end.ball for end in cell if end.is_finite), arb(0)):
         near, far = sorted((low - origin, high - origin), key=lambda d: abs(d).mid())
         if near * far > 0 and abs(far) > 64 * abs(near):
@@ -158,9 +160,9 @@ def _derivative_bounds(expr: sp.Expr, low: arb, high: arb) -> list[arb]:
     ball = low.union(high)
     length = 10 if ball.rad() < 1e-2 * (1 + abs(ball.mid())) else 5
     bounds, centre = taylor(expr, ball, length), taylor(expr, ball.mid(), length)
-    reach = arb(0, ball.rad())
+    offsets = arb(0, ball.rad())
     for n in reversed(range(length - 1)):
-        tight = centre[n] + (n + 1) * bounds[n + 1] * reach
+        tight = centre[n] + (n + 1) * bounds[n + 1] * offsets
         if tight.is_finite() and bounds[n].is_finite():
             bounds[n] = tight.intersection(bounds[n])
     return bounds

@@ -1,4 +1,8 @@
-"""Forms of a smooth formula in which less cancels, on a range where its terms saturate."""
+"""Forms of a smooth formula in which less cancels, on a range where its terms saturate.
+
+Far from 0, erf(u) is ±(1 - erfc(±u)), and with the 1 written apart the tail is not rounded away. A
+sum of exponentials keeps its sign when it is divided by the largest, and then has tighter bounds.
+"""
 
 from functools import lru_cache
 
@@ -39,7 +43,7 @@ def rescaled(expr: sp.Expr, over: Span) -> sp.Expr:
 
 @lru_cache(maxsize=4096)
 def _split(term: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    """u and g such that the term is exp(u) · g."""
+    """The formulas u and g such that the term is exp(u) · g."""
     parts = sp.Mul.make_args(term)
     exponent = sp.Add(*(part.args[0] for part in parts if isinstance(part, sp.exp)))
     return exponent, sp.Mul(*(part for part in parts if not isinstance(part, sp.exp)))
@@ -48,4 +52,4 @@ def _split(term: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
 @lru_cache(maxsize=4096)
 def _divided(expr: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     terms = map(_split, sp.Add.make_args(expr))
-    return sp.Add(*(rest * sp.exp(collected(own - exponent)) for own, rest in terms))
+    return sp.Add(*(rest * sp.exp(collected(power - exponent)) for power, rest in terms))

@@ -1,4 +1,8 @@
-"""Cuts a cell where a smooth formula changes sign."""
+"""Cuts a cell where a smooth formula changes sign.
+
+The formula is split into factors, and the cell is cut at the zeros of each. Between two cuts no
+factor changes sign, so one point gives each factor's sign, and their product is the formula's.
+"""
 
 import math
 
@@ -25,11 +29,11 @@ def signs(expr: sp.Expr, cell: Cell) -> list[tuple[Cell, Sign]]:
     undecided: list[Cell] = []
     for g, n in parts:
         if n > 0 and g.has(X):
-            found = zeros(g, cell)
-            if found.is_everywhere:
+            factor_zeros = zeros(g, cell)
+            if factor_zeros.is_everywhere:
                 return [(cell, Sign.ZERO)]
-            roots += found.roots
-            undecided += found.undecided
+            roots += factor_zeros.roots
+            undecided += factor_zeros.undecided
         elif n > 0 and _sign_at(g, cell.sample()) is Sign.ZERO:
             return [(cell, Sign.ZERO if is_identity(g) else Sign.UNDECIDED)]
     if 2 * sum(map(cell.holds, roots)) > MAX_CELLS:
@@ -41,26 +45,27 @@ def signs(expr: sp.Expr, cell: Cell) -> list[tuple[Cell, Sign]]:
             return Sign.UNDECIDED
         if part.is_point:
             return Sign.ZERO
-        found = [(_sign_between_roots(g, part), abs(n)) for g, n in parts]
-        if not all(own.is_strict for own, _ in found):
+        factor_signs = [(_sign_between_roots(g, part), abs(n)) for g, n in parts]
+        if not all(factor_sign.is_strict for factor_sign, _ in factor_signs):
             return Sign.UNDECIDED
-        return Sign.POSITIVE if math.prod(own.unit**n for own, n in found) > 0 else Sign.NEGATIVE
+        product = math.prod(factor_sign.unit**n for factor_sign, n in factor_signs)
+        return Sign.POSITIVE if product > 0 else Sign.NEGATIVE
 
     return [(part, sign_on(part)) for part in cell.cut(roots + edges)]
 
 
 def _sign_at(expr: sp.Expr, x: Real) -> Sign:
-    found = sign(value(expr, x.ball))
-    if not found.is_strict and not expr.has(*ROUGH):
+    point_sign = sign(value(expr, x.ball))
+    if not point_sign.is_strict and not expr.has(*ROUGH):
         expr = with_tails(expr, span(x.ball))
-        found = sign(value(expr, x.ball))
-    if found is Sign.ZERO and (x.ball.is_exact() or not expr.has(X)):
+        point_sign = sign(value(expr, x.ball))
+    if point_sign is Sign.ZERO and (x.ball.is_exact() or not expr.has(X)):
         return sign(sharpen(lambda: value(expr, x.ball), is_accurate))
-    if found is Sign.UNDECIDED:
-        found = enclose(expr, span(x.ball)).sign
-    return sign(x.value(expr)) if found is Sign.UNDECIDED else found
+    if point_sign is Sign.UNDECIDED:
+        point_sign = enclose(expr, span(x.ball)).sign
+    return sign(x.value(expr)) if point_sign is Sign.UNDECIDED else point_sign
 
 
 def _sign_between_roots(expr: sp.Expr, cell: Cell) -> Sign:
-    found = (_sign_at(expr, Real(cell.inside(share))) for share in (0.4937, 0.0713, 0.9371))
-    return next((own for own in found if own.is_strict), Sign.UNDECIDED)
+    sampled_signs = (_sign_at(expr, Real(cell.inside(share))) for share in (0.4937, 0.0713, 0.9371))
+    return next((sampled for sampled in sampled_signs if sampled.is_strict), Sign.UNDECIDED)
