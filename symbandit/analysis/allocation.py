@@ -1,4 +1,10 @@
-"""The cheapest pulls that tell θ* from all its alternatives, by cutting planes."""
+"""The cheapest pulls that tell θ* from all its alternatives, by cutting planes.
+
+    minimise  Σ_k cost_k c_k   subject to   Σ_k c_k KL_k(θ*, θ) >= 1 at every alternative θ
+
+The alternatives may be endless, so the linear program starts with none. Each round adds those that
+the current c does not tell from θ*, and solves again. Its table has the shape (alternatives, arms).
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -35,16 +41,16 @@ def _cheapest(table: np.ndarray) -> np.ndarray:
 
 
 class Allocation:
-    """Minimises Σ cost_k c_k subject to Σ c_k KL_k(θ*, θ) >= 1 at every alternative θ.
+    """The pulls c_k of least cost that rule out every alternative θ.
 
     Arms that cost nothing take no part. `floats` are the c_k, infinite if none suffice.
     """
 
-    def __init__(self, standing: Gaps, costs: Sequence[Real], *, confusing: bool) -> None:
-        self._standing, self._costs = standing, costs
+    def __init__(self, at_truth: Gaps, costs: Sequence[Real], *, confusing: bool) -> None:
+        self._at_truth, self._costs = at_truth, costs
         prices = np.array(costs, float)
         is_used = prices > 0
-        search = alternatives(standing, confusing=confusing)
+        search = alternatives(at_truth, confusing=confusing)
         self._cuts: list[Alternative] = []
         self.floats = np.zeros(len(costs))
         for _ in range(_ROUNDS):
@@ -63,7 +69,7 @@ class Allocation:
 
     @cached_property
     def rates(self) -> list[sp.Expr]:
-        """The c_k; exact where the constraints that bind are at exact points."""
+        """The c_k as SymPy numbers; exact where the constraints that bind are at exact points."""
         rates = [sp.Float(c, 7) if c else sp.S.Zero for c in self.floats]
         arms = np.flatnonzero(self.floats > 1e-9 * self.floats.max()).tolist()
         if not 0 < len(arms) <= 12:
@@ -73,12 +79,14 @@ class Allocation:
             for cut in self._cuts
             if cut.exact_mean and abs(cut.divergences @ self.floats - 1) < 1e-8
         ]
+        exact_means = [exact_mean for _, exact_mean in binding]
         table = np.array([row for row, _ in binding])
         if len(binding) < len(arms) or np.linalg.matrix_rank(table) < len(arms):
             return rates
-        chosen = qr(table.T, pivoting=True)[2][: len(arms)]
+        _, _, pivots = qr(table.T, pivoting=True)
+        chosen = pivots[: len(arms)]
         matrix = sp.Matrix(
-            [[self._standing.divergence(k, binding[i][1](k)) for k in arms] for i in chosen]
+            [[self._at_truth.divergence(k, exact_means[i](k)) for k in arms] for i in chosen]
         )
         if matrix.has(sp.oo) or (len(arms) > 3 and not all(x.is_Rational for x in matrix)):
             return rates

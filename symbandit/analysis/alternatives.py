@@ -24,52 +24,52 @@ from symbandit.problem.parts import Line, Linear, Table
 
 
 class Alternatives(Protocol):
-    """Finds the alternatives that given numbers of pulls tell least well from θ*."""
+    """A search for the alternatives that given numbers of pulls tell least well from θ*."""
 
     def __call__(self, pulls: np.ndarray) -> Iterator[Alternative]: ...
 
 
-def alternatives(standing: Gaps, *, confusing: bool) -> Alternatives:
+def alternatives(at_truth: Gaps, *, confusing: bool) -> Alternatives:
     """The search that suits the problem."""
-    part, *others = standing.problem.parts
+    part, *others = at_truth.problem.parts
     if isinstance(part, Line) and not others:
-        return _OnLine(standing, part, confusing)
+        return _OnLine(at_truth, part, confusing)
     if isinstance(part, Table) and not others:
-        is_rival = ~part.best[:, standing.best].any(axis=1)
+        is_alternative = ~part.best[:, at_truth.best].any(axis=1)
         if confusing:
-            is_rival &= (part.mean_table == standing.floats)[:, standing.best].all(axis=1)
-        rows = np.flatnonzero(is_rival & standing.allows(part.mean_table))
-        table = standing.divergences(part.mean_table[rows])
+            is_alternative &= (part.mean_table == at_truth.floats)[:, at_truth.best].all(axis=1)
+        rows = np.flatnonzero(is_alternative & at_truth.allows(part.mean_table))
+        table = at_truth.divergences(part.mean_table[rows])
         return lambda pulls: (
             Alternative(table[i], partial(_in_row, part, int(rows[i])))
             for i in np.argsort(table @ pulls + 1e-12 * table.sum(axis=1))[:20]
         )
     if isinstance(part, Linear) and not others and InOrder.serves(part):
-        return InOrder(standing, part, confusing)
-    return LocalSearch(standing, confusing)
+        return InOrder(at_truth, part, confusing)
+    return LocalSearch(at_truth, confusing)
 
 
 class _OnLine:
-    """Cells from the exact atlas. Their ends are exact; inside them the least is searched for."""
+    """The alternatives on a line: the exact ends of the atlas's cells, and a search inside them."""
 
-    def __init__(self, standing: Gaps, part: Line, confusing: bool) -> None:
-        self._standing, self._stack = standing, formulas_of(standing.problem)
+    def __init__(self, at_truth: Gaps, part: Line, confusing: bool) -> None:
+        self._at_truth, self._stack = at_truth, formulas_of(at_truth.problem)
         region = LineRegion(atlas(part), part.cells)
         if confusing:
-            kept = {
-                k: Stretch(standing.means[k], standing.means[k], True, True) for k in standing.best
+            unchanged = {
+                k: Stretch(at_truth.means[k], at_truth.means[k], True, True) for k in at_truth.best
             }
-            region = region.within(kept)
+            region = region.within(unchanged)
         charts = [
-            (c.cell, c.means) for c in region.atlas.charts if c.best.isdisjoint(standing.best)
+            (c.cell, c.means) for c in region.atlas.charts if c.best.isdisjoint(at_truth.best)
         ]
         self._ends: list[Alternative] = []
         self._scans: list[tuple[np.ndarray, np.ndarray]] = []
         for cell, _, arcs in overlay([(cell, None) for cell in region.cells], charts):
             for x in dict.fromkeys(cell):
                 means = [arc.at(x) for arc in arcs]
-                if standing.allows(np.array(means, float)):
-                    divergences = standing.divergences_after(standing.changes(means))
+                if at_truth.allows(np.array(means, float)):
+                    divergences = at_truth.divergences_after(at_truth.changes(means))
                     self._ends.append(Alternative(divergences, partial(_exact, arcs, x)))
             if not cell.is_point:
                 points = _scan(cell)
@@ -77,8 +77,8 @@ class _OnLine:
 
     def _at(self, x: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            means = self._stack(NUMPY, [x])[: len(self._standing.means)].T
-            return np.nan_to_num(self._standing.divergences(means), nan=1e100, posinf=1e100)
+            means = self._stack(NUMPY, [x])[: len(self._at_truth.means)].T
+            return np.nan_to_num(self._at_truth.divergences(means), nan=1e100, posinf=1e100)
 
     def __call__(self, pulls: np.ndarray) -> Iterator[Alternative]:
         yield from self._ends
@@ -87,15 +87,16 @@ class _OnLine:
             if table[i] @ pulls < 1.5:
                 around = x[max(i - 1, 0)], x[min(i + 1, len(x) - 1)]
                 tolerance = {"xatol": 1e-7 * (around[1] - around[0])}
-                found = minimize_scalar(
+                minimum = minimize_scalar(
                     lambda x: self._at(x) @ pulls, bounds=around, options=tolerance
                 )
-                yield Alternative(self._at(found.x))
+                yield Alternative(self._at(minimum.x))
         yield from (Alternative(table[0]) for _, table in self._scans if not self._ends)
 
 
 def _in_row(part: Table, row: int, arm: int) -> sp.Expr:
-    return part.exact(row, arm)[0]
+    mean, _ = part.exact(row, arm)
+    return mean
 
 
 def _exact(arcs: tuple[Arc, ...], x: Real, arm: int) -> sp.Expr:

@@ -141,7 +141,9 @@ class Analysis(Printable):
     def epsilon(self) -> dict[str, sp.Expr]:
         """For each arm, ε_k as a piecewise formula in θ*. It needs one continuous parameter."""
         symbol = self.problem.given_symbols[0]
-        return self.problem.by_name(piecewise.as_formula(own, symbol) for own in self._epsilons)
+        return self.problem.by_name(
+            piecewise.as_formula(pieces, symbol) for pieces in self._epsilons
+        )
 
     @cached_property
     def lower_bound(self) -> sp.Expr:
@@ -151,16 +153,16 @@ class Analysis(Printable):
         holds the symbol `sigma` or `dispersion`.
         """
         noise = self.problem.noise
-        found = piecewise.as_formula(self._constant, self.problem.given_symbols[0])
+        constant = piecewise.as_formula(self._constant, self.problem.given_symbols[0])
         name, power = ("sigma", 2) if noise.family.takes_sigma else ("dispersion", 1)
         unit = sp.Symbol(name + "_noise" * (name in self.problem.params)) ** power
-        return unit * found if noise.is_open else found
+        return unit * constant if noise.is_open else constant
 
     @cached_property
     def unsolved(self) -> sp.Set:
         """The θ* for which `lower_bound` or an `epsilon` has no formula; `at` serves there."""
-        pieces = (piece for own in (self._constant, *self._epsilons) for piece in own)
-        return to_set(cell for cell, formula in pieces if formula is None)
+        all_pieces = (piece for pieces in (self._constant, *self._epsilons) for piece in pieces)
+        return to_set(cell for cell, formula in all_pieces if formula is None)
 
     @property
     def exact(self) -> bool:
@@ -175,12 +177,10 @@ class Analysis(Printable):
     @property
     def notes(self) -> list[Note]:
         """Sentences that say what could not be decided, and where."""
-        found = [note for region in self._whole.regions for note in region.notes()]
-        return (
-            found
-            if self.has_map or isinstance(self.problem, Either)
-            else found + self.levels.notes()
-        )
+        region_notes = [note for region in self._whole.regions for note in region.notes()]
+        if self.has_map or isinstance(self.problem, Either):
+            return region_notes
+        return region_notes + self.levels.notes()
 
     def rows(self) -> Rows:
         names = self.problem.names
@@ -190,13 +190,13 @@ class Analysis(Printable):
         if isinstance(self.problem, Either):
             answers = (_answer(self._whole.winning(k)) for k in range(len(names)))
             return [("arm", "can be best"), *zip(names, answers, strict=True)]
-        found: list[tuple[Any, ...]] = [("best arm", "with a mean in", "C", "also competitive")]
+        table: list[tuple[Any, ...]] = [("best arm", "with a mean in", "C", "also competitive")]
         for j in self.levels.winners:
             for means, arms in self.levels.steps(j):
                 others = [names[k] for k in arms if k != j]
                 shown = "all" if len(others) > 3 and len(arms) == len(names) else listing(others, 8)
-                found.append((names[j], to_set(means.cells()), len(arms), shown))
-        return found
+                table.append((names[j], to_set(means.cells()), len(arms), shown))
+        return table
 
     def remarks(self) -> list[str]:
         if isinstance(self.problem, Either):
@@ -221,15 +221,17 @@ class Analysis(Printable):
 
     def formulas(self) -> dict[str, sp.Basic]:
         """The formulas in θ*, each under the words that introduce it."""
-        found = {f"ε of {name}": own for name, own in self.epsilon.items()}
-        found["The Graves–Lai constant"] = self.lower_bound
-        return found | (
-            {} if self.unsolved is sp.EmptySet else {"No formula was found on": self.unsolved}
-        )
+        by_title = {f"ε of {name}": formula for name, formula in self.epsilon.items()}
+        by_title["The Graves–Lai constant"] = self.lower_bound
+        if self.unsolved is not sp.EmptySet:
+            by_title["No formula was found on"] = self.unsolved
+        return by_title
 
     def paragraphs(self) -> list[str]:
         formulas = self.formulas().items() if self.has_formulas else ()
-        displays = (f"{latex.text(words)}:\n\\[ {latex.math(own)} \\]" for words, own in formulas)
+        displays = (
+            f"{latex.text(words)}:\n\\[ {latex.math(formula)} \\]" for words, formula in formulas
+        )
         return [*super().paragraphs(), *displays]
 
 

@@ -1,4 +1,9 @@
-"""One parameter's range, cut once into cells on which the best arms do not change."""
+"""One parameter's range, cut once into cells on which the best arms do not change.
+
+The best utility is the upper envelope of the arms' utilities, built by divide and conquer. The
+envelopes of two halves of the arms are overlaid, and each cell is cut where the difference between
+its two leaders changes sign. Where that sign is undecided both stay, and a note says so.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -64,51 +69,53 @@ class Atlas:
             self._doubt(f"the order of arms {self._named(pair)}", self._still_open(pair, ties))
 
     def optimal(self, arm: int) -> list[Cell]:
-        """Opt_k: where the arm is best or ties for best."""
+        """Opt_k, the cells where the arm is best or ties for best."""
         return [cell for cell, leaders in self.regions if arm in leaders.arms]
 
     @cached_property
     def tops(self) -> list[Arc]:
         """The best utility, as arcs."""
-        found = []
+        top_arcs = []
         for cell, leaders in self.regions:
             top = sp.Max(*(payoff for _, payoff in leaders.groups), evaluate=False)
             arcs = [(arc.cell, arc) for arc in self.part.payoff_curves[min(leaders.arms)].arcs]
             for both, _, arc in overlay([(cell, None)], arcs):
-                found.append(arc.on(both) if len(leaders.groups) == 1 else Blur(both, top, 0))
-        return found
+                top_arcs.append(arc.on(both) if len(leaders.groups) == 1 else Blur(both, top, 0))
+        return top_arcs
 
     @cached_property
     def charts(self) -> list[Chart]:
         """The common refinement of the regions and of all arms' arcs."""
         curves = [*self.part.mean_curves, *self.part.payoff_curves]
         cuts = [arc.cell.low for c in set(curves) for arc in c.arcs if arc.cell.is_point]
-        found, count = [], len(self.part.arms)
+        charts, count = [], len(self.part.arms)
         for region, leaders in self.regions:
             for cell in region.cut(cuts):
                 x = cell.sample()
                 arcs = tuple(curve.arc_at(x) for curve in curves)
-                found.append(Chart(cell, leaders.arms, arcs[:count], arcs[count:]))
-        return found
+                charts.append(Chart(cell, leaders.arms, arcs[:count], arcs[count:]))
+        return charts
 
     def _envelope(self, arms: Sequence[int]) -> list[tuple[Cell, Leaders]]:
         if len(arms) == 1:
             pieces = self.part.payoff_curves[arms[0]].pieces
             return [(cell, Leaders(((frozenset(arms), payoff),))) for cell, payoff in pieces]
         halves = self._envelope(arms[: len(arms) // 2]), self._envelope(arms[len(arms) // 2 :])
-        found = join(won for match in overlay(*halves) for won in self._contest(*match))
-        if len(found) > MAX_ATLAS:
+        envelope = join(won for match in overlay(*halves) for won in self._contest(*match))
+        if len(envelope) > MAX_ATLAS:
             with about("The problem"):
                 raise TooComplex(f"it has more than the limit of {MAX_ATLAS:,} cells")
-        return found
+        return envelope
 
     def _contest(self, cell: Cell, left: Leaders, right: Leaders) -> list[tuple[Cell, Leaders]]:
         """The groups of both sides, less those that are proved to lose."""
-        found = [(cell, dict(enumerate(left.groups + right.groups)))]
+        survivors = [(cell, dict(enumerate(left.groups + right.groups)))]
         count = len(left.groups)
         for i, j in product(range(count), range(count, count + len(right.groups))):
-            found = [won for part, groups in found for won in self._duel(part, groups, i, j)]
-        return [(part, Leaders(tuple(groups.values()))) for part, groups in found]
+            survivors = [
+                won for part, groups in survivors for won in self._duel(part, groups, i, j)
+            ]
+        return [(part, Leaders(tuple(groups.values()))) for part, groups in survivors]
 
     def _duel(
         self, cell: Cell, groups: dict[int, Group], i: int, j: int
@@ -119,7 +126,7 @@ class Atlas:
         (first, a), (second, b) = groups[i], groups[j]
         pair, lead = (min(first), min(second)), a - b
         with about(f"The crossing of arms {self._named(pair)}"), budget():
-            found = signs(lead, cell)
+            lead_signs = signs(lead, cell)
         rest = {k: group for k, group in groups.items() if k not in (i, j)}
         outcomes = {
             Sign.POSITIVE: rest | {i: groups[i]},
@@ -127,15 +134,16 @@ class Atlas:
             Sign.ZERO: rest | {i: (first | second, a)},
             Sign.UNDECIDED: groups,
         }
-        for n, (part, sign) in enumerate(found):
-            crosses = 0 < n < len(found) - 1 and found[n - 1][1] is not found[n + 1][1]
+        in_order = [sign for _, sign in lead_signs]
+        for n, (part, sign) in enumerate(lead_signs):
+            crosses = 0 < n < len(in_order) - 1 and in_order[n - 1] is not in_order[n + 1]
             touches = sign is Sign.ZERO and not crosses and (part.is_point or not lead.free_symbols)
             if touches or sign is Sign.UNDECIDED:
                 self._unproved.setdefault(pair, []).append((part, lead if touches else None))
             yield part, outcomes[sign]
 
     def _still_open(self, pair: tuple[int, int], ties: Sequence[Tie]) -> list[Cell]:
-        """Where the two arms count as best without a proof that they tie."""
+        """The cells where the two arms count as best without a proof that they tie."""
         shared = [cell for cell, leaders in self.regions if leaders.arms >= {*pair}]
         edges = [end for cell in shared if not cell.is_point for end in cell]
 

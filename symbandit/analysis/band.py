@@ -1,4 +1,8 @@
-"""The means that lie within some KL of an observed one."""
+"""The means that lie within some KL of an observed one.
+
+The band is {μ : KL(mean, μ) < budget}, with KL at a dispersion of 1. For a family with a σ its
+edges are mean ± sqrt(2 · budget). Otherwise each is a root of KL, which is monotone on either side.
+"""
 
 import sympy as sp
 
@@ -32,6 +36,6 @@ def band(family: Family, mean: sp.Expr, budget: sp.Expr, slack: sp.Expr) -> Stre
         with precise():
             edge = Real.of(mean) if budget == 0 else solve_monotone(formula, cell, level, side)
         # KL has a closed inverse only from an end of the range, so none is sought elsewhere.
-        edge = edge if float(mean) in family.link[:2] else Real(edge.ball)
+        edge = edge if float(mean) in (family.link.low, family.link.high) else Real(edge.ball)
         edges.append(edge.image(X + side * slack))
     return Stretch(edges[0], edges[1], False, False)

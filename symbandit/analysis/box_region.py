@@ -1,8 +1,14 @@
-"""Regions of several parameters in any formulas, bounded by branch and bound."""
+"""Regions of several parameters in any formulas, bounded by branch and bound.
+
+To minimise a score over a region, the boxes with the lowest bounds are halved first. A box is
+dropped once it surely misses the region, or cannot improve on the best centre seen so far. Arrays
+have the boxes on their last axis, as in an `Enclosure`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +36,14 @@ Score = Callable[[Enclosure], tuple[Array, Array]]
 """A lower bound of some quantity on each box, and its value at the centre."""
 
 
+class LeastScore(NamedTuple):
+    """A least score, which lies between `low` and `high`, and a point where it is `high`."""
+
+    low: float
+    high: float
+    point: np.ndarray | None
+
+
 @lru_cache(maxsize=64)
 def first_cover(part: Boxes, halvings: int = 10) -> Enclosure:
     """The boxes from which a search starts."""
@@ -55,12 +69,13 @@ class BoxRegion(Constrained):
             does &= boxes.payoffs[self.best] == top
         return may, does
 
-    def least(self, score: Score) -> tuple[float, float, np.ndarray | None]:
+    def least(self, score: Score) -> LeastScore:
         """Bounds of the least score over the region, and a point where the upper one is taken."""
         enclose, boxes = encloser(self.part), first_cover(self.part)
         weights = 1 / np.maximum(np.diff(self.limits(), axis=0)[0], 1e-300)
         weights = weights + 0.1 * weights.max() + 1e-300
-        found, point, settled = np.inf, None, np.inf
+        incumbent, point, settled = np.inf, None, np.inf
+        # A column for each open box: its bound, its axis, its low corner and its high corner.
         waiting = np.zeros((2 * len(self.part.params) + 2, 0))
         with np.errstate(all="ignore"):
             if not self.available.all():
@@ -68,11 +83,11 @@ class BoxRegion(Constrained):
             for _ in range(_STEPS):
                 (may, does), (bound, value) = self._status(boxes), score(boxes)
                 value = np.where(does, value, np.inf)
-                if value.min() < found:
-                    found, point = value.min(), np.asarray(boxes.centre[:, value.argmin()])
+                if value.min() < incumbent:
+                    incumbent, point = value.min(), np.asarray(boxes.centre[:, value.argmin()])
                 fresh = np.vstack([bound, boxes.axis, boxes.low, boxes.high])
                 waiting = np.hstack([waiting, fresh[:, may]])
-                is_open = waiting[0] < found - _CLOSE * min(max(abs(found), 1e-3), 1e300)
+                is_open = waiting[0] < incumbent - _CLOSE * min(max(abs(incumbent), 1e-3), 1e300)
                 settled = min(settled, waiting[0, ~is_open].min(initial=np.inf))
                 waiting = waiting[:, is_open]
                 if not waiting.size:
@@ -85,18 +100,19 @@ class BoxRegion(Constrained):
                 unseen = chosen[0].min()
             else:
                 settled = min(settled, unseen)
-        return min(settled, found, waiting[0].min(initial=np.inf)), found, point
+        lowest = min(settled, incumbent, waiting[0].min(initial=np.inf))
+        return LeastScore(lowest, incumbent, point)
 
     @cached_property
-    def _search(self) -> tuple[float, float, np.ndarray | None]:
+    def _search(self) -> LeastScore:
         return self.least(lambda boxes: (np.zeros(len(boxes.axis)),) * 2)
 
     def is_empty(self) -> bool:
-        return self._search[0] == np.inf
+        return self._search.low == np.inf
 
     def tops(self) -> Stretch:
-        low = self.least(lambda b: (b.payoff_low.max(0), b.payoffs.max(0)))[0]
-        high = -self.least(lambda b: (-b.payoff_high.max(0), -b.payoffs.max(0)))[0]
+        low = self.least(lambda b: (b.payoff_low.max(0), b.payoffs.max(0))).low
+        high = -self.least(lambda b: (-b.payoff_high.max(0), -b.payoffs.max(0))).low
         return Stretch(rounded(low), rounded(high), True, True)
 
     @cached_property
@@ -131,7 +147,7 @@ class BoxRegion(Constrained):
         )
 
     def some_place(self) -> Place | None:
-        return None if (point := self._search[2]) is None else place_at(point)
+        return None if (point := self._search.point) is None else place_at(point)
 
     def is_exact(self) -> bool:
         return False

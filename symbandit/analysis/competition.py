@@ -31,11 +31,12 @@ class Competition:
             return
         arms = range(len(whole.atlas.part.arms))
         optimal = [whole.where_best(k) for k in arms]
-        rivals = _on_line(optimal)
-        cuts = [end for own in rivals for part in stretches(own) for end in part[:2]]
+        competitive_cells = _on_line(optimal)
+        parts = (part for cells in competitive_cells for part in stretches(cells))
+        cuts = [end for part in parts for end in (part.low, part.high)]
         self.cells = [cell for region, _ in whole.atlas.regions for cell in region.cut(cuts)]
         self.best = np.array([self._mask(region.cells) for region in optimal]).T
-        self.competitive = np.array([self._mask(own) for own in rivals]).T
+        self.competitive = np.array([self._mask(cells) for cells in competitive_cells]).T
 
     def _mask(self, members: Sequence[Cell]) -> list[bool]:
         merged = [cell for part in stretches(members) for cell in part.cells()]
@@ -63,11 +64,13 @@ def _on_table(means: np.ndarray, best: np.ndarray) -> np.ndarray:
 
 @about("A mean")
 def _on_line(optimal: Sequence[LineRegion]) -> list[list[Cell]]:
-    found = [list(region.cells) for region in optimal]
+    competitive_cells = [list(region.cells) for region in optimal]
     for j, home in enumerate(optimal):
         pairs = home.along(home.atlas.part.mean_curves[j].arcs)
         arcs = [arc.on(cell) for cell, arc in pairs]
-        for k, rival in enumerate(optimal):
-            for values in rival.values(j) if arcs and k != j else ():
-                found[k] += [cell for arc in arcs for cell in arc.preimage(values.closure())]
-    return found
+        for k, competitor in enumerate(optimal):
+            for values in competitor.values(j) if arcs and k != j else ():
+                competitive_cells[k] += [
+                    cell for arc in arcs for cell in arc.preimage(values.closure())
+                ]
+    return competitive_cells

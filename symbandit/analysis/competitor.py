@@ -1,4 +1,11 @@
-"""How far one arm is from being competitive at θ*, and the θ that shows it."""
+"""How far one arm is from being competitive at θ*, and the θ that shows it.
+
+With j the best arm at θ* and Opt_k the set where arm k is best or ties,
+
+    ε_k = inf { |μ_j(θ) - μ_j(θ*)| : θ in Opt_k }
+
+and arm k is competitive if ε_k = 0. Where several arms tie at θ*, ε_k is the least over them.
+"""
 
 from dataclasses import dataclass
 
@@ -41,33 +48,34 @@ class Witness:
 
 
 class Competitor:
-    """ε_k is the distance from the best arm's mean at θ* to its means on Opt_k."""
+    """One arm's ε_k: the distance from the best arm's mean at θ* to its means on Opt_k."""
 
-    def __init__(self, whole: Product, standing: Gaps, arm: int) -> None:
-        self._whole, self._standing, self._arm = whole, standing, arm
-        if arm in standing.best:
+    def __init__(self, whole: Product, at_truth: Gaps, arm: int) -> None:
+        self._whole, self._at_truth, self._arm = whole, at_truth, arm
+        if arm in at_truth.best:
             self._against, self.distance = arm, Distance(Real.of(0), Real.of(0), None)
         else:
             self._winning = whole.winning(arm)
-            found = {j: self._from(j) for j in standing.best}
-            self._against = min(found, key=lambda j: found[j].high)
-            self.distance = found[self._against]._replace(low=min(d.low for d in found.values()))
+            by_best = {j: self._from(j) for j in at_truth.best}
+            self._against = min(by_best, key=lambda j: by_best[j].high)
+            lowest = min(distance.low for distance in by_best.values())
+            self.distance = by_best[self._against]._replace(low=lowest)
         self.is_competitive = not Real.of(0) < self.distance.low
 
     def _from(self, best: int) -> Distance:
-        home, own = self._whole.homes[best]
+        home, arm_in_part = self._whole.homes[best]
         if home != self._whole.homes[self._arm][0] and self._winning.is_empty():
             return NOWHERE
         region = self._whole.where_wins(self._arm, self._winning, home)
-        return region.nearest(own, self._standing.means[best])
+        return region.nearest(arm_in_part, self._at_truth.means[best])
 
     def witness(self) -> Witness | None:
         """The witness of a competitive arm, if one is found."""
         problem = self._whole.problem
         names = problem.names[self._arm], problem.names[self._against]
         if self._arm == self._against:
-            own = problem.shown(self._standing.values)
-            return Witness(*names, problem.by_param(own), 0)
+            true_theta = problem.shown(self._at_truth.values)
+            return Witness(*names, problem.by_param(true_theta), 0)
         first = self.distance.place
         if first is None or float(self.distance.high) > _WITNESS_WITHIN:
             return None
@@ -83,18 +91,18 @@ class Competitor:
 
     def _completed(self, first: Place) -> dict[int, Place] | None:
         """Places in the other parts, at which the arm is best overall."""
-        home, rival = (self._whole.homes[k][0] for k in (self._against, self._arm))
-        places = {home: first}
-        for g in dict.fromkeys([rival, *range(len(self._whole.regions))]):
-            if g == home:
+        best_home, arm_home = (self._whole.homes[k][0] for k in (self._against, self._arm))
+        places = {best_home: first}
+        for g in dict.fromkeys([arm_home, *range(len(self._whole.regions))]):
+            if g == best_home:
                 continue
-            if g == rival:
+            if g == arm_home:
                 region = self._winning.with_top(
-                    Stretch(self._top(home, first), INFINITY, True, False)
+                    Stretch(self._top(best_home, first), INFINITY, True, False)
                 )
             else:
                 region = self._whole.regions[g].with_top(
-                    Stretch(MINUS_INFINITY, self._top(rival, places[rival]), False, True)
+                    Stretch(MINUS_INFINITY, self._top(arm_home, places[arm_home]), False, True)
                 )
             if (place := region.some_place()) is None:
                 return None

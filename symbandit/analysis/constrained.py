@@ -1,4 +1,8 @@
-"""Regions of several parameters, kept as the constraints that define them."""
+"""Regions of several parameters, kept as the constraints that define them.
+
+Narrowing a region only records a constraint. Each subclass answers the questions in its own way: by
+linear programs, by shortest paths, or by branch and bound.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -46,20 +50,20 @@ class Constrained(Region):
 
     def with_top(self, values: Stretch) -> Self:
         both = self.top, values
-        low, high = max(own.low for own in both), min(own.high for own in both)
-        has_low = all(own.has_low or own.low < low for own in both)
-        has_high = all(own.has_high or high < own.high for own in both)
+        low, high = max(stretch.low for stretch in both), min(stretch.high for stretch in both)
+        has_low = all(stretch.has_low or stretch.low < low for stretch in both)
+        has_high = all(stretch.has_high or high < stretch.high for stretch in both)
         return replace(self, top=Stretch(low, high, has_low, has_high))
 
     def _tops(self, low: Real, high: Real) -> Stretch:
-        """From the least and the most top of the region's closure. A rounded end is kept."""
+        """The region's tops, from the least and the most on its closure. A rounded end is kept."""
         lowest = self.with_top(Stretch(MINUS_INFINITY, low, False, True))
         highest = self.with_top(Stretch(high, INFINITY, True, False))
         has_low = not (low.exact and lowest.is_empty())
         return Stretch(low, high, has_low, not (high.exact and highest.is_empty()))
 
     def limits(self) -> np.ndarray:
-        """The lower ends of all arms' bands, and the upper."""
+        """The lower ends of all arms' bands and the upper, in the shape (2, arms)."""
         limits = np.tile([[-np.inf], [np.inf]], len(self.part.arms))
         for arm, band in self.bands.items():
             limits[:, arm] = float(band.low), float(band.high)
@@ -73,12 +77,16 @@ class Constrained(Region):
         tests += [sp.Lt(means[k], band.high.expr, evaluate=False) for k, band in self.bands.items()]
         if self.best is not None:
             tests += [sp.Ge(payoffs[self.best] - x, 0) for x in compress(payoffs, self.available)]
-        own = self.part.constraint
+        constraint = self.part.constraint
         whole = ProductSet(*(domain.set for domain in self.part.domains))
         if len(self.part.symbols) == 1:
             return sp.ConditionSet(
-                self.part.symbols[0], sp.And(*tests, own.condition if own else True), whole.args[0]
+                self.part.symbols[0],
+                sp.And(*tests, constraint.condition if constraint else True),
+                whole.args[0],
             )
         tests = [test for test in tests if not test.has(sp.oo, -sp.oo)]
-        whole = ParameterSet(self.part.symbols, joined(sp.And, own.stated if own else ()), whole)
+        whole = ParameterSet(
+            self.part.symbols, joined(sp.And, constraint.stated if constraint else ()), whole
+        )
         return ParameterSet(self.part.symbols, joined(sp.And, tests), whole)

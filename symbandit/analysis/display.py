@@ -45,9 +45,9 @@ class Sentence(str):
     values: tuple[Any, ...]
 
     def __new__(cls, form: str, *values: Any) -> "Sentence":
-        found = super().__new__(cls, form.format(*map(plain, values)))
-        found.form, found.values = form, values
-        return found
+        sentence = super().__new__(cls, form.format(*map(plain, values)))
+        sentence.form, sentence.values = form, values
+        return sentence
 
 
 def _for_paper(value: Any) -> str:
@@ -69,7 +69,7 @@ class Printable(ABC):
 
     @abstractmethod
     def remarks(self) -> list[str]:
-        """The sentences."""
+        """The sentences under the table."""
 
     @working("Analysing")
     def __repr__(self) -> str:

@@ -1,4 +1,13 @@
-"""Bounds of every arm on boxes of several parameters, for NumPy and JAX alike."""
+"""Bounds of every arm on boxes of several parameters, for NumPy and JAX alike.
+
+A formula f is bounded by interval arithmetic, and also by the mean-value form
+
+    |f(θ) - f(centre)| <= Σ_i radius_i · sup |∂f/∂θ_i|
+
+with the sup over the box. The same form bounds each arm's gain on the arm that leads at the centre.
+Corners and centres have the shape (parameters, boxes), means and utilities (arms, boxes), and the
+bounds of the slopes (formulas, parameters, boxes).
+"""
 
 from functools import lru_cache
 from types import ModuleType
@@ -35,11 +44,12 @@ class Enclosure(NamedTuple):
     axis: Array
 
     def among(self, xp: ModuleType, available: Array | None) -> "Enclosure":
-        """With only the marked arms in the running, or all if None. The rest have utility -inf."""
+        """The enclosure among the marked arms, or all if None. The rest get a utility of -inf."""
         if available is None:
             return self
         is_in = available[:, None]
-        at, least, most = (xp.where(is_in, x, -xp.inf) for x in self[6:9])
+        utilities = self.payoffs, self.payoff_low, self.payoff_high
+        at, least, most = (xp.where(is_in, x, -xp.inf) for x in utilities)
         floor = least.max(0)
         may = is_in & (most >= floor - _ROUNDING * abs(xp.clip(floor, -1e300, 1e300)))
         # Where every arm that may be best is available, it is best among the available too.
@@ -97,33 +107,38 @@ class Encloser:
             return xp.where(xp.isnan(product), xp.inf, product)
 
         swing = change(xp.maximum(-down, up))
-        reach = swing.sum(1) + _ROUNDING * xp.abs(values)
-        least, most = xp.fmax(least, values - reach), xp.fmin(most, values + reach)
+        deviation = swing.sum(1) + _ROUNDING * xp.abs(values)
+        least, most = xp.fmax(least, values - deviation), xp.fmin(most, values + deviation)
         least, most = (
             xp.where(xp.isnan(least), -xp.inf, least),
             xp.where(xp.isnan(most), xp.inf, most),
         )
 
-        own, paid = slice(self.arms), slice(-self.arms, None)
+        mean_rows, payoff_rows = slice(self.arms), slice(-self.arms, None)
         payoffs, payoff_low, payoff_high = (
-            x[paid] if available is None else xp.where(available[:, None], x[paid], -xp.inf)
+            x[payoff_rows]
+            if available is None
+            else xp.where(available[:, None], x[payoff_rows], -xp.inf)
             for x in (values, least, most)
         )
         leader, top = payoffs.argmax(0)[None], payoffs.max(0)
-        lead_down, lead_up = (xp.take_along_axis(end[paid], leader[None], 0) for end in (down, up))
-        gain = change(xp.maximum(up[paid] - lead_down, lead_up - down[paid])).sum(1)
+        lead_down, lead_up = (
+            xp.take_along_axis(end[payoff_rows], leader[None], 0) for end in (down, up)
+        )
+        gain = change(xp.maximum(up[payoff_rows] - lead_down, lead_up - down[payoff_rows])).sum(1)
         is_behind = payoffs + gain + _ROUNDING * abs(top) < top
         possible = (payoff_high >= payoff_low.max(0)) & ~is_behind
         possible = possible if available is None else possible & available[:, None]
 
-        effect = (swing[own] * xp.reshape(weights, (-1, 1, 1))).sum(0)
+        effect = (swing[mean_rows] * xp.reshape(weights, (-1, 1, 1))).sum(0)
         effect = effect / (effect.sum(0) + 1e-300)
         if len(self.jumps) > self.arms:
-            effect = effect + 0.5 * swing[paid].sum(0) / (swing[paid].sum((0, 1)) + 1e-300)
-        axis = (
-            xp.where(xp.isnan(effect).any(0), 0.0, effect) + 0.2 * self._size(xp, low, high)
-        ).argmax(0)
-        means = values[own], least[own], most[own]
+            effect = effect + 0.5 * swing[payoff_rows].sum(0) / (
+                swing[payoff_rows].sum((0, 1)) + 1e-300
+            )
+        effect = xp.where(xp.isnan(effect).any(0), 0.0, effect)
+        axis = (effect + 0.2 * self._size(xp, low, high)).argmax(0)
+        means = values[mean_rows], least[mean_rows], most[mean_rows]
         if self._constraint:
             is_inside, may = self._constraint.on_boxes(backend, low, high)
             marks = self._constraint.holds(backend, centre), may, may
@@ -149,11 +164,11 @@ class Encloser:
         return share / (share.max(0) + 1e-300)
 
     def even(self, backend: Backend, halvings: int) -> Enclosure:
-        """The whole domain, halved so many times."""
-        found = self(backend, self.axes.low[:, None], self.axes.high[:, None])
+        """The enclosure of the whole domain, after every box is halved so many times."""
+        boxes = self(backend, self.axes.low[:, None], self.axes.high[:, None])
         for _ in range(halvings):
-            found = self(backend, *self.axes.split(backend[0], found.low, found.high, found.axis))
-        return found
+            boxes = self(backend, *self.axes.split(backend[0], boxes.low, boxes.high, boxes.axis))
+        return boxes
 
 
 @lru_cache(maxsize=256)

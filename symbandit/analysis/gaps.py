@@ -1,4 +1,8 @@
-"""Every arm's mean, utility and gap at one θ."""
+"""Every arm's mean, utility and gap at one θ.
+
+An arm's gap Δ_k is the best utility less its own. Its divergence to another mean is the reward
+family's KL divided by the arm's dispersion φ. Arrays of means have the arms on their last axis.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -34,12 +38,12 @@ class Gaps:
 
     @cached_property
     def floats(self) -> np.ndarray:
-        """The means."""
+        """The arms' means as floats."""
         return np.array([*map(float, self.means)])
 
     @cached_property
     def dispersions(self) -> list[sp.Expr]:
-        """Each arm's φ."""
+        """Each arm's dispersion φ."""
         return self.problem.noise.assumed(self._dispersion, "A lower bound")
 
     @cached_property
@@ -56,7 +60,7 @@ class Gaps:
         return self.divergences_after(np.asarray(others) - self.floats)
 
     def divergences_after(self, changes: np.ndarray) -> np.ndarray:
-        """The same from the changes of the means, which may be too small to add to them.
+        """Each arm's KL for a change of its mean, which may be too small to add to the mean.
 
         The terms of KL cancel for a small change d. There it is d²/2V, with V two thirds of the
         way along, which is right to the third order.
@@ -69,13 +73,14 @@ class Gaps:
         return np.asarray(np.where(abs(changes) < 1e-4 * room, near, far) / self._float_dispersions)
 
     def information(self, changes: np.ndarray) -> np.ndarray:
-        """1/φV after the changes. Times the changes, it is the slope of those divergences."""
+        """Fisher's 1/φV after the changes. Times the changes, it is the slope of their KL."""
         variance = self._family.variance(NUMPY, self._family.inside(NUMPY, self.floats + changes))
         return np.asarray(1 / (variance * self._float_dispersions))
 
     def allows(self, others: np.ndarray) -> np.ndarray:
         """Whether every KL to these means is finite. If not, a few pulls rule them out for free."""
-        is_sure = np.isin(others, self._family.link[:2]) & (others != self.floats)
+        link = self._family.link
+        is_sure = np.isin(others, (link.low, link.high)) & (others != self.floats)
         return np.asarray((np.isfinite(others) & ~is_sure).all(axis=-1))
 
     def divergence(self, arm: int, other: sp.Expr) -> sp.Expr:

@@ -1,4 +1,9 @@
-"""The means that each arm takes on a region of boxes, enclosed in a few intervals."""
+"""The means that each arm takes on a region of boxes, enclosed in a few intervals.
+
+The means at the centres that lie in the region are surely taken, and the bounds of the boxes that
+may meet it hold all that are. Boxes are halved until the two nearly agree, or the steps run out.
+A union of intervals is an array of the shape (intervals, 2).
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -44,22 +49,23 @@ def images(
     status: Callable[[Enclosure], tuple[np.ndarray, np.ndarray]],
     available: np.ndarray | None,
 ) -> list[Image]:
-    """By arm. `status` marks the boxes that may meet the region, and those whose centre is in it.
+    """Enclose the means that each arm takes on a region.
 
-    The centres show which means are taken. A box whose bounds reach past those is halved.
+    `status` marks the boxes that may meet the region, and those whose centre is in it.
     """
     arms, size = len(boxes.means), len(boxes.low)
     finite = np.where(np.isfinite(boxes.means), boxes.means, np.nan)
     ranges = np.nan_to_num(np.fmax.reduce(finite, 1) - np.fmin.reduce(finite, 1)) + 1e-300
     taken, settled = [np.zeros((0, 2))] * arms, [np.zeros((0, 2))] * arms
+    # A column for each open box: its means' lower and upper bounds, its two corners and its axis.
     waiting = np.zeros((2 * arms + 2 * size + 1, 0))
     for step in range(_STEPS + 1):
         may, does = status(boxes)
         fresh = np.vstack([boxes.mean_low, boxes.mean_high, boxes.low, boxes.high, boxes.axis])
         waiting = np.hstack([waiting, fresh[:, may]])
         bounds = waiting[: 2 * arms].reshape(2, arms, -1)
-        for k, own in enumerate(np.asarray(boxes.means)[:, does]):
-            taken[k] = _merged(np.r_[taken[k], np.c_[own, own]], _GAP * ranges[k])
+        for k, centre_means in enumerate(np.asarray(boxes.means)[:, does]):
+            taken[k] = _merged(np.r_[taken[k], np.c_[centre_means, centre_means]], _GAP * ranges[k])
         excess = np.array([_beyond(bounds[:, k], taken[k]) / ranges[k] for k in range(arms)])
         excess = np.nan_to_num(excess, nan=np.inf)
         is_open = (excess > _CLOSE).any(0) & (step < _STEPS)
@@ -74,7 +80,7 @@ def images(
         halves = enclose.axes.split(np, low, high, chosen[-1])
         boxes = enclose(NUMPY, *halves, ranges.min() / ranges, available)
     outer = [_merged(np.r_[a, b], _GAP * x) for a, b, x in zip(taken, settled, ranges, strict=True)]
-    return [Image(own, _excess(own, inner)) for own, inner in zip(outer, taken, strict=True)]
+    return [Image(ends, _excess(ends, inner)) for ends, inner in zip(outer, taken, strict=True)]
 
 
 def _excess(outer: np.ndarray, taken: np.ndarray) -> float:

@@ -1,4 +1,8 @@
-"""Regions of one continuous parameter: lists of cells."""
+"""Regions of one continuous parameter: lists of cells.
+
+Every mean is a list of monotone arcs, so a band's preimage and a mean's image follow arc by arc
+from the arcs' ends and inverses. The atlas says where each arm is best.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +22,7 @@ from symbandit.problem.formula import about
 
 @dataclass(frozen=True)
 class LineRegion(Region):
-    """A sorted list of cells."""
+    """A subset of one parameter's range, as a sorted list of cells."""
 
     atlas: Atlas
     cells: Sequence[Cell]
@@ -61,7 +65,7 @@ class LineRegion(Region):
 
     @about("A mean")
     def nearest(self, arm: int, level: Real) -> Distance:
-        options: list[tuple[Real, Real, int]] = []
+        options: list[tuple[Real, Real, int]] = []  # a distance, its place, and the side of a limit
         zero = Real.of(0)
         for cell, arc in self.along(self.atlas.part.mean_curves[arm].arcs):
             if isinstance(arc, Blur):
@@ -76,7 +80,8 @@ class LineRegion(Region):
                 options += [(level.distance(arc.at(x)), x, side) for x, side in ends]
         if not options:
             return NOWHERE
-        distance, x, side = min(sorted(options, key=lambda o: abs(o[2])), key=lambda o: o[0])
+        limits_last = sorted(options, key=lambda option: abs(option[2]))
+        distance, x, side = min(limits_last, key=lambda option: option[0])
         return Distance(distance, distance, Place((x.expr,), side))
 
     def some_place(self) -> Place | None:

@@ -1,4 +1,9 @@
-"""Regions of a linear part: polyhedra, decided by linear programming."""
+"""Regions of a linear part: polyhedra, decided by linear programming.
+
+The means are link(slopes @ θ + offsets) with a rising link, and `slopes` has the shape (arms,
+parameters). So a band, a best arm and a bound on the top are each some rows of a @ θ <= b. HiGHS
+solves the programs in floats, and an extreme is exact where a dual solution in SymPy proves it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +32,7 @@ _INFEASIBLE, _UNBOUNDED = 2, 3
 
 @dataclass(frozen=True)
 class LinearRegion(Constrained):
-    """All work is on the indices slopes @ θ + offsets, which the link keeps in order.
+    """One polyhedron. All work is on the indices slopes @ θ + offsets, not on the means.
 
     The unknowns of each program are θ and one more number, z. Under constraints, the region lies
     in one `piece` of them.
@@ -55,15 +60,15 @@ class LinearRegion(Constrained):
         return [
             (i, side, float(end))
             for i, domain in enumerate(self.part.domains)
-            for own in getattr(domain, "parts", ())
-            for side, end, is_in in ((-1, own.low, own.has_low), (1, own.high, own.has_high))
+            for part in getattr(domain, "parts", ())
+            for side, end, is_in in ((-1, part.low, part.has_low), (1, part.high, part.has_high))
             if end.is_finite and not is_in
         ]
 
     @cached_property
     def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The constraints a @ θ <= b, and which of them are strict."""
-        slopes, offsets = self.part.form[:2]
+        slopes, offsets = self.part.form.slopes, self.part.form.offsets
         rows = [(np.zeros(slopes.shape[1]), 0.0, False)]
         for k, band in self.bands.items():
             rows.append((-slopes[k], offsets[k] - self._index(band.low, -1), not band.has_low))
@@ -71,15 +76,16 @@ class LinearRegion(Constrained):
         for i, side, end in self._open_ends:
             row = side * self.part.form.scales * (np.arange(slopes.shape[1]) == i)
             rows.append((row, row[i] * end, True))
-        if (own := self.part.constraint) and own.linear:
-            walls = zip(*own.linear, own.is_strict, strict=True)
-            rows += compress(walls, own.pieces[self.piece])
-        ceiling, (slopes, offsets) = self._index(self.top.high, 1), self.part.ranking[:2]
-        rivals = list(zip(slopes[self.available], offsets[self.available], strict=True))
-        rows += [(a, ceiling - b, not self.top.has_high) for a, b in rivals]
+        if (constraint := self.part.constraint) and constraint.linear:
+            walls = zip(*constraint.linear, constraint.is_strict, strict=True)
+            rows += compress(walls, constraint.pieces[self.piece])
+        ceiling = self._index(self.top.high, 1)
+        slopes, offsets = self.part.ranking.slopes, self.part.ranking.offsets
+        competitors = list(zip(slopes[self.available], offsets[self.available], strict=True))
+        rows += [(a, ceiling - b, not self.top.has_high) for a, b in competitors]
         if self.best is not None:
             k = self.best
-            rows += [(a - slopes[k], offsets[k] - b, False) for a, b in rivals]
+            rows += [(a - slopes[k], offsets[k] - b, False) for a, b in competitors]
             floor = self._index(self.top.low, -1)
             rows.append((-slopes[k], offsets[k] - floor, not self.top.has_low))
         a, b, strict = map(np.array, zip(*(row for row in rows if row[1] < np.inf), strict=True))
@@ -92,19 +98,23 @@ class LinearRegion(Constrained):
             k: np.array([self._index(band.low, -1), self._index(band.high, 1)])
             for k, band in self.bands.items()
         }
-        return {k: own for k, own in ends.items() if np.isfinite(own).all() and own[0] < own[1]}
+        return {
+            k: pair for k, pair in ends.items() if np.isfinite(pair).all() and pair[0] < pair[1]
+        }
 
     @cached_property
     def _unit(self) -> float:
         """The least of 1, how far the indices range over Θ, and the width of the narrowest band."""
-        form, widths = self.part.form, (np.ptp(own) for own in self._band_indices.values())
+        form, widths = self.part.form, (np.ptp(ends) for ends in self._band_indices.values())
         return float(min(((form.high - form.low) * form.scales).max(), 1, *widths))
 
     @cached_property
     def _origin(self) -> np.ndarray:
         """A point of Θ near the bands, from which the programs measure θ."""
         form, arms = self.part.form, [*self._band_indices]
-        middles = np.array([own.mean() for own in self._band_indices.values()]) - form.offsets[arms]
+        middles = (
+            np.array([ends.mean() for ends in self._band_indices.values()]) - form.offsets[arms]
+        )
         scaled = np.linalg.lstsq(form.slopes[arms] / form.scales, middles)[0]
         return np.asarray((scaled / form.scales).clip(form.low, form.high))
 
@@ -147,13 +157,14 @@ class LinearRegion(Constrained):
         return self._interior is None
 
     def tops(self) -> Stretch:
-        ranking, (slopes, offsets) = self.part.ranking, self.part.ranking[:2]
+        ranking = self.part.ranking
+        slopes, offsets = ranking.slopes, ranking.offsets
         arms = np.flatnonzero(self.available).tolist() if self.best is None else [self.best]
         walls = self.part.constraint
         # Under bands the slow exact ends are sought only where Θ may leave them out.
         if not self.bands or self._open_ends or (walls and walls.is_strict.any()):
-            wins = {k: own for k in arms if not (own := self.where_best(k)).is_empty()}
-            ends = [own._ends(ranking, self.part.payoffs, k) for k, own in wins.items()]
+            wins = {k: region for k in arms if not (region := self.where_best(k)).is_empty()}
+            ends = [region._ends(ranking, self.part.payoffs, k) for k, region in wins.items()]
             if ends:
                 return self._tops(min(x.low for x in ends), max(x.high for x in ends))
         high = max(-self._least(-slopes[[k]], -offsets[[k]])[0] for k in arms)
@@ -163,7 +174,10 @@ class LinearRegion(Constrained):
 
     @cached_property
     def _exact_rows(self) -> tuple[list[list[sp.Expr]], np.ndarray]:
-        """The closure's inequalities but the bands: slopes and value at 0 of what is at most 0."""
+        """The closure's inequalities but the bands, exactly and in floats.
+
+        A row holds the slopes, and then the value at θ = 0, of a formula that must be at most 0.
+        """
         part, indices, link = self.part, self.part.ranking.indices, self.part.form.link
         excesses = [
             side * (symbol - end.expr)
@@ -173,17 +187,18 @@ class LinearRegion(Constrained):
         ]
         if part.constraint:
             excesses += compress(part.constraint.excesses, part.constraint.pieces[self.piece])
-        each = [
+        arm_indices = [
             indices[k] if k in indices else link.solve(Real.of(payoff)).expr
             for k, payoff in enumerate(part.payoffs)
         ]
-        rivals, (low, high) = [*compress(each, self.available)], self.top[:2]
+        competitors = [*compress(arm_indices, self.available)]
+        low, high = self.top.low, self.top.high
         if np.isfinite(self._index(high, 1)):
-            excesses += [own - link.solve(high).expr for own in rivals]
+            excesses += [index - link.solve(high).expr for index in competitors]
         if self.best is not None:
             floor = [link.solve(low).expr] if np.isfinite(self._index(low, -1)) else []
-            excesses += [own - each[self.best] for own in (*rivals, *floor)]
-        rows = [linear_row(own, part.symbols) for own in excesses]
+            excesses += [index - arm_indices[self.best] for index in (*competitors, *floor)]
+        rows = [linear_row(excess, part.symbols) for excess in excesses]
         return rows, float_rows(rows)
 
     def _extreme(self, form: Form, arm: int, side: int) -> Real:

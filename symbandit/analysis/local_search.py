@@ -1,12 +1,12 @@
 """The alternatives to θ* in any problem of several parameters, by local searches.
 
-For a rival arm and given pulls n, a search solves
+For a challenger, an arm that is not best at θ*, and given pulls n, a search solves
 
-    minimise  Σ_k n_k KL_k(θ*, θ* + δ)   subject to   the rival leads the best arms at θ* + δ
+    minimise  Σ_k n_k KL_k(θ*, θ* + δ)   subject to   the challenger leads the best arms at θ* + δ
 
 and, for a confusing alternative, to the best arms' means being unchanged. Missing an alternative
 only lowers a lower bound. A gap may be many powers of ten below the means, so everything is
-measured as a change from θ*, and in units of the rival's own gap.
+measured as a change from θ*, and in units of the challenger's own gap.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ from symbandit.problem.problem import Problem
 
 _STARTS = 4000
 _LEAD = 1e-6
-"""The rival must be ahead by this share of its gap, since a tie is no alternative."""
+"""The challenger must be ahead by this share of its gap, since a tie is no alternative."""
 _ROUNDED_GAP = 1e-5
 """Floats are too coarse for a gap below this share of the utilities, and balls take over."""
 _STEP = 1e-8
@@ -45,8 +45,8 @@ class _Local(NamedTuple):
     """Quantities at one δ. Each has its value in the first column, and its slopes in the others.
 
     Attributes:
-        changes: Of each arm's mean.
-        leads: Of the rival over each best arm.
+        changes: The change of each arm's mean.
+        leads: The challenger's lead over each best arm.
         room: What is left under each of the problem's constraints.
     """
 
@@ -56,13 +56,13 @@ class _Local(NamedTuple):
 
 
 class LocalSearch:
-    """Searches from several random starts at first, and later from where it ended last."""
+    """A search that starts from several random points at first, and later from its last end."""
 
-    def __init__(self, standing: Gaps, confusing: bool) -> None:
-        self._standing, self._confusing, problem = standing, confusing, standing.problem
+    def __init__(self, at_truth: Gaps, confusing: bool) -> None:
+        self._at_truth, self._confusing, problem = at_truth, confusing, at_truth.problem
         self._axes = Axes([(d.starts, d.ends) for d in problem.domains])
-        self._theta = np.array(standing.values, float)
-        self._gaps = np.array(standing.gaps, float)
+        self._theta = np.array(at_truth.values, float)
+        self._gaps = np.array(at_truth.gaps, float)
         self._constraint = problem.part(range(len(self._theta)), ()).constraint
         with np.errstate(all="ignore"):
             points = self._random_points()
@@ -70,11 +70,11 @@ class LocalSearch:
         self._shifts = points - self._theta[:, None]
         usual = np.nanmedian(abs(self._shifts), axis=1)
         self._scale = np.where(usual > 0, usual, 1)
-        self._rivals = [k for k in range(len(standing.means)) if k not in standing.best]
+        self._challengers = [k for k in range(len(at_truth.means)) if k not in at_truth.best]
         self._last: dict[int, np.ndarray] = {}
 
     def _random_points(self) -> np.ndarray:
-        """θ* and then points of Θ, a column each."""
+        """The true θ* and then random points of Θ, a column each."""
         theta, rng = self._theta[:, None], np.random.default_rng(0)
         shares = rng.random((len(theta), _STARTS))
         ranges = [
@@ -85,40 +85,40 @@ class LocalSearch:
         wide = theta + (1 + abs(theta)) * np.tan(np.pi * (shares - 0.5))
         spread = np.where(np.isfinite(high - low), low + shares * (high - low), wide)
         # Each point keeps a random share of θ*'s own values, where most alternatives lie.
-        is_kept = rng.random(shares.shape) < rng.random(_STARTS) - 0.3
-        points = np.where(is_kept, theta, spread.clip(low, high))
+        is_unmoved = rng.random(shares.shape) < rng.random(_STARTS) - 0.3
+        points = np.where(is_unmoved, theta, spread.clip(low, high))
         if self._constraint:
             points = points[:, self._constraint.holds(NUMPY, points)]
         return np.hstack([theta, points])
 
     def __call__(self, pulls: np.ndarray) -> Iterator[Alternative]:
-        standing, best = self._standing, self._standing.best
+        at_truth, best = self._at_truth, self._at_truth.best
         weights = pulls / (pulls.max() or 1) + 1e-9
         weights[best] += 1e3 * self._confusing
-        costs = np.nan_to_num(standing.divergences(self._means.T) @ weights, nan=np.inf)
-        for arm in self._rivals:
+        costs = np.nan_to_num(at_truth.divergences(self._means.T) @ weights, nan=np.inf)
+        for arm in self._challengers:
             is_ahead = self._payoffs[arm] > self._payoffs[best].max(axis=0)
-            wins = np.flatnonzero(is_ahead & standing.allows(self._means.T))
+            wins = np.flatnonzero(is_ahead & at_truth.allows(self._means.T))
             cheapest = wins[np.argsort(costs[wins])[: 1 if arm in self._last else 4]]
             for start in [self._last.get(arm, self._shifts[:, 0]), *self._shifts[:, cheapest].T]:
                 with np.errstate(all="ignore"):
                     divergences = self._descend(arm, pulls, start)
                 if divergences is not None:
                     yield Alternative(divergences)
-        self._rivals = list(self._last)
+        self._challengers = list(self._last)
 
     def _differences(self, arm: int, shifts: np.ndarray) -> np.ndarray:
-        """The changes of the means and then the rival's leads, at a δ and at the steps from it.
+        """The changes of the means and then the challenger's leads, at a δ and at steps from it.
 
         The first column is their value, and each other column its difference from that.
         """
-        standing, problem = self._standing, self._standing.problem
-        size = max(abs(standing.floats).max(), abs(float(max(standing.payoffs))))
+        at_truth, problem = self._at_truth, self._at_truth.problem
+        size = max(abs(at_truth.floats).max(), abs(float(max(at_truth.payoffs))))
         if self._gaps[arm] > _ROUNDED_GAP * size:
             values = np.asarray(formulas_of(problem)(NUMPY, self._theta[:, None] + shifts))
-            return _differenced(values, standing.floats, arm, standing.best)
+            return _differenced(values, at_truth.floats, arm, at_truth.best)
         with balls.precise():
-            theta = np.array([balls.value(to_core(x)) for x in standing.values], object)
+            theta = np.array([balls.value(to_core(x)) for x in at_truth.values], object)
             points = theta[:, None] + np.frompyfunc(arb, 1, 1)(np.c_[np.zeros(len(theta)), shifts])
             at = dict(zip(problem.symbols, points, strict=True))
             try:
@@ -127,7 +127,7 @@ class LocalSearch:
                 )
             except Undefined:
                 values = np.full((2 * len(problem.names), points.shape[1]), arb("nan"))
-            exact = _differenced(values[:, 1:], values[: len(problem.names), 0], arm, standing.best)
+            exact = _differenced(values[:, 1:], values[: len(problem.names), 0], arm, at_truth.best)
             return np.asarray(np.frompyfunc(balls.to_float, 1, 1)(exact), float)
 
     def _around(self, arm: int, shift: np.ndarray, piece: np.ndarray | None) -> _Local:
@@ -149,33 +149,35 @@ class LocalSearch:
 
         SLSQP has absolute tolerances, so it runs again in new units while the cost falls steeply.
         """
-        standing, piece, found = self._standing, None, None
+        at_truth, piece, divergences = self._at_truth, None, None
         if constraint := self._constraint:
             excess = np.maximum(constraint.excess(NUMPY, self._theta + shift), 0)
             piece = constraint.pieces[(constraint.pieces @ excess).argmin()]
         local = self._around(arm, shift, piece)
         for _ in range(_PASSES):
-            before = standing.divergences_after(local.changes[:, 0])
+            before = at_truth.divergences_after(local.changes[:, 0])
             # Among alternatives that the pulls cannot tell apart, the nearest is taken.
             weights = pulls + 1e-9 / (before.sum() or 1)
             shift = self._minimised(arm, weights, shift, piece, local)
             local = self._around(arm, shift, piece)
-            after = standing.divergences_after(local.changes[:, 0])
+            after = at_truth.divergences_after(local.changes[:, 0])
             if self._is_alternative(arm, local) and np.isfinite(after).all():
-                found, self._last[arm] = after, shift
+                divergences, self._last[arm] = after, shift
                 if 0.01 < after @ weights / (before @ weights) < 100:
                     break
-            elif found is not None or not (after.sum() < before.sum() / 100 or not before.any()):
+            elif divergences is not None or not (
+                after.sum() < before.sum() / 100 or not before.any()
+            ):
                 break
-        return found
+        return divergences
 
     def _drift_unit(self, arm: int) -> float:
-        """A change of mean that matters as much as the rival's gap."""
-        means = self._standing.floats
+        """A change of mean that matters as much as the challenger's gap."""
+        means = self._at_truth.floats
         return float((np.ptp(means) or abs(means).max() or 1) * self._gaps[arm] / self._gaps.max())
 
     def _is_alternative(self, arm: int, local: _Local) -> bool:
-        drift = abs(local.changes[self._standing.best, 0]).max() * self._confusing
+        drift = abs(local.changes[self._at_truth.best, 0]).max() * self._confusing
         return bool(
             (local.leads[:, 0] > _LEAD / 2 * self._gaps[arm]).all()
             and (local.room[:, 0] > -1e-9 * self._scale.max()).all()
@@ -191,14 +193,14 @@ class LocalSearch:
         local: _Local,
     ) -> np.ndarray:
         """One run of SLSQP, on δ in units that each cost about as much as the start."""
-        standing, best, gap = self._standing, self._standing.best, self._gaps[arm]
+        at_truth, best, gap = self._at_truth, self._at_truth.best, self._gaps[arm]
         pull = local.leads[0, 1:] * self._scale**2
         closing = pull * gap / (pull @ local.leads[0, 1:])  # the δ that would close the gap
         reference = start if start.any() else np.nan_to_num(closing).clip(-self._scale, self._scale)
         units = self._scale * (abs(reference / self._scale).max() or 1)
         changes = local.changes[:, 0] if start.any() else local.changes[:, 1:] @ reference
-        cost = np.nan_to_num(standing.divergences_after(changes) @ weights) or 1
-        curvature = weights * standing.information(changes) @ local.changes[:, 1:] ** 2
+        cost = np.nan_to_num(at_truth.divergences_after(changes) @ weights) or 1
+        curvature = weights * at_truth.information(changes) @ local.changes[:, 1:] ** 2
         units = np.fmin(units * 1e3, np.sqrt(cost / curvature))
 
         @lru_cache(maxsize=4)
@@ -207,12 +209,17 @@ class LocalSearch:
             changes, leads, room = (
                 x * np.r_[1, units] for x in self._around(arm, units * z, piece)
             )
-            value = standing.divergences_after(changes[:, 0]) @ weights
-            slopes = standing.information(changes[:, 0]) * changes[:, 0] * weights @ changes[:, 1:]
+            value = at_truth.divergences_after(changes[:, 0]) @ weights
+            slopes = at_truth.information(changes[:, 0]) * changes[:, 0] * weights @ changes[:, 1:]
             ahead = leads / gap - _LEAD * np.eye(len(z) + 1)[0]
             return [np.r_[value, slopes] / cost, ahead, room, changes[best] / self._drift_unit(arm)]
 
-        kinds = [(1, "ineq"), *[(2, "ineq")] * (piece is not None), *[(3, "eq")] * self._confusing]
+        # Each constraint is one entry of `measure`: the leads, the room, or the best arms' drift.
+        kinds = [(1, "ineq")]
+        if piece is not None:
+            kinds.append((2, "ineq"))
+        if self._confusing:
+            kinds.append((3, "eq"))
         constraints = [
             {
                 "type": kind,
@@ -238,7 +245,9 @@ class LocalSearch:
         return np.asarray(solution.x * units)
 
 
-def _differenced(values: np.ndarray, own: np.ndarray, arm: int, best: list[int]) -> np.ndarray:
+def _differenced(
+    values: np.ndarray, true_means: np.ndarray, arm: int, best: list[int]
+) -> np.ndarray:
     means, payoffs = np.split(values, 2)
-    table = np.vstack([means - own[:, None], payoffs[arm] - payoffs[best]])
+    table = np.vstack([means - true_means[:, None], payoffs[arm] - payoffs[best]])
     return np.c_[table[:, 0], table[:, 1:] - table[:, :1]]

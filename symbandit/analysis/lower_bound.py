@@ -1,4 +1,9 @@
-"""What no policy can beat: in regret (Graves and Lai), and in samples (Garivier and Kaufmann)."""
+"""What no policy can beat: in regret (Graves and Lai), and in samples (Garivier and Kaufmann).
+
+Both are the least Σ_k cost_k c_k such that Σ_k c_k KL_k(θ*, θ) >= 1 at every alternative θ. For
+regret the costs are the gaps, and only the θ at which the best arms keep their means count. For
+samples every cost is 1, and every θ with another best arm counts.
+"""
 
 import math
 from functools import cached_property
@@ -23,9 +28,9 @@ class LowerBound(Printable):
     `float(bound)` gives the constant as a plain number.
     """
 
-    def __init__(self, standing: Gaps) -> None:
-        self._standing, self._dispersion = standing, standing.dispersions[0]
-        self.allocation = Allocation(standing, standing.gaps, confusing=True)
+    def __init__(self, at_truth: Gaps) -> None:
+        self._at_truth, self._dispersion = at_truth, at_truth.dispersions[0]
+        self.allocation = Allocation(at_truth, at_truth.gaps, confusing=True)
 
     @property
     def constant(self) -> sp.Expr:
@@ -35,7 +40,7 @@ class LowerBound(Printable):
     @property
     def rates(self) -> dict[str, sp.Expr]:
         """The pulls of each sub-optimal arm, in units of log T, that reach the bound."""
-        names, best = self._standing.problem.names, self._standing.best
+        names, best = self._at_truth.problem.names, self._at_truth.best
         return {names[k]: rate for k, rate in enumerate(self.allocation.rates) if k not in best}
 
     @property
@@ -46,18 +51,19 @@ class LowerBound(Printable):
     @cached_property
     def _classic_rates(self) -> dict[int, sp.Expr] | None:
         """1 / KL from each arm's mean to the nearest mean at which it would win."""
-        standing, problem = self._standing, self._standing.problem
+        at_truth, problem = self._at_truth, self._at_truth.problem
         if problem.utility_needs_theta:
             return None
-        wins = Stretch(max(standing.payoffs), INFINITY, False, False)
+        wins = Stretch(max(at_truth.payoffs), INFINITY, False, False)
         rates = {}
-        for k in sorted(set(range(len(problem.names))) - set(standing.best)):
+        for k in sorted(set(range(len(problem.names))) - set(at_truth.best)):
             curve = Curve(
                 problem.utilities[k].xreplace({MEAN: X}), problem.mean_range, partial=True
             )
-            ends = [x for part in stretches(curve.preimage(wins)) for x in part[:2] if x.is_finite]
+            winning_means = stretches(curve.preimage(wins))
+            ends = [x for part in winning_means for x in (part.low, part.high) if x.is_finite]
             rates[k] = 1 / min(
-                (standing.divergence(k, x.expr) for x in ends), key=float, default=sp.oo
+                (at_truth.divergence(k, x.expr) for x in ends), key=float, default=sp.oo
             )
         return rates
 
@@ -68,15 +74,15 @@ class LowerBound(Printable):
         return (
             None
             if rates is None
-            else sp.Add(*(self._standing.gaps[k].expr * rates[k] for k in rates))
+            else sp.Add(*(self._at_truth.gaps[k].expr * rates[k] for k in rates))
         )
 
     def __float__(self) -> float:
-        pairs = zip(self._standing.gaps, self.allocation.floats, strict=True)
+        pairs = zip(self._at_truth.gaps, self.allocation.floats, strict=True)
         return float(sum(float(gap) * rate for gap, rate in pairs))
 
     def rows(self) -> Rows:
-        names, classic = self._standing.problem.names, self._classic_rates or {}
+        names, classic = self._at_truth.problem.names, self._classic_rates or {}
         rows = [(name, rate, classic.get(names.index(name))) for name, rate in self.rates.items()]
         return [("arm", "pulls / log T", "without the formulas"), *rows]
 
@@ -88,7 +94,7 @@ class LowerBound(Printable):
         if self.lai_robbins is not None:
             line += "; without the formulas, {} × log T (Lai–Robbins)"
             values.append(self.lai_robbins)
-        if self._standing.problem.noise.known is None:
+        if self._at_truth.problem.noise.known is None:
             line += ", at a dispersion of {}"
             values.append(self._dispersion)
         return [Sentence(line + ".", *values)]
@@ -104,17 +110,17 @@ class SampleBound(Printable):
         proportions: The share of each arm in a design that reaches the bound as δ falls.
     """
 
-    def __init__(self, standing: Gaps, delta: float) -> None:
+    def __init__(self, at_truth: Gaps, delta: float) -> None:
         self.delta = delta = number("delta", delta, 0, 0.5)
-        if len(standing.best) > 1:
+        if len(at_truth.best) > 1:
             raise InputError(
                 "Several arms tie for best at this θ*, so no sample names one of them."
             )
-        pulls = Allocation(standing, [Real.of(1)] * len(standing.means), confusing=False).floats
+        pulls = Allocation(at_truth, [Real.of(1)] * len(at_truth.means), confusing=False).floats
         self.characteristic_time = total = float(pulls.sum())
         self.samples = total * (1 - 2 * delta) * math.log((1 - delta) / delta)
         shares = (pulls / total).tolist() if 0 < total < math.inf else [1 / len(pulls)] * len(pulls)
-        self.proportions = standing.problem.by_name(shares)
+        self.proportions = at_truth.problem.by_name(shares)
 
     def rows(self) -> Rows:
         return [

@@ -1,4 +1,9 @@
-"""The alternatives to θ* where the means are bounded by their differences."""
+"""The alternatives to θ* where the means are bounded by their differences.
+
+In each piece of the constraints, μ_j <= μ_i + reach[i, j]. A case is a piece together with a
+challenger that can win in it. The moved means and their KL have the shape (cases, arms). A case
+whose moved means are no alternative is solved as a convex program, by SLSQP.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -22,14 +27,14 @@ class InOrder:
 
     @staticmethod
     def serves(part: Linear) -> bool:
-        """Each arm's utility must rise with its own mean, and with no other."""
+        """Whether each arm's utility rises with its own mean and no other, as this search needs."""
         signs = np.sign(part.ranking.slopes)
         return part.differences is not None and np.array_equal(signs, part.form.slopes)
 
-    def __init__(self, standing: Gaps, part: Linear, confusing: bool) -> None:
+    def __init__(self, at_truth: Gaps, part: Linear, confusing: bool) -> None:
         assert part.differences is not None
-        self._standing, self._form, self._confusing = standing, part.differences, confusing
-        form, best, means = part.differences, standing.best, standing.floats
+        self._at_truth, self._form, self._confusing = at_truth, part.differences, confusing
+        form, best, means = part.differences, at_truth.best, at_truth.floats
         self._slopes, self._offsets = slopes, offsets = (
             part.ranking.slopes.sum(1),
             part.ranking.offsets,
@@ -46,26 +51,29 @@ class InOrder:
             can_win = (high > needed + form.hair) & ~np.isin(np.arange(len(means)), best)
             can_win &= (reach[best] > form.hair).all(0) | (not is_plain)
             for arm in np.flatnonzero(can_win & (low <= high + form.hair).all()).tolist():
-                own = np.clip(
+                moved_means = np.clip(
                     means,
                     np.maximum(low, needed[arm] - reach[:, arm]) if confusing else means,
                     high if confusing else means,
                 )
                 self._cases.append((piece, arm))
-                moved.append(own)
-                is_met.append(confusing and (own - own[:, None] <= reach + 10 * form.hair).all())
+                moved.append(moved_means)
+                is_met.append(
+                    confusing
+                    and (moved_means - moved_means[:, None] <= reach + 10 * form.hair).all()
+                )
         self._moved, self._is_met = np.reshape(moved, (-1, len(means))), np.array(is_met, bool)
         self._table, self._is_allowed = (
-            standing.divergences(self._moved),
-            standing.allows(self._moved),
+            at_truth.divergences(self._moved),
+            at_truth.allows(self._moved),
         )
 
     def _exact(self, case: int, arm: int) -> sp.Expr:
-        standing, moved = self._standing, self._moved[case, arm]
-        if abs(moved - standing.floats[arm]) <= 2 * self._form.hair:
-            return standing.means[arm].expr
+        at_truth, moved = self._at_truth, self._moved[case, arm]
+        if abs(moved - at_truth.floats[arm]) <= 2 * self._form.hair:
+            return at_truth.means[arm].expr
         step = self._form.exact(moved - self._top)
-        return sp.Float(moved) if step is None else standing.means[standing.best[0]].expr + step
+        return sp.Float(moved) if step is None else at_truth.means[at_truth.best[0]].expr + step
 
     def __call__(self, pulls: np.ndarray) -> Iterator[Alternative]:
         costs = self._table @ pulls
@@ -77,34 +85,34 @@ class InOrder:
         if known := [i for i in cases if self._is_met[i]]:
             yield from (Alternative(self._table[i], partial(self._exact, i)) for i in known)
             return
-        found = 0
+        violations = 0
         for i in cases:
             divergences = self._searched(pulls, *self._cases[int(i)])
-            found += divergences @ pulls < 1 - 1e-7
+            violations += divergences @ pulls < 1 - 1e-7
             yield Alternative(divergences)
-            if found >= _MOST_SEARCHES:
+            if violations >= _MOST_SEARCHES:
                 return
 
     def _searched(self, pulls: np.ndarray, piece: int, arm: int) -> np.ndarray:
         """The convex program of one case. A case that fails is left out, which lowers a bound."""
-        standing, form = self._standing, self._form
-        best, reach, eye = standing.best, form.reach[piece], np.eye(len(pulls))
+        at_truth, form = self._at_truth, self._form
+        best, reach, eye = at_truth.best, form.reach[piece], np.eye(len(pulls))
         i, j = form.links[piece]
         walls = LinearConstraint(
             np.vstack([eye[j] - eye[i], (eye[best] - eye[arm]) * self._slopes]),
             ub=np.r_[reach[i, j], self._offsets[arm] - self._offsets[best]],
         )
         ends = np.array([form.low, form.high]) + np.array([[1e-9], [-1e-9]]) * form.size
-        ends[:, best] = standing.floats[best] if self._confusing else ends[:, best]
+        ends[:, best] = at_truth.floats[best] if self._confusing else ends[:, best]
         weights = pulls / (pulls.max() or 1) + 1e-9
 
         def cost(means: np.ndarray) -> tuple[float, np.ndarray]:
-            slopes = (means - standing.floats) * standing.information(means - standing.floats)
-            return standing.divergences(means) @ weights, slopes * weights
+            slopes = (means - at_truth.floats) * at_truth.information(means - at_truth.floats)
+            return at_truth.divergences(means) @ weights, slopes * weights
 
-        start, options = np.clip(standing.floats, *ends), {"ftol": 1e-14, "maxiter": 200}
+        start, options = np.clip(at_truth.floats, *ends), {"ftol": 1e-14, "maxiter": 200}
         means = minimize(
             cost, start, jac=True, method="SLSQP", bounds=ends.T, constraints=walls, options=options
         ).x
         is_met = (walls.A @ means <= walls.ub + 1e-8 * form.size).all()
-        return standing.divergences(means) if is_met else np.full(len(pulls), 1e100)
+        return at_truth.divergences(means) if is_met else np.full(len(pulls), 1e100)

@@ -1,7 +1,13 @@
-"""Regions of arms whose means are bounded by their differences: shortest paths decide them."""
+"""Regions of arms whose means are bounded by their differences: shortest paths decide them.
+
+In each piece of the constraints, μ_j <= μ_i + reach[i, j]. With each mean between `low` and `high`,
+μ_j then fills the interval from max_i (low_i - reach[j, i]) to min_i (high_i + reach[i, j]). That
+arm k is best adds the bounds μ_j <= μ_k, which shorten the paths through k.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +19,23 @@ from symbandit.problem.orders import extent
 from symbandit.problem.parts import Ordered
 
 
+class _Extents(NamedTuple):
+    """The pieces of a region that are not empty.
+
+    Attributes:
+        reach: The bounds on the differences, in the shape (pieces, arms, arms).
+        lowest: Each arm's least mean, in the shape (pieces, arms).
+        highest: Each arm's greatest mean, in the same shape.
+    """
+
+    reach: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
+
+
 @dataclass(frozen=True)
 class OrderedRegion(Constrained):
-    """In each piece, every mean fills an interval. The work is in floats."""
+    """A region in each of whose pieces every mean fills an interval. The work is in floats."""
 
     part: Ordered
 
@@ -28,8 +48,8 @@ class OrderedRegion(Constrained):
         )
 
     @cached_property
-    def _pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For the pieces that are not empty: the reach, and each mean's least and most."""
+    def _pieces(self) -> _Extents:
+        """The pieces of the constraints in which the region has a point."""
         form = self.part.differences
         reach, low, high = form.reach, form.low.copy(), form.high.copy()
         for k, band in self.bands.items():
@@ -41,15 +61,16 @@ class OrderedRegion(Constrained):
             k = self.best
             low[k] = max(low[k], floor)
             onward = np.minimum(reach[:, k], reach[:, self.available].min(1))
-            is_kept = onward[:, k] > -form.hair / 100
-            reach = np.minimum(reach, reach[:, :, k, None] + onward[:, None])[is_kept]
+            is_feasible = onward[:, k] > -form.hair / 100
+            reach = np.minimum(reach, reach[:, :, k, None] + onward[:, None])[is_feasible]
         lowest, highest = map(np.asarray, extent(np, reach, low, high))
-        is_kept = (lowest <= highest + form.hair / 100).all(1)
-        return reach[is_kept], lowest[is_kept], np.maximum(lowest, highest)[is_kept]
+        is_feasible = (lowest <= highest + form.hair / 100).all(1)
+        highest = np.maximum(lowest, highest)
+        return _Extents(reach[is_feasible], lowest[is_feasible], highest[is_feasible])
 
     def _number(self, x: float, side: int = 0) -> Real:
-        """Exact if that can be told; else rounded toward the `side`."""
-        for end, inner in zip(self.top[:2], self._inner(self.top), strict=True):
+        """A float as a Real: exact if its fraction can be told, else rounded toward `side`."""
+        for end, inner in zip((self.top.low, self.top.high), self._inner(self.top), strict=True):
             if x == inner:
                 return end
         form = self.part.differences
@@ -61,7 +82,7 @@ class OrderedRegion(Constrained):
 
     def _place(self, piece: int, wish: float, arm: int = 0) -> Place:
         """A point whose means are about as near to the `wish` as they can be, the arm's nearest."""
-        reach, low, high = (own[piece] for own in self._pieces)
+        reach, low, high = (by_piece[piece] for by_piece in self._pieces)
         fixed = np.clip(wish, low[arm], high[arm])
         low, high = np.maximum(low, fixed - reach[:, arm]), np.minimum(high, fixed + reach[arm])
         point = np.zeros(len(low))
@@ -69,21 +90,23 @@ class OrderedRegion(Constrained):
         return place_at(point)
 
     def is_empty(self) -> bool:
-        return not len(self._pieces[0])
+        return not len(self._pieces.reach)
 
     def tops(self) -> Stretch:
-        lowest, highest = (own[:, self.available].max(1) for own in self._pieces[1:])
+        lowest = self._pieces.lowest[:, self.available].max(1)
+        highest = self._pieces.highest[:, self.available].max(1)
         return self._tops(self._number(lowest.min(), -1), self._number(highest.max(), 1))
 
     def values(self, arm: int) -> list[Stretch]:
-        ends = np.unique([own[:, arm] for own in self._pieces[1:]], axis=1).T.tolist()
-        found = (Stretch(self._number(a, -1), self._number(b, 1), True, True) for a, b in ends)
-        return merged(found)
+        lowest, highest = self._pieces.lowest[:, arm], self._pieces.highest[:, arm]
+        ends = np.unique([lowest, highest], axis=1).T.tolist()
+        intervals = (Stretch(self._number(a, -1), self._number(b, 1), True, True) for a, b in ends)
+        return merged(intervals)
 
     def nearest(self, arm: int, level: Real) -> Distance:
         if self.is_empty():
             return NOWHERE
-        reached = np.clip(float(level), *(own[:, arm] for own in self._pieces[1:]))
+        reached = np.clip(float(level), self._pieces.lowest[:, arm], self._pieces.highest[:, arm])
         piece = int(abs(reached - float(level)).argmin())
         is_met = abs(reached[piece] - float(level)) < 1000 * self.part.differences.hair
         distance = Real.of(0) if is_met else level.distance(self._number(reached[piece]))

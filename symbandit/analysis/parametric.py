@@ -35,11 +35,11 @@ Row = tuple[sp.Expr, ...]
 
 
 class NoFormula(Exception):
-    """None is found on this cell."""
+    """No formula for the constant is found on this cell."""
 
 
 class LinearProgram(NamedTuple):
-    """Formulas in θ*. Each of the `rows` of KL must get a weight of 1, at the least cost.
+    """A program in θ*: each of the `rows` of KL must get a weight of 1, at the least cost.
 
     The `floors` are, arm by arm, the least KL on a stretch, while all `sides` are positive.
     """
@@ -51,7 +51,11 @@ class LinearProgram(NamedTuple):
 
 
 class Parametric:
-    """Of a problem with one continuous parameter. A `dispersion` replaces the problem's."""
+    """The constant of a problem with one continuous parameter.
+
+    A `dispersion` replaces the problem's. For a chart of θ*, the `alternatives` are the charts on
+    which none of its best arms is best.
+    """
 
     def __init__(self, problem: Problem, atlas: Atlas, dispersion: float | None) -> None:
         self._problem, self._charts, self._given = problem, atlas.charts, dispersion
@@ -59,82 +63,96 @@ class Parametric:
 
     def pieces(self) -> Pieces:
         """The constant on each cell."""
-        found = Pieces()
+        pieces = Pieces()
         for chart in self._charts:
-            rivals = [own for own in self._charts if own.best.isdisjoint(chart.best)]
+            alternatives = [other for other in self._charts if other.best.isdisjoint(chart.best)]
             j = min(chart.best)
             if isinstance(chart.means[j], Blur):
-                found.append((chart.cell, None))
+                pieces.append((chart.cell, None))
                 continue
-            levels = [end for own in rivals for end in own.means[j].image(own.cell)]
+            levels = [end for other in alternatives for end in other.means[j].image(other.cell)]
             for cell in cut_at_levels(chart.means[j].on(chart.cell), levels):
-                found += self._solved(cell, chart, rivals, _MOST_BASES)
-        return found
+                pieces += self._solved(cell, chart, alternatives, _MOST_BASES)
+        return pieces
 
-    def _at_point(self, x: Real, chart: Chart, rivals: Sequence[Chart]) -> sp.Expr | None:
+    def _at_point(self, x: Real, chart: Chart, alternatives: Sequence[Chart]) -> sp.Expr | None:
         j = min(chart.best)
-        if not any(own.means[j].image(own.cell).holds(chart.means[j].at(x)) for own in rivals):
+        if not any(
+            other.means[j].image(other.cell).holds(chart.means[j].at(x)) for other in alternatives
+        ):
             return sp.S.Zero
         if not x.exact:
             return None
         bound = LowerBound(Gaps(self._problem, [x.expr], self._given))
         return bound.constant if bound.exact else None
 
-    def _solved(self, cell: Cell, chart: Chart, rivals: Sequence[Chart], tries: int) -> Pieces:
+    def _solved(
+        self, cell: Cell, chart: Chart, alternatives: Sequence[Chart], tries: int
+    ) -> Pieces:
         try:
             if cell.is_point:
-                return [(cell, self._at_point(cell.low, chart, rivals))]
+                return [(cell, self._at_point(cell.low, chart, alternatives))]
             x = cell.sample()
-            formula, conditions = _basis(self._program(x, chart, rivals), x)
+            formula, conditions = _basis(self._program(x, chart, alternatives), x)
             valid = cell
             for condition in conditions:
                 valid = _around(x, condition, valid)
         except (NoFormula, TooComplex, Undecided, Undefined):
             return [(cell, None)]
-        found = Pieces()
-        for own in cell.cut(valid):
-            is_done = own.holds(x) or tries <= 1
-            found += (
-                [(own, formula if own.holds(x) else None)]
-                if is_done
-                else self._solved(own, chart, rivals, tries // 2)
-            )
-        return found
+        pieces = Pieces()
+        for part in cell.cut(valid):
+            if part.holds(x):
+                pieces.append((part, formula))
+            elif tries <= 1:
+                pieces.append((part, None))
+            else:
+                pieces += self._solved(part, chart, alternatives, tries // 2)
+        return pieces
 
     def _row(self, chart: Chart, others: Sequence[sp.Expr]) -> Row:
         """Each arm's KL from its mean at θ* to another."""
         family = self._problem.noise.family
         triples = zip(chart.means, others, self._dispersions, strict=True)
         return tuple(
-            sp.S.Zero if k in chart.best else family.exact_divergence(own.expr, other) / phi
-            for k, (own, other, phi) in enumerate(triples)
+            sp.S.Zero if k in chart.best else family.exact_divergence(mean.expr, other) / phi
+            for k, (mean, other, phi) in enumerate(triples)
         )
 
-    def _program(self, x: Real, chart: Chart, rivals: Sequence[Chart]) -> LinearProgram:
+    def _program(self, x: Real, chart: Chart, alternatives: Sequence[Chart]) -> LinearProgram:
         j = min(chart.best)
         level, top = chart.means[j].at(x), chart.payoffs[j].expr
         costs = tuple(
-            sp.S.Zero if k in chart.best else top - own.expr for k, own in enumerate(chart.payoffs)
+            sp.S.Zero if k in chart.best else top - payoff.expr
+            for k, payoff in enumerate(chart.payoffs)
         )
-        found = LinearProgram(costs, [], [], [])
-        for rival in (own for own in rivals if own.means[j].image(own.cell).holds(level)):
-            arc = rival.means[j].on(rival.cell)
+        program = LinearProgram(costs, [], [], [])
+        for alternative in (
+            other for other in alternatives if other.means[j].image(other.cell).holds(level)
+        ):
+            arc = alternative.means[j].on(alternative.cell)
             is_twin = all(
-                (chart.means[k].expr, rival.means[k].expr) == (chart.means[j].expr, arc.expr)
+                (chart.means[k].expr, alternative.means[k].expr) == (chart.means[j].expr, arc.expr)
                 for k in chart.best
             )
-            if not is_twin or any(isinstance(own, Blur) for own in rival.means):
+            if not is_twin or any(isinstance(mean, Blur) for mean in alternative.means):
                 raise NoFormula
-            if arc.direction or rival.cell.is_point:
+            if arc.direction or alternative.cell.is_point:
                 place = _inverse(arc, chart.means[j], x)
-                rows = [self._row(chart, [own.expr.xreplace({X: place}) for own in rival.means])]
+                rows = [
+                    self._row(chart, [mean.expr.xreplace({X: place}) for mean in alternative.means])
+                ]
             else:
-                ends = [[_closed(own.at(end)) for own in rival.means] for end in rival.cell]
-                rows = [self._row(chart, own) for own in ends if all(y.is_finite for y in own)]
-                nearest = [*_nearest(chart, zip(*ends, strict=True), x, found.sides)]
-                found.floors.append(self._row(chart, nearest))
-            found.rows.extend(row for row in rows if not any(y.has(sp.oo) for y in row))
-        return found
+                ends = [
+                    [_closed(mean.at(end)) for mean in alternative.means]
+                    for end in alternative.cell
+                ]
+                rows = [
+                    self._row(chart, means) for means in ends if all(y.is_finite for y in means)
+                ]
+                nearest = [*_nearest(chart, zip(*ends, strict=True), x, program.sides)]
+                program.floors.append(self._row(chart, nearest))
+            program.rows.extend(row for row in rows if not any(y.has(sp.oo) for y in row))
+        return program
 
 
 def _closed(x: Real) -> sp.Expr:
@@ -143,39 +161,42 @@ def _closed(x: Real) -> sp.Expr:
     return x.expr
 
 
-def _inverse(arc: Arc, own: Arc, x: Real) -> sp.Expr:
+def _inverse(arc: Arc, best_mean: Arc, x: Real) -> sp.Expr:
     """The θ on an arc at which the best arm has the mean that it has at θ*."""
-    near = arc.solve(own.at(x)) if arc.direction else arc.cell.low
-    if not (own.direction and arc.direction):
+    near = arc.solve(best_mean.at(x)) if arc.direction else arc.cell.low
+    if not (best_mean.direction and arc.direction):
         return _closed(near)
     with precise():
-        found = invert(arc.expr, _LEVEL, near.ball)
-    if found is None or found.has(sp.erfinv):
+        inverse = invert(arc.expr, _LEVEL, near.ball)
+    if inverse is None or inverse.has(sp.erfinv):
         raise NoFormula
-    found = found.xreplace({_LEVEL: own.expr})
-    if not x.image(to_core(found)).same(near):
+    inverse = inverse.xreplace({_LEVEL: best_mean.expr})
+    if not x.image(to_core(inverse)).same(near):
         raise NoFormula
-    return found
+    return inverse
 
 
 def _nearest(
     chart: Chart, ends: Iterator[tuple[sp.Expr, ...]], x: Real, sides: list[sp.Expr]
 ) -> Iterator[sp.Expr]:
-    """By arm, the mean on a stretch nearest to its own. Adds what keeps it so to `sides`."""
-    for own, pair in zip(chart.means, ends, strict=True):
+    """Each arm's mean on a stretch that is nearest to its mean at θ*.
+
+    The formulas that must stay positive for these to remain the nearest are added to `sides`.
+    """
+    for mean, pair in zip(chart.means, ends, strict=True):
         low, high = sorted(pair, key=float)
         if low == high:
             yield low
-        elif Real.of(low) < own.at(x) < Real.of(high):
+        elif Real.of(low) < mean.at(x) < Real.of(high):
             sides += [
                 y
-                for y in (own.expr - low, high - own.expr)
+                for y in (mean.expr - low, high - mean.expr)
                 if y.is_finite is not False and not y.has(sp.oo, -sp.oo)
             ]
-            yield own.expr
+            yield mean.expr
         else:
-            is_below = own.at(x) < Real.of(high)
-            sides.append(low - own.expr if is_below else own.expr - high)
+            is_below = mean.at(x) < Real.of(high)
+            sides.append(low - mean.expr if is_below else mean.expr - high)
             yield low if is_below else high
 
 
@@ -192,15 +213,13 @@ def _basis(program: LinearProgram, x: Real) -> tuple[sp.Expr, list[sp.Expr]]:
     scaled = table[1:, arms] / table[0, arms]
     if not scaled.any(1).all():  # no pull tells that θ from θ*, so the bound is infinite
         raise NoFormula
-    found = linprog(
+    solution = linprog(
         np.ones(len(arms)), -scaled / scaled.max(), -np.ones(len(rows)), method="highs-ds"
     )
-    if not found.success:
+    if not solution.success:
         raise NoFormula
-    used, binding = (
-        arms[found.x > 1e-9 * found.x.max()],
-        np.flatnonzero(found.ineqlin.marginals < -1e-9 * found.fun),
-    )
+    used = arms[solution.x > 1e-9 * solution.x.max()]
+    binding = np.flatnonzero(solution.ineqlin.marginals < -1e-9 * solution.fun)
     if len(used) != len(binding) or len(used) > _MOST_ARMS:
         raise NoFormula
     matrix = sp.Matrix([[rows[i][k] for k in used] for i in binding])
@@ -234,9 +253,9 @@ def _tidied(expr: sp.Expr) -> sp.Expr:
 def _around(x: Real, condition: sp.Expr, cell: Cell) -> Cell:
     """The part of the cell around x on which the formula is not negative."""
     with precise(), budget():
-        found = signs(to_core(_tidied(condition)), cell)
-    kept = [own for own, sign in found if sign in (Sign.POSITIVE, Sign.ZERO)]
-    for own in stretches(intersect(kept, [cell])):
-        if own.low < x < own.high:
-            return Cell(own.low, own.high)
+        condition_signs = signs(to_core(_tidied(condition)), cell)
+    not_negative = [part for part, sign in condition_signs if sign in (Sign.POSITIVE, Sign.ZERO)]
+    for stretch in stretches(intersect(not_negative, [cell])):
+        if stretch.low < x < stretch.high:
+            return Cell(stretch.low, stretch.high)
     raise NoFormula

@@ -1,4 +1,9 @@
-"""Functions of one parameter θ*, as a formula on each cell; and ε_k as such a function."""
+"""Functions of one parameter θ*, as a formula on each cell; and ε_k as such a function.
+
+With j the best arm, ε_k(θ*) is the distance from μ_j(θ*) to the stretches μ_j(Opt_k). A chart is
+cut where μ_j passes an end of a stretch or the middle between two. On each part ε_k is then 0, or
+the difference between μ_j and one fixed end.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -26,8 +31,8 @@ def cut_at_levels(arc: Arc, levels: Iterable[Real]) -> list[Cell]:
 
 def _agrees(formula: sp.Expr | None, x: Real, value: sp.Expr) -> bool:
     with suppress(Undefined, TooComplex, ArithmeticError):
-        found = sp.nan if formula is None else formula.xreplace({X: x.expr})
-        return bool(x.exact and found.is_finite and Real.of(found).same(Real.of(value)))
+        at_point = sp.nan if formula is None else formula.xreplace({X: x.expr})
+        return bool(x.exact and at_point.is_finite and Real.of(at_point).same(Real.of(value)))
     return False
 
 
@@ -36,53 +41,65 @@ def as_formula(pieces: Pieces, symbol: sp.Symbol) -> sp.Expr:
     cells: dict[sp.Expr, list[Cell]] = {}
     for i, (cell, formula) in enumerate(pieces):
         if formula is not None and cell.is_point:  # a point joins a neighbour whose formula fits
-            near = (own for other, own in pieces[max(i - 1, 0) : i + 2] if not other.is_point)
-            formula = next((own for own in near if _agrees(own, cell.low, formula)), formula)
+            near = (
+                candidate
+                for other, candidate in pieces[max(i - 1, 0) : i + 2]
+                if not other.is_point
+            )
+            formula = next(
+                (candidate for candidate in near if _agrees(candidate, cell.low, formula)), formula
+            )
         if formula is not None:
             cells.setdefault(formula, []).append(cell)
-    found = sorted(
-        ((own, formula) for formula, where in cells.items() for own in stretches(where)),
+    ordered = sorted(
+        ((stretch, formula) for formula, where in cells.items() for stretch in stretches(where)),
         key=lambda case: (float(case[0].low), not case[0].has_low),
     )
-    cases = [(formula.xreplace({X: symbol}), _test(own, symbol)) for own, formula in found]
+    cases = [
+        (formula.xreplace({X: symbol}), _test(stretch, symbol)) for stretch, formula in ordered
+    ]
     return sp.Piecewise(*cases, evaluate=False) if cases else sp.nan
 
 
-def _test(own: Stretch, symbol: sp.Symbol) -> sp.Basic:
-    if not own.low < own.high:
-        return sp.Eq(symbol, own.low.expr)
-    above = [(sp.Ge if own.has_low else sp.Gt)(symbol, own.low.expr)] * own.low.is_finite
-    below = [(sp.Le if own.has_high else sp.Lt)(symbol, own.high.expr)] * own.high.is_finite
+def _test(stretch: Stretch, symbol: sp.Symbol) -> sp.Basic:
+    if not stretch.low < stretch.high:
+        return sp.Eq(symbol, stretch.low.expr)
+    above = [
+        (sp.Ge if stretch.has_low else sp.Gt)(symbol, stretch.low.expr)
+    ] * stretch.low.is_finite
+    below = [
+        (sp.Le if stretch.has_high else sp.Lt)(symbol, stretch.high.expr)
+    ] * stretch.high.is_finite
     return joined(sp.And, above + below)
 
 
 def epsilon(whole: LineRegion, arm: int) -> Pieces:
     """The distance from the best arm's mean to its means where this arm is best."""
-    winning, found = whole.where_best(arm), Pieces()
+    winning, distances = whole.where_best(arm), Pieces()
     images = {j: winning.values(j) for j in {j for chart in whole.atlas.charts for j in chart.best}}
     for cell, best, means, _ in whole.atlas.charts:
         if arm in best or winning.is_empty():
-            found.append((cell, sp.S.Zero if arm in best else sp.oo))
+            distances.append((cell, sp.S.Zero if arm in best else sp.oo))
             continue
         arcs = [means[j].on(cell) for j in best]
         if any(isinstance(arc, Blur) for arc in arcs):
-            found.append((cell, None))
+            distances.append((cell, None))
             continue
-        each = [[*_distances(arc, images[j])] for j, arc in zip(best, arcs, strict=True)]
-        cuts = [own.low for pieces in each for own, _ in pieces if own.is_point]
-        for own in cell.cut(cuts):
-            x = own.sample()
-            formulas = [next(f for where, f in pieces if where.holds(x)) for pieces in each]
-            found.append((own, formulas[0] if len(formulas) == 1 else sp.Min(*formulas)))
-    return found
+        by_best = [[*_distances(arc, images[j])] for j, arc in zip(best, arcs, strict=True)]
+        cuts = [where.low for pieces in by_best for where, _ in pieces if where.is_point]
+        for part in cell.cut(cuts):
+            x = part.sample()
+            formulas = [next(f for where, f in pieces if where.holds(x)) for pieces in by_best]
+            distances.append((part, formulas[0] if len(formulas) == 1 else sp.Min(*formulas)))
+    return distances
 
 
 def _distances(arc: Arc, image: Sequence[Stretch]) -> Iterator[tuple[Cell, sp.Expr]]:
-    ends = [end for own in image for end in own[:2] if end.is_finite]
+    ends = [end for stretch in image for end in (stretch.low, stretch.high) if end.is_finite]
     middles = [Real.of((a.high.expr + b.low.expr) / 2) for a, b in pairwise(image)]
     for cell in cut_at_levels(arc, ends + middles):
         level = arc.at(cell.sample())
-        if any(own.touches(level) for own in image):
+        if any(stretch.touches(level) for stretch in image):
             yield cell, sp.S.Zero
             continue
         end = min(ends, key=level.distance)

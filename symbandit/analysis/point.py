@@ -29,24 +29,24 @@ class Point(Printable):
 
     def __init__(self, whole: Product, values: Sequence[sp.Expr]) -> None:
         self.problem, self._whole = whole.problem, whole
-        self._standing = Gaps(self.problem, values)
+        self._at_truth = Gaps(self.problem, values)
         self.theta = self.problem.by_param(self.problem.shown(values))
-        self.best = tuple(self.problem.names[k] for k in self._standing.best)
+        self.best = tuple(self.problem.names[k] for k in self._at_truth.best)
 
     @property
     def means(self) -> dict[str, sp.Expr]:
         """Each arm's mean."""
-        return self.problem.by_name(mean.expr for mean in self._standing.means)
+        return self.problem.by_name(mean.expr for mean in self._at_truth.means)
 
     @property
     def gaps(self) -> dict[str, sp.Expr]:
         """For each arm, Δ_k: how far its utility is below the best."""
-        return self.problem.by_name(gap.expr for gap in self._standing.gaps)
+        return self.problem.by_name(gap.expr for gap in self._at_truth.gaps)
 
     @cached_property
-    def _rivalries(self) -> dict[str, Competitor]:
+    def _competitors(self) -> dict[str, Competitor]:
         arms = range(len(self.problem.names))
-        return self.problem.by_name(Competitor(self._whole, self._standing, k) for k in arms)
+        return self.problem.by_name(Competitor(self._whole, self._at_truth, k) for k in arms)
 
     @property
     def epsilon(self) -> dict[str, sp.Expr]:
@@ -60,12 +60,17 @@ class Point(Printable):
     @property
     def epsilon_bounds(self) -> dict[str, tuple[sp.Expr, sp.Expr]]:
         """For each arm, two numbers that hold ε_k. They differ only under interval bounds."""
-        return {n: (r.distance.low.expr, r.distance.high.expr) for n, r in self._rivalries.items()}
+        return {
+            name: (competitor.distance.low.expr, competitor.distance.high.expr)
+            for name, competitor in self._competitors.items()
+        }
 
     @property
     def competitive(self) -> tuple[str, ...]:
         """The competitive arms (Definition 3 of the paper), which include the best."""
-        return tuple(name for name, rivalry in self._rivalries.items() if rivalry.is_competitive)
+        return tuple(
+            name for name, competitor in self._competitors.items() if competitor.is_competitive
+        )
 
     @property
     def bounded(self) -> bool:
@@ -75,13 +80,16 @@ class Point(Printable):
     @cached_property
     def witnesses(self) -> dict[str, Witness]:
         """By competitive arm: a θ that the best arm cannot tell from θ*, where it wins or ties."""
-        found = {name: self._rivalries[name].witness() for name in self.competitive}
-        return {name: witness for name, witness in found.items() if witness is not None}
+        by_arm = {name: self._competitors[name].witness() for name in self.competitive}
+        return {name: witness for name, witness in by_arm.items() if witness is not None}
 
     @property
     def exact(self) -> bool:
         """Whether all numbers are closed forms and nothing is undecided."""
-        numbers = [*self._standing.gaps, *(r.distance.low for r in self._rivalries.values())]
+        numbers = [
+            *self._at_truth.gaps,
+            *(competitor.distance.low for competitor in self._competitors.values()),
+        ]
         is_solved = all(region.is_exact() for region in self._whole.regions)
         return is_solved and not self.notes and all(number.exact for number in numbers)
 
@@ -94,7 +102,7 @@ class Point(Printable):
     def notes(self) -> list[Note]:
         """Sentences that say what could not be decided."""
         notes = [note for region in self._whole.regions for note in region.notes()]
-        first, *tied = (self._standing.payoffs[k] for k in self._standing.best)
+        first, *tied = (self._at_truth.payoffs[k] for k in self._at_truth.best)
         if not all(other.exact and is_identity(first.expr - other.expr) for other in tied):
             wording = "Undecided: 256 bits cannot part the best arms, so they count as tied."
             notes.append(Note(Kind.UNDECIDED, wording))
@@ -115,8 +123,8 @@ class Point(Printable):
         Returns:
             A mapping from each arm to its bound, which also has the bound on regret.
         """
-        epsilon = [float(rivalry.distance.low) for rivalry in self._rivalries.values()]
-        return PullBound(self._standing, epsilon, horizon, alpha)
+        epsilon = [float(competitor.distance.low) for competitor in self._competitors.values()]
+        return PullBound(self._at_truth, epsilon, horizon, alpha)
 
     @working("Analysing")
     def lower_bound(self, dispersion: float | None = None) -> LowerBound:
@@ -129,7 +137,7 @@ class Point(Printable):
         Returns:
             The constant of log T in the regret, and the pulls that reach it.
         """
-        return LowerBound(Gaps(self.problem, self._standing.values, dispersion))
+        return LowerBound(Gaps(self.problem, self._at_truth.values, dispersion))
 
     def sample_bound(self, delta: float = 0.05, dispersion: float | None = None) -> SampleBound:
         """Bound from below the samples that any method needs, on average, to name the best arm.
@@ -142,34 +150,33 @@ class Point(Printable):
         Returns:
             The number of samples, and how to share them between the arms.
         """
-        return SampleBound(Gaps(self.problem, self._standing.values, dispersion), delta)
+        return SampleBound(Gaps(self.problem, self._at_truth.values, dispersion), delta)
 
     def rows(self) -> Rows:
         rows: list[Sequence[object]] = [("arm", "mean", "gap", "ε", "standing")]
         means, gaps = self.means, self.gaps
         for name, (low, high) in self.epsilon_bounds.items():
-            standing = "competitive" if self._rivalries[name].is_competitive else "not competitive"
-            standing = "undecided" if name in self._undecided else standing
-            standing = "best" if name in self.best else "never best" if low == sp.oo else standing
+            status = "competitive" if self._competitors[name].is_competitive else "not competitive"
+            status = "undecided" if name in self._undecided else status
+            status = "best" if name in self.best else "never best" if low == sp.oo else status
             is_sharp = plain(low) == plain(high) or (low == 0 and name in self.witnesses)
             epsilon = low if is_sharp else f"{plain(low)} to {plain(high)}"
-            rows.append((name, means[name], gaps[name], epsilon, standing))
+            rows.append((name, means[name], gaps[name], epsilon, status))
         return rows
 
     def remarks(self) -> list[str]:
         place = ", ".join(f"{name} = {plain(value)}" for name, value in self.theta.items())
         count = len(self.competitive)
-        rivals = [name for name in self.witnesses if name not in self.best]
+        challengers = [name for name in self.witnesses if name not in self.best]
         if self.bounded:
             outlook = "regret is bounded"
-        elif not rivals:
+        elif not challengers:
             outlook = "it is undecided whether regret is bounded"
         elif len(self.witnesses) == len(self.problem.names):
             outlook = "every arm is competitive, so the formulas bound no arm's pulls or the regret"
         else:
-            outlook = (
-                f"regret is not bounded, since the pulls of {listing(rivals)} can grow as log T"
-            )
+            growing = listing(challengers)
+            outlook = f"regret is not bounded, since the pulls of {growing} can grow as log T"
         size = (
             f"C is {count - len(self._undecided)} to {count}" if self._undecided else f"C = {count}"
         )

@@ -1,4 +1,8 @@
-"""A subset of Θ that is a product of regions, one for each independent part."""
+"""A subset of Θ that is a product of regions, one for each independent part.
+
+The parts share no parameter. So an arm can be best overall wherever it is best in its own part, and
+its utility reaches the lowest top that each other part can have. A top is a part's best utility.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -51,8 +55,10 @@ class Product:
         self.regions: list[Region] = []
         for part, mask in zip(problem.parts, masks, strict=True):
             region = whole(part, mask | ~mask.any())
-            own = {i: bands[k] for i, k in enumerate(part.arms) if k in bands} if bands else None
-            self.regions.append(region.within(own) if own else region)
+            part_bands = (
+                {i: bands[k] for i, k in enumerate(part.arms) if k in bands} if bands else None
+            )
+            self.regions.append(region.within(part_bands) if part_bands else region)
         self.homes = {
             k: (g, i) for g, part in enumerate(problem.parts) for i, k in enumerate(part.arms)
         }
@@ -71,8 +77,8 @@ class Product:
 
         It must reach the lowest top of each of them.
         """
-        home, own = self.homes[arm]
-        region = self.regions[home].where_best(own)
+        home, arm_in_part = self.homes[arm]
+        region = self.regions[home].where_best(arm_in_part)
         if len(self._running) == 1:
             return region
         others = sorted((t for g, t in self._tops.items() if g != home), key=lambda t: t.has_low)

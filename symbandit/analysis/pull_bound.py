@@ -1,4 +1,13 @@
-"""The paper's upper bounds for UCB-C, as numbers at a horizon."""
+"""The paper's upper bounds for UCB-C, as numbers at a horizon.
+
+With K arms, a horizon T, the largest σ, and M = 2K Σ_{t=1..T} t^(1-α), arm k's expected pulls are
+at most
+
+    Theorem 1, if ε_k > 0:   K t0 + M + 6 K^(α+1) Σ_{t=K t0..T} t^(2-α)
+    Theorem 2, if Δ_k > 0:   8 α σ² log(T) / Δ_k² + 2α / (α - 2) + M
+
+where t0 is the least τ >= 2 with min(Δ_min, ε_k) >= 4 sqrt(K α σ² log(τ) / τ).
+"""
 
 import math
 from bisect import bisect_left
@@ -51,9 +60,9 @@ class PullBound(Printable, Mapping[str, float]):
     """
 
     def __init__(
-        self, standing: Gaps, epsilon: Sequence[float], horizon: float, alpha: float
+        self, at_truth: Gaps, epsilon: Sequence[float], horizon: float, alpha: float
     ) -> None:
-        problem = standing.problem
+        problem = at_truth.problem
         self.horizon = last = whole_number("horizon", horizon, 1, 1e30)
         self.alpha = alpha = number("alpha", alpha, 0, 1000)
         slopes = [utility.diff(MEAN) for utility in problem.utilities]
@@ -65,7 +74,7 @@ class PullBound(Printable, Mapping[str, float]):
         # A linear utility is the default one on rescaled rewards.
         stretch = abs(np.array(slopes, float))
         variance, arms = float((stretch * problem.sigma).max() ** 2), len(problem.names)
-        gaps = problem.by_name(map(float, standing.gaps))
+        gaps = problem.by_name(map(float, at_truth.gaps))
         least_gap = min(filter(None, gaps.values()), default=math.inf)
         misses = 2 * arms * power_sum(1 - alpha, 1, last)
 
@@ -79,7 +88,7 @@ class PullBound(Printable, Mapping[str, float]):
                     8 * alpha * variance * math.log(last) / gap / gap + tail + misses
                 )
             if distance:
-                margin = min(least_gap, distance * stretch[standing.best].min())
+                margin = min(least_gap, distance * stretch[at_truth.best].min())
                 self.t0[name] = t0 = burn_in(margin, arms * alpha * variance)
                 late = power_sum(2 - alpha, int(min(arms * t0, last + 1)), last)
                 late = late and math.exp(

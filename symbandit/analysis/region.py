@@ -32,7 +32,10 @@ NOWHERE = Distance(INFINITY, INFINITY, None)
 
 
 class Region(ABC):
-    """Arms are numbered within the part. "Top" is the utility of the part's best arm."""
+    """A subset of a part's domain.
+
+    Arms are numbered within the part. "Top" is the utility of the part's best arm.
+    """
 
     @abstractmethod
     def within(self, bands: Mapping[int, Stretch]) -> Self:
@@ -48,7 +51,7 @@ class Region(ABC):
 
     @abstractmethod
     def is_empty(self) -> bool:
-        """True only if the region is surely empty."""
+        """Whether the region is surely empty. One that is undecided counts as not empty."""
 
     @abstractmethod
     def tops(self) -> Stretch:
@@ -75,5 +78,5 @@ class Region(ABC):
         """Whether the answers are decided, and the set is written without rounding."""
 
     def notes(self) -> list[Note]:
-        """What is undecided or approximate."""
+        """Notes on what is undecided or approximate."""
         return []

@@ -14,7 +14,7 @@ from symbandit.problem.parts import Rivals
 
 @dataclass(frozen=True)
 class RivalsRegion(Union):
-    """As a set, its members are pairs of a rival's name and a value of that rival's θ."""
+    """A region whose points are pairs of a rival's name and a value of that rival's θ."""
 
     part: Rivals
     regions: list[Region]

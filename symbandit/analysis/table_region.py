@@ -21,7 +21,7 @@ def _inside(column: np.ndarray, values: Stretch) -> np.ndarray:
 
 @dataclass(frozen=True)
 class TableRegion(Region):
-    """The rows that are marked."""
+    """The rows of a table that the mask `rows` marks."""
 
     part: Table
     available: np.ndarray

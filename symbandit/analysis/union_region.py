@@ -10,7 +10,7 @@ from symbandit.notes import Note
 
 
 class Union(Region):
-    """It answers from its `members`."""
+    """A region that answers every question from the answers of its `members`."""
 
     @property
     @abstractmethod
@@ -32,12 +32,13 @@ class Union(Region):
         return Stretch(low, high, has_low, has_high)
 
     def values(self, arm: int) -> list[Stretch]:
-        return merged(own for region in self.members for own in region.values(arm))
+        return merged(stretch for region in self.members for stretch in region.values(arm))
 
     def nearest(self, arm: int, level: Real) -> Distance:
-        found = [region.nearest(arm, level) for region in self.members]
-        i = min(range(len(found)), key=lambda i: found[i].high)
-        return Distance(min(d.low for d in found), found[i].high, self._placed(i, found[i].place))
+        distances = [region.nearest(arm, level) for region in self.members]
+        i = min(range(len(distances)), key=lambda i: distances[i].high)
+        lowest = min(distance.low for distance in distances)
+        return Distance(lowest, distances[i].high, self._placed(i, distances[i].place))
 
     def some_place(self) -> Place | None:
         places = (self._placed(i, region.some_place()) for i, region in enumerate(self.members))
