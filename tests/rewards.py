@@ -71,7 +71,7 @@ def stops(case, slope, experiments, days, x=X, a_day=300, seed=0):
         state = jax.tree.map(lambda x: np.repeat(np.array(x)[None], experiments, 0), rule.init())
         for tally in tallies:
             state = watch(state, tally)
-    rounds, arms = np.moveaxis(np.asarray(state.found), -1, 0)
+    rounds, arms = np.moveaxis(np.asarray(state.earliest), -1, 0)
     return np.where(rounds > 0, rounds / (a_day * len(x)), np.nan), arms
 
 

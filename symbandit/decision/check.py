@@ -1,4 +1,10 @@
-"""Do the formulas, and a stated σ, fit the data?"""
+"""Do the formulas, and a stated σ, fit the data?
+
+The test of the means takes the deviance of the best-fitting θ against a free mean for each arm.
+Its degrees of freedom are the arms with data less the rank of the fit. The test of σ takes the
+rewards' scatter over the stated variance. `null_law.py` has the laws of both, and Bonferroni's
+rule joins their p-values. Tallies, means and the deviance's terms are by arm.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -56,7 +62,7 @@ def _tests(noise: Noise, tally: TallyArrays, means: Array, rank: Array | int) ->
 
 
 def passes(model: Model, fitters: Fitters, tally: TallyArrays, level: float) -> Array:
-    """The test of the means inside compiled code. A coarse fit that passes at worst settles it."""
+    """Whether the means pass, in compiled code. A coarse fit that passes at worst settles it."""
     deviance = _deviance(model.noise, tally)
 
     def p_value(means: Array, rank: Array | int) -> Array:
@@ -132,7 +138,7 @@ class Check:
             "means": f"deviance {self.deviance:.3g} on {self.dof} {degrees} of freedom",
             "sigma": f"the rewards scatter {self.sigma_ratio:.2f} times as much as sigma says",
         }
-        found = {key: f"{text}, p = {self.p_values[key]:.2g}" for key, text in figures.items()}
+        findings = {key: f"{text}, p = {self.p_values[key]:.2g}" for key, text in figures.items()}
         name, value = (
             ("a dispersion of", self.dispersion) if self.sigma is None else ("sigma ≈", self.sigma)
         )
@@ -140,14 +146,14 @@ class Check:
         if self.ok and self.untested:
             return f"Model check: {self.untested}.{shown}"
         if self.ok:
-            return f"Model check: passed ({found['means']}).{shown}"
-        found["means"] = f"the formulas do not fit the means ({found['means']})"
+            return f"Model check: passed ({findings['means']}).{shown}"
+        findings["means"] = f"the formulas do not fit the means ({findings['means']})"
         if self.assumes:
             shown = (
                 f" The data do not show their scatter, so this rests on {self.assumes}: the "
                 "rewards may only be noisier than that."
             )
-        causes = ", and ".join(found[fault] for fault in self.faults)
+        causes = ", and ".join(findings[fault] for fault in self.faults)
         return f"Model check FAILED: {causes}. Arms that do not fit: {listing(self.arms)}.{shown}"
 
 
@@ -173,13 +179,13 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
         (False, ('arm1',))
     """
     noise, level = checked(problem).noise, number("level", level, 0, 1)
-    _, records, notes = counted(problem, data)
-    tally = records.by_cell
-    fit, found = examine(problem, tally)
-    ok = bool(found.p_value >= level)
-    p_values = {"means": float(found.p_means), "sigma": float(found.p_scatter)}
+    _, rows, notes = counted(problem, data)
+    tally = rows.by_cell
+    fit, tests = examine(problem, tally)
+    ok = bool(tests.p_value >= level)
+    p_values = {"means": float(tests.p_means), "sigma": float(tests.p_scatter)}
     faults = [name for name, p in p_values.items() if not ok and p < level]
-    arms = _misfits(problem, tally, found, level) if "means" in faults else set()
+    arms = _misfits(problem, tally, tests, level) if "means" in faults else set()
     if "sigma" in faults:
         ratios = tally.squares / (noise.known * np.maximum(tally.freedom, 1))
         chances = np.asarray(scatter_tail(ratios, tally.freedom, NUMPY))
@@ -193,7 +199,7 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
     is_unseen = noise.family.dispersion is None and not tally.freedom.any()
     assumes = noise.stand_in if is_unseen else ""
     value, support = cautious(noise, tally, NUMPY)
-    is_testable = found.dof > 0 and np.count_nonzero(tally.counts) > 1
+    is_testable = tests.dof > 0 and np.count_nonzero(tally.counts) > 1
     untested = "" if is_testable else "too few arms have data to test the formulas"
     if (
         not untested
@@ -203,10 +209,10 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
         untested = "the data barely show how the rewards scatter, so the formulas are untested"
     return Check(
         ok,
-        float(found.p_value),
+        float(tests.p_value),
         tuple(problem.names[k] for k in sorted(arms)),
-        float(found.terms.sum()),
-        max(int(found.dof), 0),
+        float(tests.terms.sum()),
+        max(int(tests.dof), 0),
         shown**0.5 if freedom and noise.sigmas else 1.0,
         problem.readable(np.asarray(fit.theta)),
         problem.by_name(fit.means.tolist()),
@@ -220,26 +226,27 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
     )
 
 
-def _misfits(problem: Problem, tally: TallyArrays, found: Tests, level: float) -> set[int]:
+def _misfits(problem: Problem, tally: TallyArrays, tests: Tests, level: float) -> set[int]:
     """Leave out arms, the worst first, until the rest fit.
 
     Residuals alone would mislead: the fit bends to the arm with the most data.
     """
     named: set[int] = set()
-    while found.p_means < level:
-        suspects = {*np.argsort(-found.terms)[:6], *np.argsort(-tally.counts)[:2]}
+    while tests.p_means < level:
+        suspects = {*np.argsort(-tests.terms)[:6], *np.argsort(-tally.counts)[:2]}
         without = {
-            k: TallyArrays(*np.where(np.arange(len(problem.names)) == k, 0, np.array(tally[:5])))
+            k: TallyArrays(*np.where(np.arange(len(problem.names)) == k, 0, tally.columns))
             for k in suspects
             if tally.counts[k]
         }
         results = {k: examine(problem, rest)[1] for k, rest in without.items()}
         worst = min(results, key=lambda k: results[k].terms.sum())
-        tally, found = without[worst], results[worst]
+        tally, tests = without[worst], results[worst]
+        named.add(worst)
+        # The data cannot tell the worst arm from one whose removal mends the fit nearly as well.
         named |= {
             k
-            for k in results
-            if k == worst
-            or (results[k].p_means >= level and results[k].terms.sum() < found.terms.sum() + 2)
+            for k, rest in results.items()
+            if rest.p_means >= level and rest.terms.sum() < tests.terms.sum() + 2
         }
     return named

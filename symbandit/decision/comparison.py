@@ -1,4 +1,10 @@
-"""The arms side by side: utility, lift, the chance of being best and the expected loss."""
+"""The arms side by side: utility, lift, the chance of being best and the expected loss.
+
+All of it comes from posterior draws u of the utilities, an array of draws by arms. Arm k's
+expected loss is the mean over the draws of max_j u_j − u_k, with j among the available arms. Its
+lift over the baseline b is mean(u_k) / mean(u_b) − 1, or the difference of those means if u_b may
+not be positive. Arms that tie in a draw share its chance of being best.
+"""
 
 from dataclasses import dataclass
 from types import ModuleType
@@ -85,14 +91,14 @@ class Comparison:
         available: np.ndarray,
         baseline: Arm | None,
     ) -> "Comparison":
-        """From posterior draws of the utilities, as an array of draws by all the problem's arms."""
-        cells, pairs = problem.cells, problem.cells.beside(available)
+        """Compare one segment's arms, from an array of draws by all the cells' utilities."""
+        cells, in_segment = problem.cells, problem.cells.beside(available)
         try:
             base = int(cells.active.argmax()) if baseline is None else cells.finder.index(baseline)
         except InputError as error:
             raise InputError(f"baseline: {error}") from None
-        names, lead = [problem.names[k] for k in pairs], Lead.of(payoffs, available)
-        payoffs, available = np.asarray(_finite(np, payoffs[:, pairs])), available[pairs]
+        names, lead = [problem.names[k] for k in in_segment], Lead.of(payoffs, available)
+        payoffs, available = np.asarray(_finite(np, payoffs[:, in_segment])), available[in_segment]
         means, top = payoffs.mean(0), payoffs[:, available].max(1, keepdims=True)
         is_best = available & (payoffs >= top)
         is_relative = bool((payoffs[:, base] > 0).all())
@@ -101,18 +107,19 @@ class Comparison:
             if is_relative
             else payoffs - payoffs[:, base, None]
         )
+        low, high = np.quantile(payoffs, _INTERVAL, axis=0)
+        lift_low, lift_high = np.quantile(lifts, _INTERVAL, axis=0)
+        p_best = (is_best / is_best.sum(1, keepdims=True)).mean(0)
         columns = {
             "count": [tally.counts.get(name, 0) for name in names],
             "observed": [tally.means.get(name, np.nan) for name in names],
             "utility": means,
-            **dict(zip(("low", "high"), np.quantile(payoffs, _INTERVAL, axis=0), strict=True)),
+            "low": low,
+            "high": high,
             "lift": means / means[base] - 1 if is_relative else means - means[base],
-            **dict(
-                zip(("lift_low", "lift_high"), np.quantile(lifts, _INTERVAL, axis=0), strict=True)
-            ),
-            "p_best": np.where(
-                available, (is_best / is_best.sum(1, keepdims=True)).mean(0), np.nan
-            ),
+            "lift_low": lift_low,
+            "lift_high": lift_high,
+            "p_best": np.where(available, p_best, np.nan),
             "loss": np.where(available, (top - payoffs).mean(0), np.nan),
         }
         table = pd.DataFrame(columns, pd.Index(names, name="arm"))
@@ -126,11 +133,11 @@ class Comparison:
 
     def cells(self) -> dict[str, dict[str, str]]:
         """The table as text, by arm and heading."""
-        found = {}
+        by_arm = {}
         for name, row in self.table.iterrows():
             is_base = name == self.baseline
             ends = " to ".join(map(self.lift, (row["lift_low"], row["lift_high"])))
-            found[str(name)] = {
+            by_arm[str(name)] = {
                 "count": f"{row['count']:,.0f}",
                 "observed": _number(row["observed"]),
                 "utility": _number(row["utility"]),
@@ -140,7 +147,7 @@ class Comparison:
                 "best": "out" if np.isnan(row["p_best"]) else chance(row["p_best"]),
                 "loss": _number(row["loss"], digits=2),
             }
-        return found
+        return by_arm
 
     def legend(self) -> str:
         """What the columns mean."""

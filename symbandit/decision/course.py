@@ -90,23 +90,23 @@ class Course:
 
     @classmethod
     def empty(cls, problem: Problem) -> "Course":
-        """Before the first patient."""
+        """The course before the first patient."""
         return cls(problem, as_patients(problem.statistics(None)))
 
     def treated(self, arms: list[int]) -> "Course":
-        """After more patients, whose results are to come."""
+        """The course after more patients on these arms, whose results are to come."""
         new = Statistics.from_table(
             self.problem.names, [(k, 1, np.nan, 0, 0, -np.inf, 0) for k in arms]
         )
         return self.told(as_patients(new), np.zeros(len(self.problem.names)))
 
-    def observed(self, records: Statistics, newly_treated: np.ndarray) -> "Course":
-        """After records, of which so many patients of each arm are new. The rest were pending."""
-        answered = np.asarray(records.by_cell.pulls - newly_treated)
-        return self.told(_in_order(self.problem, records), answered)
+    def observed(self, rows: Statistics, newly_treated: np.ndarray) -> "Course":
+        """The course after rows, in which `newly_treated` patients by arm were not pending."""
+        answered = np.asarray(rows.by_cell.pulls - newly_treated)
+        return self.told(_in_order(self.problem, rows), answered)
 
     def told(self, new: Statistics, answered: np.ndarray) -> "Course":
-        """After rows, the first of which take the places of so many pending patients of each arm.
+        """The course after rows, whose first take the places of `answered` pending patients by arm.
 
         A row with the id of a pending one takes that one's place, and any other the oldest.
         """
@@ -143,12 +143,12 @@ class Course:
         return self._with(joined, rows[np.argsort(times, kind="stable")])
 
     def cancelled(self, dropouts: np.ndarray) -> "Course":
-        """Without so many pending patients of each arm, the oldest first."""
+        """The course without `dropouts` pending patients of each arm, the oldest first."""
         patients = replace(self.patients, counts=self.patients.counts.copy())
         for arm in np.flatnonzero(dropouts):
             is_pending = (patients.arms == arm) & np.isnan(patients.sums)
-            kept = np.maximum(patients.counts[is_pending].cumsum() - dropouts[arm], 0)
-            patients.counts[is_pending] = np.diff(kept, prepend=0)
+            remaining = np.maximum(patients.counts[is_pending].cumsum() - dropouts[arm], 0)
+            patients.counts[is_pending] = np.diff(remaining, prepend=0)
         return self._with(patients, np.flatnonzero(patients.counts > 0))
 
     def _with(self, patients: Statistics, rows: np.ndarray) -> "Course":
@@ -187,7 +187,9 @@ class Course:
     def _earlier_results(self, cohorts: list[Cohorts]) -> Iterator[TallyArrays]:
         """The results up to each cohort that is full, has all its results, and is not judged."""
         patients, size = self.patients, self.problem.cohort
-        full = (own.last_rows[own.results >= np.maximum(own.sizes, size)] for own in cohorts)
+        full = (
+            series.last_rows[series.results >= np.maximum(series.sizes, size)] for series in cohorts
+        )
         ends = np.unique(np.concatenate([np.zeros(0, int), *full]))
         if len(ends) > _EVERY_COHORT:
             growth = np.log(patients.counts.cumsum()[ends]) // np.log(_GROWTH)
@@ -197,8 +199,9 @@ class Course:
         stretches = np.searchsorted(ends, np.arange(len(patients.arms)))
         table = patients.by_group(stretches, len(ends) + 1)
         results = TallyArrays(*np.zeros((4, len(self.problem.names))))
+        columns = table.counts, table.sums, table.squares, table.freedom
         for i in range(len(ends)):
-            results = results.merged(TallyArrays(*(np.asarray(x)[i] for x in table[:4])))
+            results = results.merged(TallyArrays(*(np.asarray(x)[i] for x in columns)))
             yield results
 
     def _stopped_by(self, assessment: Assessment) -> dict[int, str]:
@@ -210,8 +213,8 @@ class Course:
             for segment in np.flatnonzero(ended).tolist()
         }
 
-    def standing(self, results: TallyArrays) -> tuple["Course", Trial]:
-        """Where the trial stands with these results; and the course, which keeps any stop."""
+    def judge(self, results: TallyArrays) -> tuple["Course", Trial]:
+        """The course with any stop that these results bring, and where the trial then stands."""
         problem, by_segment, stops = self.problem, dict(self._cohorts()), self.stops
         for earlier in self._earlier_results([*by_segment.values()]):
             stops = self._stopped_by(safety.assessed(problem, earlier)) | stops
@@ -239,8 +242,8 @@ class Course:
         return bool(safety.is_too_toxic(rules, recent.arms, recent.results, recent.sums).any())
 
     def bars(self, results: TallyArrays) -> tuple["Course", Bars]:
-        """The same as a ruling for the user."""
-        course, trial = self.standing(results)
+        """The course with any stop that these results bring, and the ruling for the user."""
+        course, trial = self.judge(results)
         is_guessed = any(
             np.isnan(self.patients.places[x.last_rows[-1]]) for _, x in self._cohorts()
         )
@@ -256,7 +259,7 @@ class Course:
         return {places.index(names[i]): why for i, why in self.stops.items() if names[i] in places}
 
     def to_json(self) -> dict[str, Any]:
-        """A pending sum and an unknown time are null."""
+        """The course as JSON values. A pending sum and an unknown time are null."""
         numbers = self.patients.table[:, :6]
         rows = np.where(np.isfinite(numbers), numbers, None).tolist()  # type: ignore[call-overload]
         rest = zip((self.patients.places == 0).tolist(), self.patients.ids or [], strict=True)

@@ -59,9 +59,8 @@ class Decision:
         """Decide among the available arms, which are all of one segment."""
         problem, verdict = evidence.problem, evidence.verdict(question.stopping, available)
         comparison = evidence.comparison(available, question.baseline)
-        is_safe = bool(comparison.table["count"].any()) and comparison.lead.is_safe(
-            question.max_loss
-        )
+        has_data = bool(comparison.table["count"].any())
+        is_safe = has_data and comparison.lead.is_safe(question.max_loss)
         if verdict.answer == STOP:
             assert verdict.arm is not None
             cell = problem.cells.beside(available)[problem.cells.arms.index(verdict.arm)]
@@ -71,6 +70,5 @@ class Decision:
             return cls(comparison, verdict, is_safe, action, comparison.leader)
         best = evidence.recommended(available)
         action = STOP_UNSAFE if verdict.answer == STOP_UNSAFE else GO_ON
-        return cls(
-            comparison, verdict, is_safe, action, None if best is None else problem.names[best]
-        )
+        choice = None if best is None else problem.names[best]
+        return cls(comparison, verdict, is_safe, action, choice)

@@ -1,4 +1,9 @@
-"""How well the formulas hold, and which arms depart from them, in the robust model."""
+"""How well the formulas hold, and which arms depart from them, in the robust model.
+
+An error is an arm's true mean less its formula's, and the errors are an array of draws by arms.
+In each draw, the typical miss is the median size of the errors. How well the formulas hold
+follows from the chances that it is below 0.1 S and above 0.3 S, where S is the spread of the means.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +43,7 @@ class Departures:
     def of(
         cls, names: Sequence[str], errors: np.ndarray, spread: Scalar, check: Check
     ) -> "Departures":
-        """From posterior draws of each arm's error, which have the arms on the last axis."""
+        """Judge the formulas by draws of each arm's error, with the arms on the last axis."""
         errors = errors.reshape(-1, len(names))
         is_sure = np.maximum((errors > 0).mean(0), (errors < 0).mean(0)) >= _SURE
         sizes = np.median(errors, 0)

@@ -23,7 +23,7 @@ class DoseOrder(NamedTuple):
 
     Attributes:
         is_above: Entry (j, k) says that dose k is higher than dose j.
-        is_in_reach: Entry (j, k) says that dose k is at most `max_step` steps up from dose j.
+        is_within_step: Entry (j, k) says that dose k is at most `max_step` steps up from dose j.
             Steps down are free, and a retired dose is no step.
         first: The first dose that is not retired.
         start: The dose at which the trial begins.
@@ -32,7 +32,7 @@ class DoseOrder(NamedTuple):
     """
 
     is_above: np.ndarray
-    is_in_reach: np.ndarray
+    is_within_step: np.ndarray
     first: int
     start: int
     too_toxic: np.ndarray
@@ -61,8 +61,8 @@ def dose_order(problem: Problem) -> DoseOrder:
         is_above |= np.triu(~np.outer(has_settings, has_settings), 1) & ~is_above.T
     is_above = _transitive(is_above)
     start = first if rules.start is None else cells.arms.index(str(rules.start))
-    is_in_reach = _within_steps(is_above, cells.active, rules.max_step)
-    return DoseOrder(is_above, is_in_reach, first, start, too_toxic)
+    is_within_step = _within_steps(is_above, cells.active, rules.max_step)
+    return DoseOrder(is_above, is_within_step, first, start, too_toxic)
 
 
 def _utility_peaks(problem: Problem) -> np.ndarray:
@@ -132,7 +132,7 @@ def _within_steps(is_above: np.ndarray, is_active: np.ndarray, steps: int | None
     among_active = is_above & np.outer(is_active, is_active)
     is_next = among_active & ~_followed_by(among_active, among_active)
     is_lowest = is_active & ~among_active.any(0)
-    is_in_reach = is_above.T | np.eye(len(is_above), dtype=bool)
+    is_within_step = is_above.T | np.eye(len(is_above), dtype=bool)
     for _ in range(min(steps, len(is_above))):
-        is_in_reach = is_in_reach | _followed_by(is_in_reach, is_next) | is_lowest
-    return np.asarray(is_in_reach)
+        is_within_step = is_within_step | _followed_by(is_within_step, is_next) | is_lowest
+    return np.asarray(is_within_step)

@@ -56,7 +56,8 @@ class Evidence:
     @cached_property
     def departures(self) -> Departures:
         """How well the formulas hold, and which arms depart from them."""
-        (draws, tally, spread), model = self.sample, working_posterior(self.problem).model
+        draws, tally, spread = self.sample
+        model = working_posterior(self.problem).model
         counted = np.flatnonzero(model.counted(tally.counts > 0))
         errors = np.asarray(draws.mean - draws.formula)[:, counted]
         return Departures.of([self.problem.names[k] for k in counted], errors, spread, self.check)

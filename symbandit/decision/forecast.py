@@ -62,6 +62,7 @@ def forecast(
     `steps` are the least step and the horizon, in pulls. There is no forecast if the data do not
     yet show how rewards scatter or how large they are, or if the utility needs θ.
     """
+    least_step, horizon = steps
     scope = Scope.of(whole, np.asarray(sample.tally.counts > 0), among, borrows=False)
     problem, judge, rng = scope.problem, judge_of(stopping, scope), np.random.default_rng(0)
     tally, available, family = sample.tally.at(scope.cells), among[scope.cells], whole.noise.family
@@ -77,7 +78,7 @@ def forecast(
     utility, size = Stack([problem.utilities[k] for k in arms], [MEAN]), len(arms)
 
     truths = family.inside(NUMPY, true[rng.choice(len(true), _FUTURES)])
-    if family.link.low == 0 and not truths.max() * steps[1] < _MOST_EVENTS:
+    if family.link.low == 0 and not truths.max() * horizon < _MOST_EVENTS:
         return None
     noise = dispersion * family.variance(NUMPY, truths) * np.ones_like(truths)
     spread = np.cov(true[:, arms].T).reshape(size, size)
@@ -87,9 +88,10 @@ def forecast(
     normals = rng.standard_normal((size, _DRAWS // 2))
     normals = np.hstack([normals, -normals])
 
-    tallies = TallyArrays(*(np.tile(x, (_FUTURES, 1)) for x in (*tally[:3], tally.freedom)))
+    columns = tally.counts, tally.sums, tally.squares, tally.freedom
+    tallies = TallyArrays(*(np.tile(x, (_FUTURES, 1)) for x in columns))
     times, done = np.full((2, _FUTURES), np.inf), np.zeros(())
-    while done <= steps[1] and np.isinf(times).any():
+    while done <= horizon and np.isinf(times).any():
         stops = _stops(judge, tallies, available, np.isinf(times[0]))  # on another core, meanwhile
         covariance = np.linalg.inv(precision)
         try:
@@ -102,16 +104,15 @@ def forecast(
         drawn = np.nan_to_num(drawn, nan=-1e150)
         loss = drawn.max(0).mean(-1) - drawn.mean(-1).max(0)
         if not done:  # the normal law, and the arms that are left out, miss a part of the loss
-            scale = np.clip(
-                (payoffs.max(1).mean() - payoffs.mean(0).max()) / max(loss[0], 1e-300), 0.5, 2
-            )
+            full_loss = payoffs.max(1).mean() - payoffs.mean(0).max()
+            scale = np.clip(full_loss / max(loss[0], 1e-300), 0.5, 2)
         is_met = stops, scale * loss < max_loss
         times = np.where(np.isinf(times) & np.array(is_met), done, times)
 
         shares = np.zeros_like(truths)
         shares[:, arms] = (drawn.argmax(0)[..., None] == np.arange(size)).mean(1)
         shares = np.maximum(shares, FLOOR / available.sum()) * available
-        step = steps[0] * np.ceil((_GROWTH - 1) * (done + 0.1 * tally.t) / steps[0])
+        step = least_step * np.ceil((_GROWTH - 1) * (done + 0.1 * tally.t) / least_step)
         counts = np.round(
             step * shares / shares.sum(1, keepdims=True) + rng.random(truths.shape) - 0.5
         )
@@ -121,5 +122,5 @@ def forecast(
         precision += (counts[:, arms] * weights)[..., None] * np.eye(size)
         evidence += (sums[:, arms] - counts[:, arms] * centre) * weights
         done = done + step
-    found = np.quantile(times, LEVELS, axis=1, method="nearest").T.tolist()
-    return Forecast(*map(tuple, found))
+    to_verdict, to_small_loss = np.quantile(times, LEVELS, axis=1, method="nearest").T.tolist()
+    return Forecast(tuple(to_verdict), tuple(to_small_loss))

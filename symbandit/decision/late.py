@@ -33,14 +33,14 @@ def settled_verdict(
         if cut < timeline.cut and plain.arm is None:
             break
         seen = usable if cut == timeline.cut else timeline.before(cut)
-        found = plain if seen is usable else verdict(rule, problem, seen.cautious, available)
-        if found.arm is None or (cut < timeline.cut and found.arm != plain.arm):
+        at_cut = plain if seen is usable else verdict(rule, problem, seen.cautious, available)
+        if at_cut.arm is None or (cut < timeline.cut and at_cut.arm != plain.arm):
             continue
         if not seen.overtaken.any():
-            return replace(found, notes=seen.notes)
-        winner = cells.beside(available)[cells.arms.index(found.arm)]
+            return replace(at_cut, notes=seen.notes)
+        winner = cells.beside(available)[cells.arms.index(at_cut.arm)]
         worst = verdict(rule, problem, _at_worst(problem, seen, winner), available)
-        if worst.arm == found.arm:
+        if worst.arm == at_cut.arm:
             text = f"{worst.text} The pending rows are too few to overturn it."
             return replace(worst, text=text, notes=seen.notes)
     if plain.arm is None:
@@ -52,17 +52,17 @@ def settled_verdict(
 
 
 def _at_worst(problem: Problem, usable: Usable, winner: int) -> TallyArrays:
-    """With the pending rows as bad as they can be for the winner, and as good for the others.
+    """The tally with the pending rows at their worst for the winner, and their best for the rest.
 
     Where rewards have no bound, they are three standard deviations from the arm's mean.
     """
     tally, family, model = usable.cautious, problem.noise.family, model_of(problem)
     pending, means = usable.overtaken * (tally.counts > 0), tally.means
     dispersion = cautious(problem.noise, tally, NUMPY).value
-    reach = _SDS * np.sqrt(dispersion * family.variance(NUMPY, means))
+    half_width = _SDS * np.sqrt(dispersion * family.variance(NUMPY, means))
     low, high = (
-        end if np.isfinite(end) else means + side * reach
-        for side, end in zip((-1, 1), family.link[:2], strict=True)
+        end if np.isfinite(end) else means + side * half_width
+        for side, end in zip((-1, 1), (family.link.low, family.link.high), strict=True)
     )
     sums = tally.sums + pending * (low + np.linspace(0, 1, 17)[:, None] * (high - low))
     theta = examine(problem, tally)[0].theta if problem.utility_needs_theta else np.zeros(0)

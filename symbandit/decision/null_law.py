@@ -1,4 +1,12 @@
-"""The laws of the check's two statistics under a true model."""
+"""The laws of the check's two statistics under a true model.
+
+The deviance is χ², with the arms that have data less the rank of the fit as its degrees of
+freedom. Bartlett's corrections allow for an estimated dispersion and for discrete rewards. Where
+arms expect few events, the exact laws of their terms are convolved on a lattice by FFT. The
+scatter is χ² too, with fewer degrees of freedom to allow for heavy tails.
+
+Terms, counts and means are by arm. The exact laws are arrays of arms by outcomes.
+"""
 
 import jax.numpy as jnp
 import numpy as np

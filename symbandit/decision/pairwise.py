@@ -62,7 +62,7 @@ def _is_clear(
         JAX, counts, tally.sums, dispersion, jnp.stack([low, high]), is_leader
     )
     evidence, ends = jnp.concatenate(evidence), np.ones((2, 1, model.n_arms))
-    bottom, top = np.reshape(family.link[:2], (2, 1, 1)) * ends
+    bottom, top = np.reshape((family.link.low, family.link.high), (2, 1, 1)) * ends
     lowest, highest = jax.vmap(model.utility.extremes)(
         jnp.concatenate([low[1:], bottom, high]), jnp.concatenate([low, high[1:], top])
     )

@@ -151,8 +151,9 @@ def assess(safety: Safety, results: TallyArrays) -> Assessment:
 
 @in_float64
 def assessed(problem: Problem, results: TallyArrays) -> Assessment:
-    """Do the same outside compiled code."""
-    tally = TallyArrays(*(np.asarray(x, float) for x in (*results[:3], results.freedom)))
+    """Assess the doses outside compiled code, and return NumPy's arrays."""
+    columns = results.counts, results.sums, results.squares, results.freedom
+    tally = TallyArrays(*(np.asarray(x, float) for x in columns))
     return Assessment(*jax.device_get(assess(safety_of(problem), tally)))
 
 
@@ -183,8 +184,10 @@ def ruling(rules: Safety, trial: Trial) -> Ruling:
     is_starting = ~is_complete.any(1, keepdims=True) & bool(rules.max_step or rules.has_start)
     # If early results bar the dose at which the trial began, it goes on below that.
     opening = xp.where(is_up_to_start & is_active & ~is_unsafe, doses, -1).max(1, keepdims=True)
-    is_too_far = _related(is_current, ~order.is_in_reach)
-    is_unproven = ~_related(is_complete, order.is_in_reach) & ~is_up_to_start & bool(rules.max_step)
+    is_too_far = _related(is_current, ~order.is_within_step)
+    is_unproven = (
+        ~_related(is_complete, order.is_within_step) & ~is_up_to_start & bool(rules.max_step)
+    )
 
     reasons = {
         Bar.STOP: is_stopped[:, None],

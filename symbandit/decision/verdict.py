@@ -104,17 +104,15 @@ class Scope(NamedTuple):
         """
         numbers = np.arange(len(available))
         in_segment = np.isin(numbers, problem.cells.beside(available))
-        is_own = in_segment & (has_data | np.resize(problem.cells.active, len(available)))
-        tied = [k for part in problem.parts if is_own[[*part.arms]].any() for k in part.arms]
-        is_wide = is_own | (has_data & np.isin(numbers, tied))
+        is_local = in_segment & (has_data | np.resize(problem.cells.active, len(available)))
+        tied = [k for part in problem.parts if is_local[[*part.arms]].any() for k in part.arms]
+        is_wide = is_local | (has_data & np.isin(numbers, tied))
         params = {*problem.params_of(np.flatnonzero(is_wide).tolist())}
         searched = max(len(params.intersection(x.params)) for x in problem.separate_models)
-        is_kept = is_wide if borrows and searched <= _MOST_PARAMETERS else is_own
-        narrowed, tests = (
-            _only(problem, tuple(is_kept.tolist())),
-            1 + bool((is_wide > is_own).any()),
-        )
-        return cls(narrowed, np.flatnonzero(is_kept), int(is_own.sum()), tests)
+        is_kept = is_wide if borrows and searched <= _MOST_PARAMETERS else is_local
+        narrowed = _only(problem, tuple(is_kept.tolist()))
+        tests = 1 + bool((is_wide > is_local).any())
+        return cls(narrowed, np.flatnonzero(is_kept), int(is_local.sum()), tests)
 
 
 @cached
@@ -164,7 +162,7 @@ class Judge(Numeric):
     def after_search(
         self, partitions: Partitions, tally: TallyArrays, available: Array | None
     ) -> Array:
-        """The same from a thorough search, for a single look."""
+        """The arm of the second kind of stop, or -1, from a thorough search at a single look."""
         bounds = partitions.thorough(self.deviance(tally), available)
         return self.by_formulas(partitions, bounds, available)
 
@@ -180,11 +178,22 @@ def judge_of(stopping: Stopping, scope: Scope) -> Judge:
 
 
 class Stops(NamedTuple):
-    """A run's record. `found` has the round and the arm of the first stop of each kind, or -1."""
+    """A run's record of when it could have stopped.
 
-    found: Array
+    Attributes:
+        earliest: A row for each kind of stop, with the round and the arm of its first; or -1.
+        partitions: The state of the partitions of Θ, which the second kind searches.
+        next_check: The number of rewards from which the model check may be run again.
+    """
+
+    earliest: Array
     partitions: PartitionState
     next_check: Scalar
+
+    @property
+    def arms(self) -> np.ndarray:
+        """The arm of the first stop of each kind, or -1; for use outside compiled code."""
+        return np.asarray(self.earliest)[..., 1]
 
 
 class Watch(Numeric):
@@ -206,13 +215,15 @@ class Watch(Numeric):
     @jit("soon", 1)
     def __call__(self, stops: Stops, tally: TallyArrays, allowed: Array | None = None) -> Stops:
         """The record after new rewards. No stop names an arm that the rules have not `allowed`."""
-        (found, state, next_check), judge, tally = stops, self._judge, tally.at(self._cells)
-        first = judge.without_formulas(tally, self._available, found[0, 0] < 0)
+        earliest, state, next_check = stops
+        judge, tally = self._judge, tally.at(self._cells)
+        first = judge.without_formulas(tally, self._available, earliest[0, 0] < 0)
         second: Array = np.array(-1)
         if self._partitions:
             bounds, state = self._partitions.current(state, tally, judge.deviance(tally))
             second = judge.by_formulas(self._partitions, bounds, unless_all(self._available))
-        is_due = (first < 0) & (second >= 0) & (found[1, 0] < 0) & (tally.t >= next_check)
+        needs_check = (first < 0) & (second >= 0) & (earliest[1, 0] < 0)
+        is_due = needs_check & (tally.t >= next_check)
         unchecked: Array = jnp.array(False)
         model_holds = refresh(
             is_due, lambda _: passes(judge.model, self._fitters, tally, LEVEL), unchecked
@@ -221,19 +232,16 @@ class Watch(Numeric):
         arms = jnp.where(arms < 0, -1, jnp.asarray(self._cells)[arms])
         arms = arms if allowed is None else jnp.where(allowed[arms], arms, -1)
         now = jnp.stack([jnp.full(2, tally.t), arms], axis=1)
-        is_first_stop = (found[:, 0] < 0) & (arms >= 0)
+        is_first_stop = (earliest[:, 0] < 0) & (arms >= 0)
         next_check = jnp.where(is_due, 1.05 * tally.t, next_check)
-        return Stops(jnp.where(is_first_stop[:, None], now, found), state, next_check)
+        return Stops(jnp.where(is_first_stop[:, None], now, earliest), state, next_check)
 
 
 @in_float64
 def verdict(stopping: Stopping, problem: Problem, whole: TallyArrays, among: np.ndarray) -> Verdict:
     """The answer now, about the cells that `among` marks."""
-    scope, cells, noise = (
-        Scope.of(problem, np.asarray(whole.counts > 0), among),
-        problem.cells,
-        problem.noise,
-    )
+    scope = Scope.of(problem, np.asarray(whole.counts > 0), among)
+    cells, noise = problem.cells, problem.noise
     judge, tally, available = judge_of(stopping, scope), whole.at(scope.cells), among[scope.cells]
     names = [problem.names[k] for k in scope.cells]
     claim = f"within {stopping.margin:g} of the best" if stopping.margin else "best"
@@ -255,7 +263,8 @@ def verdict(stopping: Stopping, problem: Problem, whole: TallyArrays, among: np.
     if arm < 0:
         text = f"Go on: no arm is yet known to be {claim} with {risk}."
         return Verdict(GO_ON, None, (), text + ("" if assumes else caveat))
-    if examine(scope.problem, tally)[1].p_means < LEVEL:
+    _, tests = examine(scope.problem, tally)
+    if tests.p_means < LEVEL:
         cause = "the model check fails, so the formulas cannot name the best arm"
         return Verdict(GO_ON, None, (), f"Go on: {cause}.")
     unchecked = (*compress(names, available & _unchecked(judge, tally, arm, stopping.margin)),)

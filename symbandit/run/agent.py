@@ -47,7 +47,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _alone(method: F) -> F:
-    """One thread at a time uses an agent."""
+    """Make a method hold the agent's lock, so that one thread at a time uses the agent."""
 
     @functools.wraps(method)
     def call(self: "Agent", *args: Any, **kwargs: Any) -> Any:
@@ -110,12 +110,8 @@ class Agent:
     def _begin(
         self, problem: Problem, policy: Policy, seed: int, shares: tuple[float, ...]
     ) -> None:
-        self.problem, self.policy, self.seed, self.engine = (
-            problem,
-            policy,
-            seed,
-            engine_of(problem),
-        )
+        self.problem, self.policy, self.seed = problem, policy, seed
+        self.engine = engine_of(problem)
         estimate(problem.noise, TallyArrays.empty(len(problem.names)), NUMPY)  # checks σ's prior
         self._history, self._review = History(problem), Review()
         if problem.rules:
@@ -185,10 +181,11 @@ class Agent:
 
     def _tried(self, plan: Callable[[Position], Plan]) -> Plan:
         """A plan that is not carried out. The caches that it renews serve the next such plan."""
-        look, (start, _) = self._current_look(), self._reviewed()
-        tried = plan(
-            start if look.renewed_state is None else start._replace(state=look.renewed_state)
-        )
+        look = self._current_look()
+        start, _ = self._reviewed()
+        if look.renewed_state is not None:
+            start = start._replace(state=look.renewed_state)
+        tried = plan(start)
         look.renewed_state = tried.position.state if self.policy.is_built_in else None
         return tried
 
@@ -197,7 +194,7 @@ class Agent:
         return (-1, 0) if self._course is None else self._course.open_cohort(allowed)
 
     def _plan(self, start: Position, allowed: np.ndarray, count: int) -> Plan:
-        """So many pulls. Where a trial goes by cohort, one choice serves them all."""
+        """Plan `count` pulls. Where a trial goes by cohort, one choice serves them all."""
         if not (self.problem.rules and self.problem.rules.goes_by_cohort):
             return self._planner.plan(start, allowed, count)
         arm, places = self._open_cohort(allowed)
@@ -256,13 +253,15 @@ class Agent:
         Returns:
             The arm's name, or a list of names. Each pull is pending until its reward is observed.
         """
-        count, cells = 1 if n is None else whole_number("n", n, 1, MAX_BATCH), self.problem.cells
+        count = 1 if n is None else whole_number("n", n, 1, MAX_BATCH)
+        cells = self.problem.cells
         arms = self._pull(self._allowed(among, segment), count).arms
         return cells.arm(arms[0]) if n is None else [*map(cells.arm, arms)]
 
     def _pull(self, allowed: np.ndarray, count: int) -> Plan:
         """Make so many choices among the allowed arms."""
-        tally, (start, review) = self._position.tally, self._reviewed()
+        tally = self._position.tally
+        start, review = self._reviewed()
         plan = self._plan(start, allowed, count)
         if not all(0 <= k < len(allowed) and allowed[k] for k in set(plan.arms)):
             raise InputError(f"{self.policy.name}.choose returned an arm that was not allowed.")
@@ -382,7 +381,8 @@ class Agent:
         """
         trials, cells = 10_240 if self.policy.traceable else 2_000, self.problem.cells
         available, start = self._allowed(among, segment), cells.start(segment)
-        if (filling := self._open_cohort(available)[0]) >= 0:
+        filling, _ = self._open_cohort(available)
+        if filling >= 0:
             return {arm: float(arm == cells.arm(filling)) for arm in cells.arms}
         arms = self._tried(lambda start: self._planner.plan(start, available, trials, True)).arms
         shares = np.array(self._planner.step.shares) * available[start:][: len(cells.arms)]
@@ -404,7 +404,8 @@ class Agent:
         """
         available, evidence = self.problem.cells.available(among, segment), self._evidence()
         allowed, choice = evidence.allowed(available), None
-        if (filling := self._open_cohort(allowed)[0]) >= 0:
+        filling, _ = self._open_cohort(allowed)
+        if filling >= 0:
             choice = Choice(np.array(filling), int(Reason.COHORT))
         elif allowed.any():
             choice = self._tried(lambda start: self._planner.peek(start, allowed)).last
@@ -453,15 +454,15 @@ class Agent:
         shares = zip(old.cells.arms, self._planner.step.shares, strict=True)
         new = Agent(problem, self.policy, self.seed, min_share={k: x for k, x in shares if x})
         columns = np.zeros((5, len(problem.names)))
-        columns[:, numbers[numbers >= 0]] = np.array(tally[:5])[:, numbers >= 0]
+        has_data = numbers >= 0
+        columns[:, numbers[has_data]] = tally.columns[:, has_data]
         state = carried(self.policy, self._position.state, new._position.state, is_same)
         self._position = self._position._replace(tally=TallyArrays(*columns), state=state)
         if problem.rules is None:
             self._course = None
         elif problem != old:
-            patients = (
-                self._course or self._history.course(tally, np.zeros(len(numbers)))
-            ).patients
+            course = self._course or self._history.course(tally, np.zeros(len(numbers)))
+            patients = course.patients
             stops = self._course.stops_in(problem) if self._course else {}
             self._course = Course(
                 problem, replace(patients, names=problem.names, arms=numbers[patients.arms]), stops

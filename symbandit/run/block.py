@@ -29,6 +29,8 @@ def _totals(
     seed: Array,
     first: Array,
 ) -> TallyArrays:
+    """Draw the totals of one batch's pulls, by run and arm. `first` is its first round."""
+
     def one(source: Source, pulls: Array, run: Array) -> TallyArrays:
         tally = TallyArrays(*np.zeros((4, len(pulls))))._replace(pending=pulls)
         return delivered(kinds, batch, source, pool, tally, Streams.of(seed, run).reward, first)
@@ -83,22 +85,21 @@ class LateRewards:
         self.pulls = self.pulls + pulls
 
         usable = [self.timeline(TallyArrays(*x[:, : number + 1])).usable for x in self._table]
-        both = np.array([(x.tally.columns, x.cautious.columns) for x in usable]).transpose(
-            1, 2, 0, 3
-        )
-        self._for_choices, self.cautious = (TallyArrays(*columns) for columns in both)
+        by_run = np.array([(x.tally.columns, x.cautious.columns) for x in usable])
+        for_choices, cautious = by_run.transpose(1, 2, 0, 3)  # each by column, run and arm
+        self._for_choices, self.cautious = TallyArrays(*for_choices), TallyArrays(*cautious)
         has_drift = np.array([x.has_drift for x in usable])
         is_revised, self._had_drift = has_drift | self._had_drift, has_drift
         if self._watch:
             stops = revised(self._stops, self.cautious, is_revised)
             self._stops = stops = _watch_all(self._watch, stops, self.cautious)
-            self._stop_rounds[(self._stop_rounds < 0) & (stops.found[..., 1] >= 0)] = done
+            self._stop_rounds[(self._stop_rounds < 0) & (stops.arms >= 0)] = done
         return self.told(runs._replace(state=revised(runs.state, self._for_choices, is_revised)))
 
     @property
     def stops(self) -> np.ndarray | None:
         """The round and the arm of each run's first stop of each kind."""
-        return self._stops and np.stack([self._stop_rounds, self._stops.found[..., 1]], axis=-1)
+        return self._stops and np.stack([self._stop_rounds, self._stops.arms], axis=-1)
 
 
 def run(job: Job, progress: Progress, loop: Loop) -> Outcome:
@@ -106,9 +107,8 @@ def run(job: Job, progress: Progress, loop: Loop) -> Outcome:
     setup, horizon, calls = job.setup, int(job.checkpoints[-1]), ShortCalls()
     runs = loop.start(setup, len(job.runs))
     late = LateRewards(job, runs) if job.timing else None
-    runs, fixed = jax.device_put(
-        (late.told(runs) if late else runs, (job.source, job.pool, job.runs, job.seed))
-    )
+    runs = late.told(runs) if late else runs
+    runs, fixed = jax.device_put((runs, (job.source, job.pool, job.runs, job.seed)))
     done, pulls, sums, tallies = 0, [], [], []
     for checkpoint in job.checkpoints.tolist():
         for start, stop in calls.stretches(done, checkpoint):
@@ -119,10 +119,12 @@ def run(job: Job, progress: Progress, loop: Loop) -> Outcome:
             runs = jax.device_put(late.after_batch(runs, done))
         tally = late.cautious if late else TallyArrays(*runs.tally.columns.swapaxes(1, 2))
         pulls.append(late.pulls + late.chosen(runs) if late else tally.pulls)
-        sums += [tally.sums] * bool(runs.trial)
-        tallies += [tally] * setup.keeps_tallies
+        if runs.trial:
+            sums.append(tally.sums)
+        if setup.keeps_tallies:
+            tallies.append(tally)
     setup.check_pulls(np.asarray(pulls[-1]), np.minimum(np.asarray(runs.end), done))
-    pruned, stops = np.array(runs.pruned), runs.stops and np.array(runs.stops.found)
+    pruned, stops = np.array(runs.pruned), runs.stops and np.array(runs.stops.earliest)
     if setup.policy.is_built_in and not runs.trial and jax.tree.leaves(runs.state):
         # One more choice brings the policy's caches up to the last rewards, with no new code.
         final = jax.tree.map(np.array, runs.tally)

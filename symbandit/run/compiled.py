@@ -1,4 +1,10 @@
-"""The compiled loop over rounds. It plays a traceable policy, with the runs as an array axis."""
+"""The compiled loop over rounds. It plays a traceable policy, with the runs as an array axis.
+
+A round chooses an arm, draws its reward and adds that to the tally. With batches, pulls stay
+pending until their batch ends. Most methods are written for one `Run`, and `_each` maps them over
+a block of runs. There the tally is by arm and run, `order` by round and run, and every other
+field has the runs first.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -64,11 +70,8 @@ class Loop(Numeric):
         self.step = Step(engine_of(problem), policy, setup.shares, setup.cohort)
         self._rules = safety.safety_of(problem) if problem.rules else None
         self._watch = None if setup.is_timed else setup.watch()
-        self._kinds, self._available, self._delivers = (
-            setup.kinds,
-            np.array(setup.available),
-            not setup.is_timed,
-        )
+        self._kinds, self._available = setup.kinds, np.array(setup.available)
+        self._delivers = not setup.is_timed
         self._cohort, self._batch = setup.cohort, setup.batch
         self._is_batched = setup.batch > 1 or setup.is_timed
         # Keeping the squares up to date would slow a quick policy down.
@@ -79,7 +82,7 @@ class Loop(Numeric):
         self._keeps_squares = reads_squares or decides or problem.noise.known is None
 
     def start(self, setup: Setup, count: int) -> Run:
-        """So many runs before their first round."""
+        """A block of `count` runs before their first round."""
         zero, tally = np.zeros(()), TallyArrays.empty(len(self._available))
         tally = tally._replace(pending=tally.counts) if self._is_batched else tally
         is_ordered = self._is_batched and (setup.policy.learns or self._rules)
@@ -126,14 +129,15 @@ class Loop(Numeric):
         return run._replace(arm=_once(arm, run), state=state, pruned=run.pruned + is_pruned)
 
     def _choose_many(self, run: Run, streams: Streams, start: Array, stop: Array) -> Run:
-        """Rounds of one batch, for a built-in policy. All that the rewards fix is done once."""
+        """Play rounds of one batch for a built-in policy. What the rewards fix is done once."""
         choose, state = self.step.sampler(run.state, run.tally, self._available, streams, start)
 
         def one(t: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            tally = run.tally._replace(pending=carry[0])
+            pending, pruned = carry
+            tally = run.tally._replace(pending=pending)
             choice = choose(tally, t)
             arm = _once(jnp.asarray(choice.arm, float), run)
-            return tally.chosen(arm).waiting, carry[1] + choice.is_pruned
+            return tally.chosen(arm).waiting, pruned + choice.is_pruned
 
         carry = run.tally.waiting, run.pruned
         try:
@@ -314,19 +318,19 @@ class Loop(Numeric):
 def _each(
     step: Callable[..., Run], runs: Run, source: Source, streams: Streams, *shared: Array
 ) -> Run:
-    """`step` for every run."""
+    """Apply `step` to every run. The `shared` arguments are the same for all of them."""
     return jax.vmap(step, (_AXES, 0, 0, *[None] * len(shared)), _AXES)(
         runs, source, streams, *shared
     )
 
 
 def _once(value: Array, run: Run) -> Array:
-    """`value`, computed once. XLA repeats cheap work for each of its users, but not a division."""
+    """Have XLA compute `value` once. It repeats cheap work for each user, but not a division."""
     return value / (run.tally.counts[0] >= 0).astype(float)
 
 
 def _when(is_due: Array | bool, step: Callable[[Run], Run], runs: Run) -> Run:
-    """`step`, if it is due. A loop of one turn works in place; a conditional copies."""
+    """Apply `step` if it is due. A loop of one turn works in place; a conditional copies."""
     if isinstance(is_due, bool):
         return step(runs) if is_due else runs
     done: Run = jax.lax.fori_loop(0, is_due.astype(int), lambda _, runs: step(runs), runs)

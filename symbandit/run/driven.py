@@ -6,7 +6,7 @@ It plays a policy that is not traceable, and a trial whose results are late or d
 from collections import deque
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -70,10 +70,9 @@ class SimulatedAgent(Agent):
 
     def allowed(self) -> np.ndarray:
         """Marks the available arms that no rule bars."""
-        bars = self._bars()
-        return (
-            self._available if bars is None else np.asarray(self._available & bars.ruling.allowed)
-        )
+        if (bars := self._bars()) is None:
+            return self._available
+        return np.asarray(self._available & bars.ruling.allowed)
 
     def pull(self) -> int:
         """Choose an arm; -1 if the rules leave none."""
@@ -114,6 +113,13 @@ class SimulatedAgent(Agent):
         return int(self._planner.step.recommend(position.state, position.tally, self._available))
 
 
+class _Late(NamedTuple):
+    """Rows of results that the agent is told at the end of the batch in which they are `due`."""
+
+    due: int
+    rows: Statistics
+
+
 class _Run:
     """One run: its agent, and the world that answers the agent's pulls."""
 
@@ -124,7 +130,7 @@ class _Run:
         self._block = lru_cache(maxsize=1)(self._draw_block)
         self._undrawn: list[int] = []
         self._drawn = 0
-        self._late: deque[tuple[int, Statistics]] = deque()
+        self._late: deque[_Late] = deque()
 
     def _draw_block(self, number: int) -> np.ndarray:
         args = self._source, self._job.pool, self._stream, number * _AHEAD
@@ -162,22 +168,20 @@ class _Run:
         means = problem.noise.family.shifted(self._source.means, levels[batch])
         totals = self._drawn_totals(self._source._replace(means=means))
         rows = Statistics.of(problem.names, totals, batch * (problem.period or dates.DAY))
-        self._late.append((batch + delay, rows.finished()))
+        self._late.append(_Late(batch + delay, rows.finished()))
 
     def deliver_late(self, batch: float) -> None:
         """Tell the agent the rewards that are due by the end of a batch."""
-        while self._late and self._late[0][0] <= batch:
-            self.agent.take(self._late.popleft()[1])
+        while self._late and self._late[0].due <= batch:
+            self.agent.take(self._late.popleft().rows)
 
 
 def _play(job: Job, lane: int, progress: Progress) -> Outcome:
+    """Play one run of the job to the horizon. `lane` is its place in the job's block."""
     setup, horizon, run = job.setup, int(job.checkpoints[-1]), _Run(job, lane)
     agent, watch, is_trial = run.agent, setup.watch(), setup.problem.rules is not None
-    stops, stop_rounds, checkpoints = (
-        watch and watch.init(),
-        -np.ones(2),
-        {*job.checkpoints.tolist()},
-    )
+    stops, stop_rounds = watch and watch.init(), -np.ones(2)
+    checkpoints = {*job.checkpoints.tolist()}
     # A trial with prompt results is judged after whole cohorts, as in the compiled loop.
     every = setup.cohort if is_trial and setup.batch == 1 and not watch else setup.batch
     arm, pulls, sums, tallies = 0, [], [], []
@@ -205,13 +209,13 @@ def _play(job: Job, lane: int, progress: Progress) -> Outcome:
             tally = usable.cautious if usable else agent.results
             stops = revised(stops, tally, usable is not None and usable.has_drift)
             stops = watch(stops, tally, agent.allowed() if is_trial else None)
-            stop_rounds[(stop_rounds < 0) & (np.asarray(stops.found)[:, 1] >= 0)] = done
+            stop_rounds[(stop_rounds < 0) & (stops.arms >= 0)] = done
         if done in checkpoints:
             pulls.append(agent.results.pulls)
             sums.append(agent.results.sums)
-            tallies += [
-                agent.usable().cautious if job.timing else agent.results
-            ] * setup.keeps_tallies
+            for_decision = agent.usable().cautious if job.timing else agent.results
+            if setup.keeps_tallies:
+                tallies.append(for_decision)
         if done % _AHEAD == 0 or done == horizon:
             progress(t % _AHEAD + 1)
     return Outcome(
@@ -219,7 +223,7 @@ def _play(job: Job, lane: int, progress: Progress) -> Outcome:
         np.array(sums) if is_trial else None,
         np.array(agent.pruned),
         np.array(agent.recommend() if arm >= 0 else -1),
-        np.c_[stop_rounds, np.asarray(stops.found)[:, 1]] if stops else None,
+        np.c_[stop_rounds, stops.arms] if stops else None,
         stacked(tallies) if tallies else None,
     )
 

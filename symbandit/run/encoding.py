@@ -24,7 +24,7 @@ _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (*PLAIN, Competitive, 
 
 
 def policy_to_json(policy: Any) -> Any:
-    """A built-in by its class and settings; a user's own by its name alone."""
+    """Write a built-in policy as its class and settings, and a user's own as its name alone."""
     if isinstance(policy, UserPolicy):
         return {"own": policy.name}
     if type(policy) in _KINDS.values():
@@ -42,7 +42,7 @@ def policy_to_json(policy: Any) -> Any:
 
 
 def policy_from_json(saved: Any, given: PolicyLike | None) -> Any:
-    """The policy. `given` supplies a user's own object, bare or in its wrappers."""
+    """Rebuild a saved policy. `given` supplies a user's own object, bare or in its wrappers."""
     if not isinstance(saved, Mapping):
         return saved
     if "own" not in saved:
@@ -54,12 +54,14 @@ def policy_from_json(saved: Any, given: PolicyLike | None) -> Any:
         raise InputError(
             f"the policy {saved['own']} is an object of your own. Pass it again as policy=."
         )
-    own = resolve(given)
-    while isinstance(own, Wrapper):
-        own = own.wrapped
-    if own.name != saved["own"]:
-        raise InputError(f"the agent was saved with the policy {saved['own']}, not {own.name}.")
-    return own
+    unwrapped = resolve(given)
+    while isinstance(unwrapped, Wrapper):
+        unwrapped = unwrapped.wrapped
+    if unwrapped.name != saved["own"]:
+        raise InputError(
+            f"the agent was saved with the policy {saved['own']}, not {unwrapped.name}."
+        )
+    return unwrapped
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
@@ -69,7 +71,7 @@ def _fields(value: Any) -> dict[str, Any] | None:
 
 
 def state_to_json(value: Any) -> Any:
-    """A state made of numbers, text, arrays, lists, tuples, dicts, named tuples and dataclasses."""
+    """Write a state of numbers, text, arrays, lists, tuples, dicts, named tuples or dataclasses."""
     if isinstance(value, Cache):
         return {"as_of": value.saved()}
     if isinstance(value, np.ndarray | np.generic | jax.Array):
@@ -92,7 +94,7 @@ def state_to_json(value: Any) -> Any:
 
 
 def state_from_json(saved: Any, like: Any) -> Any:
-    """The state. `like`, a fresh one, supplies the classes of named tuples and dataclasses."""
+    """Rebuild a state. `like`, a fresh one, supplies its named tuples' and dataclasses' types."""
     if saved == FRESH:
         return like
     if isinstance(like, Cache):
@@ -116,8 +118,8 @@ def state_from_json(saved: Any, like: Any) -> Any:
             return {key: state_from_json(item, (like or {}).get(key)) for key, item in pairs}
         case {"list": items} | {"tuple": items}:
             likes = list(like) if isinstance(like, list | tuple) and like else [None]
-            found = [
+            restored = [
                 state_from_json(item, likes[min(i, len(likes) - 1)]) for i, item in enumerate(items)
             ]
-            return found if "list" in saved else tuple(found)
+            return restored if "list" in saved else tuple(restored)
     return saved

@@ -22,8 +22,14 @@ _BUFFER = 512
 
 
 class News(NamedTuple):
-    """Rows that are new or fill in a blank; the number of each id's row; those blanks; and
-    the times of known ids that had none."""
+    """What some rows add to a history.
+
+    Attributes:
+        rows: The rows that are new, or that fill in a blank.
+        ids: For each id among them, the number of its row.
+        filled: The blank rows that they fill in.
+        times: The times of known ids that had none.
+    """
 
     rows: Statistics
     ids: dict[str, int]
@@ -32,7 +38,9 @@ class News(NamedTuple):
 
 
 class History:
-    """The agent's tally says how many pulls are pending. Those that no blank row tells of are its
+    """The rows that an agent has observed, summed up by period.
+
+    The agent's tally says how many pulls are pending. Those that no blank row tells of are its
     own choices, which stand at `_since`: the last moment at which all earlier ones had come in.
     Rows with an id are summed up apart from the others, so that this can be done again.
 
@@ -54,7 +62,7 @@ class History:
         self._batches: list[np.ndarray] = []
 
     def chose(self, tally: TallyArrays, count: int) -> None:
-        """After so many choices, which the tally has as pending."""
+        """Note that `count` choices have been made, which the tally has as pending."""
         self._chosen_at = self.now, self._size
         if count > FEW:
             self.close_batch(tally)
@@ -64,7 +72,7 @@ class History:
         self._batches.append(np.asarray(tally.pulls))
 
     def add_single(self, arm: int, reward: float, before: TallyArrays, after: TallyArrays) -> None:
-        """One reward with no time or id, while there is no blank row."""
+        """Take in one reward with no time or id, while there is no blank row."""
         # Results come in an order of their own, so those between two choices share a place.
         when = self._chosen_at if before.waiting[arm] else (self.now, self._size)
         self._singles.append((arm, 1, reward, 0, 0, *when))
@@ -100,13 +108,13 @@ class History:
                     "or let a new agent observe the corrected log.",
                 )
         is_new[is_known] = is_filled = old.is_blank & ~again.is_blank
-        kept = {ids[i]: row for row, i in enumerate(np.flatnonzero(is_new).tolist())}
-        if len(kept) < is_new.sum():
+        row_of_id = {ids[i]: row for row, i in enumerate(np.flatnonzero(is_new).tolist())}
+        if len(row_of_id) < is_new.sum():
             raise InputError("Two ids differ only in their spaces or type. Write each in one way.")
         is_dated = (old.places != TIMED) & (again.places == TIMED)
         dated = (ids[i] for i in np.flatnonzero(is_known)[is_dated])
         times = dict(zip(dated, again.times[is_dated].tolist(), strict=True))
-        return News(given.at(is_new), kept, old.at(is_filled), times)
+        return News(given.at(is_new), row_of_id, old.at(is_filled), times)
 
     def add(self, given: Statistics, news: News, before: TallyArrays) -> None:
         """Take in the `news` of some rows. `settle` has to follow."""
@@ -129,7 +137,7 @@ class History:
             self._keep(self._rows, self._by_ids())
 
     def settle(self, tally: TallyArrays, is_by_arm: bool = False) -> TallyArrays:
-        """After results or cancellations. Returns the tally, with every blank row as pending.
+        """Catch up on results or cancellations. Returns the tally with every blank row pending.
 
         Results that say only their arm (`is_by_arm`) may answer any blank row. Nobody knows
         which, so the rest then stand where the oldest did. A blank that a window will turn to 0
@@ -161,6 +169,7 @@ class History:
         self._keep(self._rows.at(~is_loose(self._rows)), self._named.at(~is_loose(self._named)))
 
     def _unlogged(self, tally: TallyArrays) -> np.ndarray:
+        """By arm, the pending pulls that no blank row tells of: the agent's own choices."""
         return np.asarray(tally.waiting - self._blanks)
 
     def timeline(self, tally: TallyArrays) -> Timeline:
@@ -199,7 +208,7 @@ class History:
         self.has_blanks = bool(self._blanks.any())
 
     def revised(self, problem: Problem, numbers: np.ndarray) -> "History":
-        """For another problem, in which the arms with data have these numbers."""
+        """The history for a revised problem, in which the arms with data have these numbers."""
         history, old = self.copied(), self.problem
         rows = history._with()
         if (old.window, old.period) != (problem.window, problem.period):
@@ -216,14 +225,14 @@ class History:
         return history
 
     def copied(self) -> "History":
-        """One that can be added to without changing this one."""
+        """A copy that can be added to without changing this history."""
         history = copy.copy(self)
         history._singles, history._batches = [*self._singles], [*self._batches]
         history._ids = dict(self._ids)
         return history
 
     def to_json(self) -> dict[str, Any]:
-        """A blank and an unknown time are null."""
+        """The history as JSON values. A blank and an unknown time are null."""
         return {
             "rows": [*map(_written, self._rows.table.tolist())],
             "named": [*map(_written, self._named.table.tolist())],
@@ -235,7 +244,7 @@ class History:
 
     @classmethod
     def from_json(cls, problem: Problem, saved: Mapping[str, Any]) -> "History":
-        """What `to_json` wrote."""
+        """Read what `to_json` wrote."""
 
         def read(table: Iterable[Sequence[float]]) -> Statistics:
             rows = Statistics.from_table(problem.names, [*table])

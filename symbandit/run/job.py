@@ -61,7 +61,7 @@ class Timing(NamedTuple):
 
 
 class Job(NamedTuple):
-    """`source` and `runs` have one entry for each run of the block."""
+    """One policy's work on a block of runs. `source` and `runs` have an entry for each run."""
 
     setup: Setup
     source: Source
@@ -96,4 +96,4 @@ class Outcome(NamedTuple):
 
 
 Progress = Callable[[int], None]
-"""Is told of rounds as they are done. It may raise to end the job."""
+"""A function that is told of rounds as they are done. It may raise to end the job."""

@@ -44,13 +44,13 @@ def _without_posterior(policy: Any, state: Any) -> Any:
 
 
 def _history(arms: list[dict[str, Any]]) -> dict[str, Any]:
-    """Format 1 had none, so all its rewards make one first period."""
+    """A history for a file of format 1, which has none: all its rewards make one period."""
     rows = [
-        [k, *(own[key] for key in ("count", "sum", "squares", "dof")), None, 0]
-        for k, own in enumerate(arms)
-        if own["count"]
+        [k, *(totals[key] for key in ("count", "sum", "squares", "dof")), None, 0]
+        for k, totals in enumerate(arms)
+        if totals["count"]
     ]
-    moments = [[None, sum(own["count"] for own in arms)]] * 3
+    moments = [[None, sum(totals["count"] for totals in arms)]] * 3
     return {
         "rows": rows,
         "named": [],
@@ -65,9 +65,9 @@ def _history(arms: list[dict[str, Any]]) -> dict[str, Any]:
 def _from_format_1(file: dict[str, Any]) -> dict[str, Any]:
     """Format 1 held caches whole, and had null for squares that were not known."""
     arms = {}
-    for name, own in file["arms"].items():
-        dof = 0 if own["squares"] is None else max(own["count"] - 1, 0)
-        arms[name] = own | {"squares": own["squares"] or 0, "dof": dof}
+    for name, totals in file["arms"].items():
+        dof = 0 if totals["squares"] is None else max(totals["count"] - 1, 0)
+        arms[name] = totals | {"squares": totals["squares"] or 0, "dof": dof}
     history, state = (
         _history([arms[name] for name in file["problem"]["arms"]]),
         _without_caches(file["state"]),
@@ -80,8 +80,8 @@ def _without_caches(saved: Any) -> Any:
         case {"fields": fields} if set(fields) in _CACHES_OF_FORMAT_1:
             return {"as_of": None}
         case {"fields": fields}:
-            kept = ("inner", "sets") if set(fields) == {"inner", "sets", "pruned"} else fields
-            return {"fields": {name: _without_caches(fields[name]) for name in kept}}
+            names = ("inner", "sets") if set(fields) == {"inner", "sets", "pruned"} else fields
+            return {"fields": {name: _without_caches(fields[name]) for name in names}}
         case {"list": _} | {"tuple": _} | {"dict": _}:
             return {kind: [*map(_without_caches, items)] for kind, items in saved.items()}
     return saved

@@ -17,7 +17,10 @@ NO_REWARD: Any = object()
 
 
 def statistics_of(problem: Problem, data: Any, reward: Any, now: Any, **roles: Any) -> Statistics:
-    """With a `reward`, `data` are arms and the `roles` are values; else these name columns."""
+    """The arguments of `Agent.observe` as checked rows.
+
+    With a `reward`, `data` are arms and the `roles` are values. Otherwise the roles name columns.
+    """
     roles = {role: value for role, value in roles.items() if value is not None}
     if reward is not NO_REWARD:
         data, roles = _frame(reward, {"arm": data, **roles}), {role: role for role in roles}
@@ -27,16 +30,16 @@ def statistics_of(problem: Problem, data: Any, reward: Any, now: Any, **roles: A
                 'A Tally has no time, id or segment. Give rows; or name its arms like "9.99 (US)".'
             )
         data = read_log(data, now=now, **roles)
-    records = problem.statistics(data)
-    if (log := records.log) is None or "source" in log.attrs:
-        return records
+    rows = problem.statistics(data)
+    if (log := rows.log) is None or "source" in log.attrs:
+        return rows
     if not ("id" in log or ("time" in log and problem.window and reward is NO_REWARD)):
-        for row in log.index[np.isnan(records.sums)][:1]:
+        for row in log.index[np.isnan(rows.sums)][:1]:
             raise InputError(
                 f"The data, row {row}: the reward is NaN. Leave the row out until it is known, "
                 "or give each row an id."
             )
-    return records
+    return rows
 
 
 def _frame(rewards: Any, others: Mapping[str, Any]) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from symbandit.sets.engine import Engine
 
 T = TypeVar("T")
 _AT_ONCE = 32
-"""Choices a call. With larger arrays XLA spreads a call over threads, which doubles its time."""
+"""The most choices in a call. XLA spreads larger arrays over threads, which doubles the time."""
 
 
 class Position(NamedTuple):
@@ -48,7 +48,7 @@ class Plan(NamedTuple):
     position: Position
 
 
-class _Order(NamedTuple):
+class _Request(NamedTuple):
     """A request for choices in a row, or for trials of the next one from number `trial` on.
 
     It enters compiled code as one vector, since each array that enters or leaves costs time.
@@ -62,7 +62,7 @@ class _Order(NamedTuple):
     is_renewed: Array
 
     @classmethod
-    def of(cls, vector: Array, is_everyone: bool) -> "_Order":
+    def of(cls, vector: Array, is_everyone: bool) -> "_Request":
         *rows, marks = vector[:-4].reshape(6, -1)
         available = np.ones(len(marks), bool) if is_everyone else marks > 0
         return cls(TallyArrays(*rows), available, *vector[-4:].astype(int))
@@ -78,13 +78,39 @@ class _Order(NamedTuple):
         return keys.trial(of_round, jnp.where(self.trial >= 0, self.trial + i, 0))
 
 
+class _Chosen(NamedTuple):
+    """The choices of one call so far. They leave compiled code as one vector, in this order.
+
+    Attributes:
+        size: The number of choices.
+        arms: Their arms, padded to `_AT_ONCE`.
+        last: The fields of the last `Choice`.
+        reasons: How many choices had each `Reason`.
+        pending: By arm, the pending pulls after them.
+    """
+
+    size: Any
+    arms: Array
+    last: Array
+    reasons: Array
+    pending: Array
+
+
+class _Carry(NamedTuple):
+    """What one choice hands to the next. `state` is None for a built-in policy."""
+
+    waits_for_cache: Any
+    made: _Chosen
+    state: State
+
+
 @jit("soon")
 def _first_key(vector: Array, seed: Array) -> Array:
-    return _Order.of(vector, True).key(seed, 0)
+    return _Request.of(vector, True).key(seed, 0)
 
 
 class Planner(Numeric):
-    """For a traceable policy.
+    """Makes choices and updates for a traceable policy, in compiled code.
 
     A built-in's choice changes its state only by renewing caches, which is rare and takes most of
     the code. So choices are made with frozen caches, and a second program renews them when due.
@@ -95,85 +121,93 @@ class Planner(Numeric):
     def __init__(self, step: Step, has_rules: bool) -> None:
         self.step, self._has_rules = step, has_rules
 
-    def _choice(self, order: _Order, state: State, seed: Array, i: Array) -> tuple[Choice, State]:
-        t = jnp.where(order.trial >= 0, -1, order.round)
-        args = order.tally, order.available, Streams.of(*seed), t, order.key(seed, i)
+    def _choice(
+        self, request: _Request, state: State, seed: Array, i: Array
+    ) -> tuple[Choice, State]:
+        t = jnp.where(request.trial >= 0, -1, request.round)
+        args = request.tally, request.available, Streams.of(*seed), t, request.key(seed, i)
         return self.step.choose(state, *args)
 
     @jit("soon", 2)
     def _after_choice(self, is_everyone: bool, vector: Array, state: State, seed: Array) -> State:
-        return self._choice(_Order.of(vector, is_everyone), state, seed, np.array(0))[1]
+        _, after = self._choice(_Request.of(vector, is_everyone), state, seed, np.array(0))
+        return after
 
     def _renewed(self, is_everyone: bool, vector: np.ndarray, state: State, seed: Array) -> State:
         """The state with its caches renewed. A posterior uses the code that reports do."""
         if not isinstance(posterior := self.step.view, Posterior):
             return self._after_choice(is_everyone, vector, state, seed)
-        return posterior.current(state, _Order.of(vector, True).tally, _first_key(vector, seed))
+        return posterior.current(state, _Request.of(vector, True).tally, _first_key(vector, seed))
 
     @jit("soon", 3)
     def _choices(
         self, is_everyone: bool, is_single: bool, vector: Array, state: State, seed: Array
     ) -> tuple[Array, State]:
-        """The choices up to one for which a cache is due; and the state of a user's own policy.
+        """Make the requested choices, up to the first for which a cache is due.
 
-        The vector holds their number, the arms, the last choice, the count of each reason and the
-        pending pulls.
+        Returns the fields of `_Chosen` as one vector, and the new state of a user's own policy.
         """
-        order, is_built_in = _Order.of(vector, is_everyone), self.step.policy.is_built_in
-        is_trial = order.trial >= 0
+        request, is_built_in = _Request.of(vector, is_everyone), self.step.policy.is_built_in
+        is_trial = request.trial >= 0
 
-        def choose(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            _, (i, arms, _, reasons, pending), before = carry
-            tally = order.tally._replace(pending=pending)
+        def choose(carry: _Carry) -> _Carry:
+            i, arms, _, reasons, pending = carry.made
+            tally, before = request.tally._replace(pending=pending), carry.state
             choice, after = self._choice(
-                order._replace(tally=tally), frozen(state) if is_built_in else before, seed, i
+                request._replace(tally=tally), frozen(state) if is_built_in else before, seed, i
             )
-            found = (
+            made = _Chosen(
                 i + 1,
-                arms.at[i].set(choice.arm),
+                jnp.asarray(arms).at[i].set(choice.arm),
                 jnp.array(choice, float),
                 reasons + (np.arange(len(Reason)) == choice.reason),
                 jnp.where(is_trial, pending, tally.chosen(choice.arm).waiting),
             )
             if not is_built_in:
-                return False, found, jax.tree.map(partial(jnp.where, is_trial), before, after)
-            waits = is_due(after) & (i >= order.is_renewed)
-            return waits, jax.tree.map(partial(jnp.where, waits), carry[1], found), None
+                after = jax.tree.map(partial(jnp.where, is_trial), before, after)
+                return _Carry(False, made, after)
+            waits = is_due(after) & (i >= request.is_renewed)
+            return _Carry(waits, jax.tree.map(partial(jnp.where, waits), carry.made, made), None)
 
-        empty = map(jnp.zeros, (_AT_ONCE, len(Choice._fields), len(Reason)))
-        start = False, (0, *empty, order.tally.waiting), None if is_built_in else state
-        _, found, after = (
-            choose(start)
-            if is_single
-            else while_loop(lambda c: ~c[0] & (c[1][0] < order.size), choose, start)
-        )
-        return jnp.hstack(found), after
+        def goes_on(carry: _Carry) -> Any:
+            return ~carry.waits_for_cache & (carry.made.size < request.size)
+
+        arms, last, reasons = map(jnp.zeros, (_AT_ONCE, len(Choice._fields), len(Reason)))
+        nothing = _Chosen(0, arms, last, reasons, request.tally.waiting)
+        start = _Carry(False, nothing, None if is_built_in else state)
+        end = choose(start) if is_single else while_loop(goes_on, choose, start)
+        return jnp.hstack(end.made), end.state
 
     def plan(
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
-        """So many pulls, each chosen with the earlier ones pending; or so many trials of one."""
+        """Plan `count` pulls, each with the earlier ones pending; or `count` trials of one pull."""
         is_everyone = bool(available.all()) and not self._has_rules
         arms: list[int] = []
-        (tally, state, seed, _, ahead), reasons = position, np.zeros(len(Reason))
-        end, is_renewed = 1 + _AT_ONCE + len(Choice._fields), False
+        tally, state, seed, _, ahead = position
+        reasons, is_renewed = np.zeros(len(Reason)), False
+        # These are the places at which three fields of `_Chosen` start in its vector.
+        last_at, pending_at = 1 + _AT_ONCE, -len(available)
+        reasons_at = last_at + len(Choice._fields)
         while (done := len(arms)) < count:
-            numbers = min(_AT_ONCE, count - done), done if is_trial else -1, ahead, is_renewed
-            order = np.concatenate([*tally[:5], available, numbers])
+            wanted = min(_AT_ONCE, count - done)
+            numbers = wanted, done if is_trial else -1, ahead, is_renewed
+            columns = tally.counts, tally.sums, tally.squares, tally.freedom, tally.waiting
+            request = np.concatenate([*columns, available, numbers])
             if is_renewed:
-                state = self._renewed(is_everyone, order, state, seed)
-            found, own = self._choices(is_everyone, count == 1, order, state, seed)
-            found, state = np.array(found), state if own is None else own
-            tally, made = tally._replace(pending=found[-len(available) :]), int(found[0])
-            arms += found[1 : 1 + made].astype(int).tolist()
-            reasons += found[end : -len(available)]
-            is_renewed = made < numbers[0]
-        last = Choice(*found[1 + _AT_ONCE : end].tolist())
+                state = self._renewed(is_everyone, request, state, seed)
+            packed, new_state = self._choices(is_everyone, count == 1, request, state, seed)
+            made, state = np.array(packed), state if new_state is None else new_state
+            tally, size = tally._replace(pending=made[pending_at:]), int(made[0])
+            arms += made[1 : 1 + size].astype(int).tolist()
+            reasons += made[reasons_at:pending_at]
+            is_renewed = size < wanted
+        last = Choice(*made[last_at:reasons_at].tolist())
         return Plan(arms, reasons, last, Position(tally, state, seed, None))
 
     @jit("soon", 1)
     def _update(self, position: Position, arm: Array, reward: Array) -> State:
-        tally, state, seed = position[:3]
+        tally, state, seed = position.tally, position.state, position.seed
         return self.step.learn(
             state, tally, arm, reward, Streams.of(*seed), tally.t.astype(int) - 1
         )
@@ -199,12 +233,13 @@ class Planner(Numeric):
 
 
 class PlainPlanner(Planner):
-    """For a policy that is not traceable, which may change its state and generator in place."""
+    """The planner of a policy that is not traceable, and may change state or generator in place."""
 
     def plan(
         self, position: Position, available: np.ndarray, count: int, is_trial: bool = False
     ) -> Plan:
-        (tally, state, seed, rng, ahead), arms, reasons = position, [], np.zeros(len(Reason))
+        tally, state, seed, rng, ahead = position
+        arms, reasons = [], np.zeros(len(Reason))
         streams = _streams(*seed.tolist())
         rng = copy.deepcopy(rng) if is_trial else rng
         for _ in range(count):
@@ -218,7 +253,7 @@ class PlainPlanner(Planner):
         return Plan(arms, reasons, choice, Position(tally, state, seed, rng))
 
     def learn(self, position: Position, arm: int, reward: float) -> State:
-        tally, state, _, rng, *_ = position
+        tally, state, rng = position.tally, position.state, position.generator
         return self.step.policy.update(self.step.view, state, tally, arm, reward, rng)
 
     def peek(self, position: Position, available: np.ndarray) -> Plan:

@@ -1,4 +1,12 @@
-"""What other policies would have earned, estimated from a log."""
+"""What other policies would have earned, estimated from a log.
+
+Each policy is simulated on the log's rewards, resampled by arm with inverse propensity weights.
+Its value is the best arm's utility less its regret a round. Bayesian bootstrap copies of the log
+(Rubin, 1981) give the bias that is taken off, and the variance. To that are added the noise of
+the runs, and the effect of one more extreme reward of each arm.
+
+`arms`, `rewards` and `weights` have an entry for each finished row of the log.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -76,17 +84,18 @@ def replay(
         >>> round(float(table.loc["uniform", "value"]), 1)
         2.8
     """
-    records, _, notes = counted(problem, data)
+    rows, _, notes = counted(problem, data)
     cells, available = problem.cells, problem.cells.available(among, segment)
-    among, pairs = [*map(cells.arm, np.flatnonzero(available).tolist())], cells.beside(available)
-    is_own = np.isin(np.arange(len(available)), pairs)
-    is_own[pairs] = cells.active | (records.by_cell.counts[pairs] >= LEAST_ROWS)
-    problem, records = problem.only(is_own), records.at(is_own[records.arms])
-    engine, numbers = engine_of(problem), is_own.cumsum() - 1
-    records = replace(records, names=problem.names, arms=numbers[records.arms])
+    among = [*map(cells.arm, np.flatnonzero(available).tolist())]
+    in_segment = cells.beside(available)
+    is_replayed = np.isin(np.arange(len(available)), in_segment)
+    is_replayed[in_segment] = cells.active | (rows.by_cell.counts[in_segment] >= LEAST_ROWS)
+    problem, rows = problem.only(is_replayed), rows.at(is_replayed[rows.arms])
+    engine, numbers = engine_of(problem), is_replayed.cumsum() - 1
+    rows = replace(rows, names=problem.names, arms=numbers[rows.arms])
     policies = [default_policy(problem), "uniform", "ts", "ts-c"] if policies is None else policies
-    arms, rewards, weights = records.weighted_rows()
-    _check_support(records, arms, weights)
+    arms, rewards, weights = rows.weighted_rows()
+    _check_support(rows, arms, weights)
     horizon = (
         min(len(arms), _LONGEST)
         if horizon is None
@@ -102,7 +111,7 @@ def replay(
         )
 
     def values(scales: Sequence[np.ndarray | float], runs: int) -> tuple[xr.DataArray, ...]:
-        truths = [Resample(frame(own)) for own in scales]
+        truths = [Resample(frame(scale)) for scale in scales]
         result = simulate(
             problem,
             truths,
@@ -116,10 +125,12 @@ def replay(
             batch=batch,
         )
         means = [
-            np.bincount(arms, weights * own * rewards) / np.bincount(arms, weights * own)
-            for own in scales
+            np.bincount(arms, weights * scale * rewards) / np.bincount(arms, weights * scale)
+            for scale in scales
         ]
-        tops = [float(engine.utility(own)[problem.cells.available(among)].max()) for own in means]
+        tops = [
+            float(engine.utility(scale)[problem.cells.available(among)].max()) for scale in means
+        ]
         last = result.isel(round=-1)  # a trial's rules may have ended it before the horizon
         pulls = last["pulls"].sum("arm")
         return xr.DataArray(tops, dims="truth") - last["regret"] / pulls, last["pulls"] / pulls
@@ -130,7 +141,7 @@ def replay(
     # The copies' runs have the luck of the first plain ones, which cancels in the bias.
     bias = copies.mean("truth") - plain.isel(run=slice(_RUNS))
     variance = copies.mean("run").var("truth", ddof=1) * (1 + 1 / _BOOTSTRAPS)
-    variance += sum(own.var("run", ddof=1) / own.sizes["run"] for own in (plain, bias))
+    variance += sum(by_run.var("run", ddof=1) / by_run.sizes["run"] for by_run in (plain, bias))
     moves = xr.DataArray(_one_more(engine, arms, rewards, weights), dims=("end", "arm"))
     moves = moves * shares.mean("run")
     unseen = (moves**2).max("end")
@@ -159,25 +170,25 @@ def _one_more(
 
     A bootstrap cannot see the conversions that happen to be missing from a log that has few.
     """
-    own, means = pd.Series(rewards).groupby(arms), np.bincount(arms, weights * rewards)
-    ends = (0, 1) if engine.problem.family == "bernoulli" else (own.min(), own.max())
+    by_arm, means = pd.Series(rewards).groupby(arms), np.bincount(arms, weights * rewards)
+    ends = (0, 1) if engine.problem.family == "bernoulli" else (by_arm.min(), by_arm.max())
     moved = [means + np.bincount(arms, weights**2) * (np.asarray(end) - means) for end in ends]
     return np.array([engine.utility(x) - engine.utility(means) for x in moved])
 
 
-def _check_support(records: Statistics, arms: np.ndarray, weights: np.ndarray) -> None:
+def _check_support(rows: Statistics, arms: np.ndarray, weights: np.ndarray) -> None:
     """Refuse a log from which the estimate would be biased or empty."""
-    assert records.log is not None
+    assert rows.log is not None
     effective = 1 / np.bincount(arms, weights**2)
     if effective.min() < LEAST_ROWS - 1e-6:
         raise InputError(
             f"The log has the worth of {effective.min():.0f} rewards of arm "
-            f'"{records.names[int(effective.argmin())]}", and replay needs {LEAST_ROWS} of each. '
+            f'"{rows.names[int(effective.argmin())]}", and replay needs {LEAST_ROWS} of each. '
             "Log more of that arm, or drop it from the model."
         )
-    if "propensity" in records.log:
+    if "propensity" in rows.log:
         # Inverse propensities of each arm add up to the number of rows, give or take chance.
-        inverse = 1 / records.log["propensity"].to_numpy()[~np.isnan(records.sums)]
+        inverse = 1 / rows.log["propensity"].to_numpy()[~np.isnan(rows.sums)]
         totals, variances = np.bincount(arms, inverse), np.bincount(arms, inverse * (inverse - 1))
         misses = abs(totals - len(arms)) / np.sqrt(
             variances * np.maximum(len(arms) / totals, 1) + 1
@@ -185,12 +196,12 @@ def _check_support(records: Statistics, arms: np.ndarray, weights: np.ndarray) -
         if misses.max() > 6:
             k = int(misses.argmax())
             raise InputError(
-                f'The propensities of arm "{records.names[k]}" stand for {totals[k]:,.0f} rounds, '
+                f'The propensities of arm "{rows.names[k]}" stand for {totals[k]:,.0f} rounds, '
                 f"not {len(arms):,}. They are wrong, or the arm had no chance in some rounds."
             )
-    elif len(records.names) > 1:
-        if records.has_times:
-            ranks = stats.rankdata(records.times[~np.isnan(records.sums)], method="min") - 1
+    elif len(rows.names) > 1:
+        if rows.has_times:
+            ranks = stats.rankdata(rows.times[~np.isnan(rows.sums)], method="min") - 1
         else:
             ranks = np.arange(len(arms))
         by_period = pd.crosstab(ranks * 4 // len(arms), arms)

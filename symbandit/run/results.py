@@ -40,7 +40,7 @@ class TrueGaps:
         return np.asarray(self._engine.utility(means.T)).T
 
     def over(self, first: int = 0, end: int | None = None) -> np.ndarray:
-        """The gaps at those means."""
+        """The gaps at the average means of the batches from `first` to `end`; by default of all."""
         return self._below(self.utilities(first, end))
 
     def unit(self) -> np.ndarray:
@@ -51,20 +51,20 @@ class TrueGaps:
         )
 
     def regret(self, pulls: np.ndarray, rounds: np.ndarray) -> np.ndarray:
-        """At those rounds, which under drift include the end of every batch."""
+        """The regret at the given rounds, which under drift include the end of every batch."""
         if self.timing is None:
             return np.asarray(np.einsum("ptrck,trk->ptrc", pulls, self.over()))
         gaps = np.stack([self.over(i, i + 1) for i in (rounds - 1) // self._batch], axis=2)
         return np.asarray((np.diff(pulls, axis=3, prepend=0) * gaps).sum(-1).cumsum(-1))
 
     def of_stops(self, rounds: np.ndarray, arms: np.ndarray) -> np.ndarray:
-        """Of the named arms, over the batches whose rewards had come in."""
-        ends, found = np.zeros_like(arms), np.zeros(arms.shape)
+        """The gaps of the arms that stops named, over the batches whose rewards had come in."""
+        ends, gaps = np.zeros_like(arms), np.zeros(arms.shape)
         if self.timing is not None:
             ends = np.maximum(np.ceil(rounds / self._batch).astype(int) - self.timing.delay, 1)
         for end in np.unique(ends).tolist():
-            found += (ends == end) * np.take_along_axis(self.over(0, end)[None], arms, axis=-1)
-        return found
+            gaps += (ends == end) * np.take_along_axis(self.over(0, end)[None], arms, axis=-1)
+        return gaps
 
 
 def dataset(
@@ -76,7 +76,7 @@ def dataset(
     rounds: np.ndarray,
     choices: int,
 ) -> xr.Dataset:
-    """By policy, truth, run and round."""
+    """Gather a study's outcome in a dataset by policy, truth, run and round."""
     problem, by_run = engine.problem, ("policy", "truth", "run")
     result = xr.Dataset(
         {
@@ -120,10 +120,10 @@ def with_safe_choices(result: xr.Dataset, safe: np.ndarray, gaps: TrueGaps) -> x
 def with_stops(
     result: xr.Dataset, stops: np.ndarray, gaps: TrueGaps, stopping: Stopping
 ) -> xr.Dataset:
-    """With the first verdict of each kind."""
+    """Add the round of each run's first verdict of each kind, and whether it was wrong."""
     dims, (rounds, arms) = ("policy", "truth", "run", "verdict"), np.moveaxis(stops, -1, 0)
     is_wrong = (rounds >= 0) & (gaps.of_stops(rounds, arms.astype(int)) > stopping.margin)
-    found = result.assign(
+    extended = result.assign(
         stop_round=(dims, np.where(rounds >= 0, rounds, np.nan)), stop_wrong=(dims, is_wrong)
     )
-    return found.assign_coords(verdict=[STOP, STOP_IF_MODEL_HOLDS]).assign_attrs(vars(stopping))
+    return extended.assign_coords(verdict=[STOP, STOP_IF_MODEL_HOLDS]).assign_attrs(vars(stopping))

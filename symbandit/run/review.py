@@ -10,7 +10,7 @@ _GROWTH, _LEAST_GROWTH = 1.05, 400
 
 
 class Review(NamedTuple):
-    """The last look. While it finds nothing, the next waits until the history has grown.
+    """An agent's last search for delay and drift. If it found none, the next waits for more data.
 
     Attributes:
         progress: The pulls plus the rewards at that time.

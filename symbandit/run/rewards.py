@@ -1,4 +1,9 @@
-"""Draws a simulation's rewards: one at a time, or a batch's totals at once."""
+"""Draws a simulation's rewards: one at a time, or a batch's totals at once.
+
+A reward comes from the family at the arm's true mean and dispersion, from uniform noise with that
+variance, or from the arm's recorded rewards by the inverse of their cumulative weights. Each
+function serves one run, whose arrays are by arm; all runs share the `Pool`.
+"""
 
 from typing import NamedTuple
 
@@ -40,20 +45,20 @@ class Kinds(NamedTuple):
 def reward(kinds: Kinds, source: Source, pool: Pool, arm: Array, rng: Array) -> Array:
     """The arm's reward. One key a round serves whichever arm is pulled."""
 
-    def own(values: Array) -> Array:
+    def of_arm(values: Array) -> Array:
         return jnp.where(np.arange(len(values)) == arm, values, 0).sum()  # no gather: it is slow
 
-    mean, dispersion = own(source.means), own(source.dispersion)
-    found = kinds.family.reward(JAX, Draws(rng), mean, dispersion)
+    mean, dispersion = of_arm(source.means), of_arm(source.dispersion)
+    earned = kinds.family.reward(JAX, Draws(rng), mean, dispersion)
     if kinds.uniform:
         noise = jnp.sqrt(3 * dispersion) * jax.random.uniform(rng, minval=-1)
-        found = jnp.where(source.is_uniform, mean + noise, found)
+        earned = jnp.where(source.is_uniform, mean + noise, earned)
     if kinds.records:
-        start, stop = own(source.start), own(source.stop)
+        start, stop = of_arm(source.start), of_arm(source.stop)
         share = jax.random.uniform(rng, minval=pool.cumulative[start], maxval=pool.cumulative[stop])
         row = jnp.clip(jnp.searchsorted(pool.cumulative, share, side="right") - 1, start, stop - 1)
-        found = jnp.where(stop > start, pool.rewards[row], found)
-    return found
+        earned = jnp.where(stop > start, pool.rewards[row], earned)
+    return earned
 
 
 def delivered(
@@ -84,9 +89,11 @@ def delivered(
         earned = jax.vmap(
             lambda arm, t: reward(kinds, source, pool, arm, jax.random.fold_in(stream, t))
         )(arms, first + slots)
-        is_own = np.arange(len(ends))[:, None] == arms
-        new = TallyArrays(is_own.sum(1, float), jnp.where(is_own, earned, 0).sum(1), tally.squares)
-        squares = jnp.where(is_own, (earned - new.means[:, None]) ** 2, 0).sum(1)
+        is_pulled = np.arange(len(ends))[:, None] == arms
+        new = TallyArrays(
+            is_pulled.sum(1, float), jnp.where(is_pulled, earned, 0).sum(1), tally.squares
+        )
+        squares = jnp.where(is_pulled, (earned - new.means[:, None]) ** 2, 0).sum(1)
         return tally.merged(new._replace(squares=squares))
 
     done: TallyArrays = jax.lax.fori_loop(0, -(-batch // width), add, tally)

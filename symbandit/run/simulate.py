@@ -102,10 +102,8 @@ def simulate(
         (2, 20, 100)
     """
     engine = engine_of(problem)
-    horizon, runs = (
-        whole_number("horizon", horizon, 1, MAX_ROUNDS),
-        whole_number("runs", runs, 1, 10**7),
-    )
+    horizon = whole_number("horizon", horizon, 1, MAX_ROUNDS)
+    runs = whole_number("runs", runs, 1, 10**7)
     seed, cohort = whole_number("seed", seed, 0, MAX_SEED), _cohort(problem, cohort)
     batch = min(whole_number("batch", batch, 1, MAX_BATCH), horizon)
     if margin and delta is None:
@@ -115,9 +113,8 @@ def simulate(
     available = problem.cells.available(among, segment)
     shares = read_shares(min_share, problem.cells.finder)
     if problem.rules:
-        Bars(
-            problem, safety.ruling(safety.safety_of(problem), safety.at_the_start(problem)), {}
-        ).permitted(available)
+        first_ruling = safety.ruling(safety.safety_of(problem), safety.at_the_start(problem))
+        Bars(problem, first_ruling, {}).permitted(available)  # refuses a trial that cannot begin
     timing, recorded = _timing(drift, delay, batch, horizon, labelled.values()), rounds
     if max_loss is not None and problem.rules:
         raise InputError("A trial ends by its rules, and not by max_loss. Leave that out.")
@@ -159,13 +156,13 @@ def simulate(
             timing,
             max_loss,
         )
-        for setup, own in zip(setups, blocks, strict=True)
-        for block in own
+        for setup, policy_blocks in zip(setups, blocks, strict=True)
+        for block in policy_blocks
     ]
     outcomes = iter(run_all(jobs, executor, progress))
     by_policy = [
-        jax.tree.map(lambda *x: np.concatenate(x)[:lanes], *(next(outcomes) for _ in own))
-        for own in blocks
+        jax.tree.map(lambda *x: np.concatenate(x)[:lanes], *(next(outcomes) for _ in policy_blocks))
+        for policy_blocks in blocks
     ]
     shape = (len(labelled), len(truths.labels), runs)
     outcome = jax.tree.map(lambda *x: np.stack(x).reshape(*shape, *x[0].shape[1:]), *by_policy)
@@ -183,13 +180,13 @@ def simulate(
 
 
 def _cohort(problem: Problem, given: int | None) -> int:
-    found = problem.cohort if given is None else whole_number("cohort", given, 1, MAX_ROUNDS)
-    if problem.rules and found != problem.cohort:
+    size = problem.cohort if given is None else whole_number("cohort", given, 1, MAX_ROUNDS)
+    if problem.rules and size != problem.cohort:
         raise InputError(
-            f"cohort is {found}, but the problem's rules have cohorts of {problem.cohort}. "
+            f"cohort is {size}, but the problem's rules have cohorts of {problem.cohort}. "
             "Leave it out, or change the rules."
         )
-    return found
+    return size
 
 
 def _labelled(problem: Problem, policies: Policies | None) -> dict[str, Policy]:
@@ -200,7 +197,7 @@ def _labelled(problem: Problem, policies: Policies | None) -> dict[str, Policy]:
             baselines = ["ts-theta", "ts-theta-c", "ucb-s"]
         policies = [default_policy(problem), *([] if problem.rules else baselines)]
     if isinstance(policies, Mapping):
-        found = {str(label): resolve(policy) for label, policy in policies.items()}
+        by_label = {str(label): resolve(policy) for label, policy in policies.items()}
     else:
         several = (
             policies
@@ -208,14 +205,14 @@ def _labelled(problem: Problem, policies: Policies | None) -> dict[str, Policy]:
             else [policies]
         )
         resolved = [resolve(policy) for policy in several]
-        found = {policy.name: policy for policy in resolved}
-        if len(found) < len(resolved):
+        by_label = {policy.name: policy for policy in resolved}
+        if len(by_label) < len(resolved):
             raise InputError(
                 'Two policies have one name. Label them: policies={"a": ..., "b": ...}.'
             )
-    if not found:
+    if not by_label:
         raise InputError('There are no policies. Give at least one, such as "ts-c".')
-    return found
+    return by_label
 
 
 def _timing(

@@ -43,11 +43,8 @@ class Status(Printable):
         self, evidence: Evidence, policy: Policy, available: np.ndarray, choice: Choice | None
     ) -> None:
         self._evidence, self._problem = evidence, evidence.problem
-        problem, bars, in_segment = (
-            evidence.problem,
-            evidence.bars,
-            evidence.problem.cells.beside(available),
-        )
+        problem, bars = evidence.problem, evidence.bars
+        in_segment = problem.cells.beside(available)
         self.tally, self.adjusted, self.notes = evidence.tally, evidence.adjusted, evidence.notes
         self.allowed, best = evidence.in_the_running(available), evidence.recommended(available)
         self.recommended = None if best is None else problem.cells.arm(best)
@@ -116,15 +113,15 @@ class Status(Printable):
         return "where it is best, no θ fits all the bands"
 
     def rows(self) -> Rows:
-        tally, standing = self.tally, {name: f"out: {why}" for name, why in self.reasons.items()}
-        standing |= {name: f"barred: {why}" for name, why in self.barred.items()}
+        tally, exclusions = self.tally, {name: f"out: {why}" for name, why in self.reasons.items()}
+        exclusions |= {name: f"barred: {why}" for name, why in self.barred.items()}
         columns: dict[str, Mapping[str, object]] = {"count": tally.counts, "mean": tally.means}
         columns |= {"without drift": self.adjusted.means} if self._evidence.usable.has_drift else {}
         columns |= {"pending": tally.pending} if tally.pending else {}
         if self.risks:
             columns["above limit"] = {name: f"{risk:.1%}" for name, risk in self.risks.items()}
-        columns["standing"] = dict.fromkeys(self._shown, "candidate") | standing
-        rows = [(name, *(own.get(name) for own in columns.values())) for name in self._shown]
+        columns["standing"] = dict.fromkeys(self._shown, "candidate") | exclusions
+        rows = [(name, *(column.get(name) for column in columns.values())) for name in self._shown]
         return [("arm", *columns), *rows]
 
     def remarks(self) -> list[str]:

@@ -50,7 +50,7 @@ class Saved(NamedTuple):
 def write(path: str | os.PathLike[str], saved: Saved, expected: bytes | None) -> bytes:
     """Write the file in one step, unless it is not the `expected` version. Returns the new one."""
     shares = np.resize(saved.shares, len(saved.problem.names))
-    rows = np.array([*saved.tally[:5], shares]).T.tolist()
+    rows = np.array([*saved.tally.columns, shares]).T.tolist()
     head = {
         "kind": KIND,
         "format": FORMAT,
@@ -142,30 +142,33 @@ def _policy(saved: Any, given: PolicyLike | None, problem: Problem) -> Policy:
 
 
 def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) -> Saved:
-    own = [key for key, text in file["problem"]["prior"].items() if text == OWN_OBJECT]
-    own += [SIGMA] * (file["problem"].get("sigma") == OWN_OBJECT)
+    object_keys = [key for key, text in file["problem"]["prior"].items() if text == OWN_OBJECT]
+    object_keys += [SIGMA] * (file["problem"].get("sigma") == OWN_OBJECT)
     if isinstance(prior, Mapping):
         names = (k if isinstance(k, tuple) else str(k).split(",") for k in prior)
-        keys = (", ".join(str(name).strip() for name in own) for own in names)
+        keys = (", ".join(str(name).strip() for name in group) for group in names)
         priors = dict(zip(keys, prior.values(), strict=True))
         priors[SIGMA] = priors.get("sigma")
     else:
-        priors = {} if prior is None else dict.fromkeys(own[:1], prior)
+        priors = {} if prior is None else dict.fromkeys(object_keys[:1], prior)
     problem = from_dict(
-        file["problem"], {key: priors[key] for key in own if priors.get(key) is not None}
+        file["problem"], {key: priors[key] for key in object_keys if priors.get(key) is not None}
     )
-    found = _policy(file["policy"], policy, problem)
+    saved_policy = _policy(file["policy"], policy, problem)
     rows = np.array(
         [[file["arms"][name][key] for name in problem.names] for key in _COLUMNS], float
     )
     if not np.isfinite(rows).all() or (np.delete(rows, 1, axis=0) < 0).any():
         raise ValueError("a count or a sum is out of range")
-    random, tally = file["random"], TallyArrays(*rows[:5])
-    shares = tuple(rows[5, : len(problem.cells.arms)].tolist())
-    if found.traceable != (random["generator"] is None):
-        was = "not traceable" if found.traceable else "traceable"
-        raise InputError(f"the agent was saved with a {found.name} that is {was}. Pass that one.")
-    state = _restored(file["state"], problem, found)
+    *tally_columns, min_shares = rows
+    random, tally = file["random"], TallyArrays(*tally_columns)
+    shares = tuple(min_shares[: len(problem.cells.arms)].tolist())
+    if saved_policy.traceable != (random["generator"] is None):
+        was = "not traceable" if saved_policy.traceable else "traceable"
+        raise InputError(
+            f"the agent was saved with a {saved_policy.name} that is {was}. Pass that one."
+        )
+    state = _restored(file["state"], problem, saved_policy)
     told = file["history"]
     history, course = History.from_json(problem, told), None
     if problem.rules and "course" in told:
@@ -174,7 +177,7 @@ def _contents(file: Mapping[str, Any], policy: PolicyLike | None, prior: Any) ->
         course = history.course(tally, np.array(told.get("streak", 0 * tally.counts)))
     return Saved(
         problem,
-        found,
+        saved_policy,
         random["seed"],
         tally,
         shares,

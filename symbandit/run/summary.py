@@ -68,12 +68,12 @@ def summary(result: xr.Dataset, by: str = "policy") -> pd.DataFrame:
             result["toxicities"].isel(round=-1, drop=True).sum("arm").mean("run")
         )
     for verdict in result["verdict"].values if "verdict" in result.dims else ():
-        own = result.sel(verdict=verdict, drop=True)
+        of_verdict = result.sel(verdict=verdict, drop=True)
         prefix = "stop" if verdict == "stop" else "model_stop"
-        rounds = own["stop_round"].fillna(np.inf)
+        rounds = of_verdict["stop_round"].fillna(np.inf)
         columns[f"{prefix}_median"] = rounds.median("run")
         columns[f"{prefix}_share"] = (rounds < np.inf).mean("run")
-        columns[f"{prefix}_wrong"] = own["stop_wrong"].mean("run")
+        columns[f"{prefix}_wrong"] = of_verdict["stop_wrong"].mean("run")
     if "safe_round" in result:
         rounds = result["safe_round"].fillna(np.inf)
         columns["safe_median"] = rounds.median("run")

@@ -159,12 +159,8 @@ class Truths:
 
     def _drawn(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The means and utilities at draws of θ; and σ², if it has a prior and is not given."""
-        problem, draws = (
-            self._engine.problem,
-            np.asarray(
-                from_prior(prior_of(self._engine.problem, with_sigma=True), self._runs, self._seed)
-            ),
-        )
+        problem = self._engine.problem
+        draws = np.asarray(from_prior(prior_of(problem, with_sigma=True), self._runs, self._seed))
         self.thetas = draws[:, : len(problem.symbols)]
         means, payoffs = self._engine.values(self.thetas.T)
         is_drawn = problem.noise.sigma_prior is not None and self._given is None
@@ -185,7 +181,7 @@ def _is_number(given: Any) -> bool:
 
 
 def _distinct(labels: Sequence[float | str]) -> list[float | str]:
-    """All numbers if they can be; otherwise texts, numbered where they repeat."""
+    """Distinct labels for the truths: all numbers, or else texts, numbered where they repeat."""
     if len(set(labels)) == len(labels) and all(isinstance(label, float) for label in labels):
         return list(labels)
     texts = [f"{label:g}" if isinstance(label, float) else label for label in labels]

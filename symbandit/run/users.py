@@ -125,22 +125,23 @@ def _seed(seed: int, user: object, rounds: int) -> int:
 
 
 def _compiled(
-    step: Step, tallies: TallyArrays, ids: np.ndarray, available: np.ndarray
+    step: Step, tallies: TallyArrays, seeds: np.ndarray, available: np.ndarray
 ) -> np.ndarray:
+    """Each user's next arm, from blocks of users that are spread over the cores."""
     fixed = step, tuple(available.tolist()), step.policy.init(step.view)
 
     @in_float64
     def block(users: np.ndarray) -> np.ndarray:
-        found = np.asarray(_choose(*fixed, jax.tree.map(lambda x: x[users], tallies), ids[users]))
+        arms = np.asarray(_choose(*fixed, jax.tree.map(lambda x: x[users], tallies), seeds[users]))
         task.advance(1)
-        return found
+        return arms
 
-    blocks = np.resize(np.arange(len(ids)), (-(-len(ids) // _AT_ONCE), _AT_ONCE))
+    blocks = np.resize(np.arange(len(seeds)), (-(-len(seeds) // _AT_ONCE), _AT_ONCE))
     with (
         working("Choosing", len(blocks)) as task,
         started(partial(block, users) for users in blocks) as futures,
     ):
-        return np.concatenate([future.result() for future in futures])[: len(ids)]
+        return np.concatenate([future.result() for future in futures])[: len(seeds)]
 
 
 @jit("soon", 2)
@@ -149,6 +150,7 @@ def _choose(
 ) -> Array:
     def one(tally: TallyArrays, seed: Array) -> Array:
         t = tally.pulls.sum().astype(int)
-        return step.choose(state, tally, np.array(available), keys.Streams.of(seed), t)[0].arm
+        choice, _ = step.choose(state, tally, np.array(available), keys.Streams.of(seed), t)
+        return choice.arm
 
     return jax.vmap(one)(tallies, seeds)

@@ -89,9 +89,10 @@ def _in_threads(jobs: Sequence[Job], advance: Progress) -> list[Outcome]:
     }
     try:
         with started(tasks.values()) as futures:
-            found = dict(zip(tasks, futures, strict=True))
+            by_job = dict(zip(tasks, futures, strict=True))
             return [
-                found[i].result() if i in found else run_job(x, report) for i, x in enumerate(jobs)
+                by_job[i].result() if i in by_job else run_job(x, report)
+                for i, x in enumerate(jobs)
             ]
     finally:
         is_over.set()
