@@ -46,28 +46,30 @@ def analyze(
     analysis = sb.analyze(sb.load(model), only)
     has_bound = dispersion is not None or not analysis.problem.noise.is_open
     reports: list[Printable] = [analysis] if analysis.has_map or truth is None else []
-    found = _overall(analysis, bool(reports)) if json else {}
-    found |= {k: getattr(analysis, k) for k in ("epsilon", "lower_bound", "unsolved") if formulas}
+    document = _overall(analysis, bool(reports)) if json else {}
+    document |= {
+        k: getattr(analysis, k) for k in ("epsilon", "lower_bound", "unsolved") if formulas
+    }
     if truth is not None:
         point = analysis.at(options.theta(truth, len(analysis.problem.symbols)))
         lower = point.lower_bound(dispersion) if has_bound else None
         reports += [point, lower] if lower else [point]
-        found |= {"at": _at(point, lower)} if json else {}
+        document |= {"at": _at(point, lower)} if json else {}
         if horizon is not None:
             bound = point.pull_bound(horizon, alpha)
             reports.append(bound)
             fields = ("horizon", "alpha", "t0", "theorem1", "theorem2", "regret")
-            found["pull_bound"] = {"pulls": dict(bound)} | {
+            document["pull_bound"] = {"pulls": dict(bound)} | {
                 key: getattr(bound, key) for key in fields
             }
     if json:
-        output.as_json(found)
+        output.as_json(document)
     elif latex:
-        print(analysis.problem.to_latex(), *(own.to_latex() for own in reports), sep="\n", end="")
+        print(analysis.problem.to_latex(), *(part.to_latex() for part in reports), sep="\n", end="")
     else:
         output.say("\n\n".join(map(repr, reports)))
-        for words, own in analysis.formulas().items() if formulas else ():
-            output.say("", f"{words}:", *_cases(own))
+        for words, formula in analysis.formulas().items() if formulas else ():
+            output.say("", f"{words}:", *_cases(formula))
         if truth is not None and not has_bound:
             output.say("", "The lower bound needs a stated sigma, or --dispersion.")
     output.picture(plot, lambda p: _draw(p, analysis, has_bound, dispersion))
@@ -90,7 +92,7 @@ def _overall(analysis: "Analysis", is_whole: bool) -> dict[str, Any]:
 
 
 def _at(point: "Point", bound: "LowerBound | None") -> dict[str, Any]:
-    """Exact numbers become their text, such as "1/2"."""
+    """The analysis at one θ*, for JSON. Exact numbers become their text, such as "1/2"."""
     fields = (
         "theta",
         "best",

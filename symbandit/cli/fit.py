@@ -64,8 +64,9 @@ def fit(
     output.check_targets([save, plot], [model, log])
     problem, data = options.problem_and_data(given)
     settings = _settings(predict)
-    stated, (rows, records, on_rows) = problem, counted(problem, data)
-    tally, adjusted = rows.tally, records.tally
+    stated = problem
+    rows, adjusted_rows, on_rows = counted(problem, data)
+    tally, adjusted = rows.tally, adjusted_rows.tally
     check = rest = replace(sb.check(problem, adjusted), notes=on_rows)
     notes: list[str] = []
     if robust is None and "sigma" in check.faults:
@@ -83,9 +84,9 @@ def fit(
         notes += ["These figures let each mean miss its formula.", repr(departures)]
         notes += stand_in_notes(problem)
     params = {
-        name: _spread(own)
-        for name, own in posterior.data_vars.items()
-        if "arm" not in own.dims and own.notnull().any() and name not in problem.derived
+        name: _spread(variable)
+        for name, variable in posterior.data_vars.items()
+        if "arm" not in variable.dims and variable.notnull().any() and name not in problem.derived
     }
     derived = {name: _quantiles(posterior[name]) for name in problem.derived}
     levels: dict[str, Any] = {"effect": effect, "share": share, "mean": mean}
@@ -119,7 +120,9 @@ def fit(
         above = posterior["mean"].sel(arm=name) > constants["limit"]
         arms[name]["p_above_limit"] = float(above.mean())
     if json:
-        for name, row in (pair for own in comparisons for pair in own.table.iterrows()):
+        for name, row in (
+            pair for comparison in comparisons for pair in comparison.table.iterrows()
+        ):
             arms[str(name)] = row.fillna({"p_best": 0}).to_dict() | arms[str(name)]
         sampler = {
             key: posterior.attrs.get(key) for key in ("method", "r_hat", "ess", "divergences")
@@ -149,9 +152,9 @@ def fit(
                 [(name, *row.values()) for name, row in table.items()],
             )
             output.say("")
-        for own in comparisons:
-            output.cells(own.cells(), without=("count", "observed"))
-            output.say(own.legend(), "")
+        for comparison in comparisons:
+            output.cells(comparison.cells(), without=("count", "observed"))
+            output.say(comparison.legend(), "")
         if (effect or 0) < 0 and problem.is_plain:
             output.say('Best means highest. If lower is better, state utility = "-mean".')
         if given["robust"] is False:
@@ -166,12 +169,12 @@ def fit(
 
 
 def _settings(given: list[str] | None) -> dict[str, list[float]]:
-    found: dict[str, list[float]] = {}
+    by_name: dict[str, list[float]] = {}
     for name, has_name, values in (text.partition("=") for text in given or ()):
         if not has_name:
             raise InputError("--predict takes a setting and its values: dose=0.5,1.5.")
-        found.setdefault(name.strip(), []).extend(options.numbers("--predict", [values]))
-    return found
+        by_name.setdefault(name.strip(), []).extend(options.numbers("--predict", [values]))
+    return by_name
 
 
 def _predictions(idata: Any, settings: dict[str, Any], segment: str | None) -> dict[str, Any]:
@@ -181,13 +184,13 @@ def _predictions(idata: Any, settings: dict[str, Any], segment: str | None) -> d
 
 
 def _quantiles(draws: Any) -> dict[str, float | None]:
-    """Such a quantity often has a long tail, or no value in some draws."""
+    """The median and 95% interval of a quantity that may have a long tail, or at times no value."""
     values = draws.to_series().dropna()
     levels = {"median": 0.5, "2.5%": 0.025, "97.5%": 0.975}
-    found = {
+    quantiles = {
         key: values.quantile(x, "nearest") if len(values) else None for key, x in levels.items()
     }
-    return found | {"p_exists": len(values) / draws.size}
+    return quantiles | {"p_exists": len(values) / draws.size}
 
 
 def _departures(idata: Any, check: Any) -> Any:

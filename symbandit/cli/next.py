@@ -76,20 +76,20 @@ def next_arm(
 
     agent, segments = sb.Agent(problem, policy, seed, min_share=shares), problem.cells.segments
     question = Question(baseline, per_day, max_loss, delta, margin, among)
-    report, found = Report(problem, data, question, only, agent), {}
-    for i, (own, section) in enumerate(report.sections.items()):
+    report, by_segment = Report(problem, data, question, only, agent), {}
+    for i, (segment_name, section) in enumerate(report.sections.items()):
         chances, plan = dict.fromkeys(problem.cells.arms, 0.0), Counter[str]()
         if section.status.next is not None:
-            chances = agent.probabilities(among, segment=own)
-            plan.update(agent.choose(1 if batch is None else batch, among, segment=own))
+            chances = agent.probabilities(among, segment=segment_name)
+            plan.update(agent.choose(1 if batch is None else batch, among, segment=segment_name))
         counts = None if batch is None else {name: plan[name] for name in problem.cells.arms}
         if json:
-            found[own] = _as_json(agent, section, chances, counts)
+            by_segment[segment_name] = _as_json(agent, section, chances, counts)
         else:
-            output.say(*["", f"Segment {own}"][i == 0 :] if segments else ())
+            output.say(*["", f"Segment {segment_name}"][i == 0 :] if segments else ())
             _print(agent, section, chances, counts, is_first=i == 0)
     if json:
-        output.as_json({"segments": found} if segments else found[None])
+        output.as_json({"segments": by_segment} if segments else by_segment[None])
     output.picture(timeline, lambda p: p.timeline(problem, data, segment=only))
     output.picture(plot, lambda p: _draw(p, report, only))
 
@@ -106,16 +106,16 @@ def _as_json(
     agent: "sb.Agent", section: "Section", chances: dict[str, float], counts: dict[str, int] | None
 ) -> dict[str, Any]:
     status = section.status
-    found: dict[str, Any] = (
+    document: dict[str, Any] = (
         {"next": status.next, "why": status.why}
         if counts is None
         else {"batch": counts, "made_by": agent.reasons if status.next else {}}
     )
-    found |= {"policy": agent.policy.name, "probabilities": chances}
-    found |= {key: getattr(status, key) for key in ("candidates", "reasons", "notes")}
-    found["confidence_set"] = status.confidence_set.set
+    document |= {"policy": agent.policy.name, "probabilities": chances}
+    document |= {key: getattr(status, key) for key in ("candidates", "reasons", "notes")}
+    document["confidence_set"] = status.confidence_set.set
     reports = {key: getattr(status, key) for key in ("tally", "adjusted", "check", "departures")}
-    return found | {key: vars(report) for key, report in reports.items()} | section.to_dict()
+    return document | {key: vars(report) for key, report in reports.items()} | section.to_dict()
 
 
 def _print(
@@ -125,7 +125,7 @@ def _print(
     counts: dict[str, int] | None,
     is_first: bool,
 ) -> None:
-    """What holds for all segments is said with the first."""
+    """Print one segment's part. What holds for all segments is said with the first."""
     status, verdict, (header, *rows) = section.status, section.verdict, section.status.rows()
     output.say(section.headline, "")
     if not agent.problem.rules:  # a trial goes by the rules' own posterior
@@ -157,7 +157,7 @@ def _print(
 
 
 def _percent(chance: float) -> str:
-    """Only what is impossible has 0%, and only what is certain 100%."""
+    """A chance as a percentage. Only what is impossible has 0%, and only what is certain 100%."""
     return "<1%" if 0 < chance <= 0.005 else ">99%" if 0.995 <= chance < 1 else f"{chance:.0%}"
 
 

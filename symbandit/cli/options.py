@@ -74,10 +74,10 @@ _URLS: dict[str, str] = {}
 
 
 def hidden(arguments: Sequence[str]) -> list[str]:
-    """With stars for passwords, so that no message can show one. `url` puts them back."""
-    found = [*map(without_password, arguments)]
-    _URLS.update(zip(found, arguments, strict=True))
-    return found
+    """The arguments with stars for passwords, which no message may show. `url` puts them back."""
+    masked = [*map(without_password, arguments)]
+    _URLS.update(zip(masked, arguments, strict=True))
+    return masked
 
 
 def url(argument: str) -> str:
@@ -86,7 +86,10 @@ def url(argument: str) -> str:
 
 
 def problem_and_data(given: Mapping[str, Any], rows: bool = False) -> tuple["sb.Problem", Any]:
-    """From a command's `model`, `log`, `now` and columns. A database gives totals, or `rows`."""
+    """The problem and data that a command's `model`, `log`, `now` and columns name.
+
+    A database gives its totals, or with `rows` a row for each unit.
+    """
     from symbandit.reporting.source import from_database, is_database  # --help needs no SymPy
 
     model, log = given["model"], given["log"]
@@ -126,7 +129,7 @@ def split(values: list[str] | None) -> list[str]:
 
 
 def numbers(option: str, values: list[str] | None) -> list[float]:
-    """The same as numbers."""
+    """The numbers of an option that may be repeated or hold commas."""
     try:
         return [*map(float, split(values))]
     except ValueError:
@@ -140,16 +143,16 @@ def arms(values: list[str] | None, names: Sequence[str]) -> list[str] | None:
 
 def shares(values: list[str] | None) -> dict[str, float]:
     """The shares of --min-share, by arm."""
-    found = {}
+    by_arm = {}
     for text in values or []:
         name, _, share = text.rpartition("=")
         try:
-            found[name] = float(share)
+            by_arm[name] = float(share)
         except ValueError:
             raise InputError(
                 f'"{text}" is not a share. Write the arm and a number: control=0.1.'
             ) from None
-    return found
+    return by_arm
 
 
 def theta(text: str, count: int) -> Any:

@@ -38,10 +38,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], keys: int = 1
     texts = [[*map(_cell, row)] for row in rows]
     columns = [[row[i] for row in texts] for i in range(len(header))]
     has_figures = [i >= keys and all(map(_FIGURE.match, x)) for i, x in enumerate(columns)]
-    full = [max(map(cell_len, [title, *own])) for title, own in zip(header, columns, strict=True)]
+    full = [
+        max(map(cell_len, [title, *column])) for title, column in zip(header, columns, strict=True)
+    ]
     least = []
-    for i, (title, own) in enumerate(zip(header, columns, strict=True)):
-        width = max(map(cell_len, ["", *title.split(), *own]))
+    for i, (title, column) in enumerate(zip(header, columns, strict=True)):
+        width = max(map(cell_len, ["", *title.split(), *column]))
         least.append(width if has_figures[i] else min(width, _SENTENCE))
 
     gap = next((x for x in (3, 2, 1) if sum(least) + x * (len(least) - 1) <= room), 3)
@@ -59,15 +61,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], keys: int = 1
         for i in sorted(part, key=lambda i: full[i] - least[i]):
             widths[i] = min(full[i], least[i] + max(spare(widths.values()), 0))
         padding = 0, int(gap > 1), 0, int(gap > 2)  # the box takes one more space
-        found = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=padding)
+        grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=padding)
         for i in part:
             justify: Any = "right" if has_figures[i] else "left"
-            found.add_column(Text(header[i]), justify=justify, overflow="fold", width=widths[i])
+            grid.add_column(Text(header[i]), justify=justify, overflow="fold", width=widths[i])
         for row in texts:
-            found.add_row(*(Text(row[i]) for i in part))
+            grid.add_row(*(Text(row[i]) for i in part))
         console.width = room - min(spare(widths.values()), 0)
         with console.capture() as capture:
-            console.print(found)
+            console.print(grid)
         lines = [line.rstrip() for line in capture.get().splitlines()]
         print(*[""] * (part is not parts[0]), *lines, sep="\n")
 

@@ -39,7 +39,7 @@ def report(
     given = locals()
     output.check_targets([html], [model, log])
     problem, data = options.problem_and_data(given)
-    found = sb.report(
+    summary = sb.report(
         problem,
         data,
         baseline,
@@ -51,12 +51,12 @@ def report(
         segment=only,
     )
     if json or not sys.stdout.isatty():
-        output.say(found.to_json() if json else found)
+        output.say(summary.to_json() if json else summary)
     else:  # the tables have to fit the terminal
-        for block in found.blocks():
+        for block in summary.blocks():
             if isinstance(block, str):
                 output.say(block)
             else:
                 output.cells(block)
     if html:
-        found.to_html(html)
+        summary.to_html(html)

@@ -48,7 +48,7 @@ def revise(model: options.Model, url: Url, json: options.Json = False) -> None:
 
 
 def _print(experiment: "sb.Experiment", done: str, json: bool) -> None:
-    """The shares that are in force."""
+    """Print the shares that are in force."""
     problem, rows = experiment.problem, experiment.shares()
     shares = dict.fromkeys(problem.names, 0.0)
     for row in rows[rows["publication"] == rows["publication"].max()].itertuples():

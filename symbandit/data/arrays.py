@@ -1,4 +1,11 @@
-"""The tally as arrays by arm, for NumPy and JAX alike."""
+"""The tally as arrays by arm, for NumPy and JAX alike.
+
+The squares are kept about each arm's mean, so that they do not cancel. When two sets of rewards
+with counts m and n and means a and b are merged, their squares add up, and gain
+m·n / (m + n) · (a − b)². Welford's update is the case n = 1.
+
+Each array has an entry for each arm. A tally of many runs, periods or users has one more axis.
+"""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -29,7 +36,7 @@ class TallyArrays(NamedTuple):
 
     @classmethod
     def empty(cls, arms: int) -> "TallyArrays":
-        """No data."""
+        """A tally of so many arms, with no data."""
         return cls(*np.zeros((3, arms)))
 
     @property
@@ -42,7 +49,8 @@ class TallyArrays(NamedTuple):
         """The tally of some of the arms, which are given by their rising numbers."""
         if len(arms) == len(self.counts):
             return self
-        return TallyArrays._make([*(x if x is None else x[arms] for x in self[:5]), self.clock])
+        by_arm = self.counts, self.sums, self.squares, self.dof, self.pending
+        return TallyArrays._make([*(x if x is None else x[arms] for x in by_arm), self.clock])
 
     @property
     def t(self) -> "Array":
@@ -71,11 +79,11 @@ class TallyArrays(NamedTuple):
         return self.counts - (self.counts > 0) if self.dof is None else self.dof
 
     def chosen(self, arm: "Array | int") -> "TallyArrays":
-        """With one more pull pending."""
+        """The tally with one more pull of the arm pending."""
         return self._replace(pending=self.waiting + (np.arange(len(self.counts)) == arm))
 
     def observed(self, arm: "Array | int", reward: "Array | float") -> "TallyArrays":
-        """After one more reward (Welford's update of the squares)."""
+        """The tally after one more reward of the arm (Welford's update of the squares)."""
         is_pulled = np.arange(len(self.counts)) == arm
         step = is_pulled * (reward - self.means) ** 2 * self.counts / (self.counts + 1)
         return TallyArrays(
@@ -87,7 +95,7 @@ class TallyArrays(NamedTuple):
         )
 
     def merged(self, new: "TallyArrays") -> "TallyArrays":
-        """After more rewards, which settle as many pending pulls.
+        """The tally after more rewards, which settle as many pending pulls.
 
         The gap between the two means of an arm is scatter too, with one degree of freedom.
         """
@@ -103,7 +111,7 @@ class TallyArrays(NamedTuple):
         )
 
     def anticipated(self) -> "TallyArrays":
-        """As if pending rewards had come in at their arm's mean, or the best mean if it has none.
+        """The tally if pending rewards came in at their arm's mean, or the best if it has none.
 
         An index then falls as a batch is planned, so that the batch spreads over the arms.
         """

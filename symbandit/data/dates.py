@@ -162,7 +162,7 @@ def _days(texts: pd.Series, refuse: Refuse, unreadable: str) -> pd.Series:
 
 
 def seconds(column: pd.Series) -> np.ndarray:
-    """What `times` returned, as seconds."""
+    """A column that `times` returned, as seconds."""
     if column.dtype.kind != "M":
         return np.asarray(column.to_numpy(float) * DAY)
     return column.to_numpy().astype("datetime64[us]").astype(np.int64) / 1e6
@@ -207,17 +207,17 @@ def duration(name: str, given: Any) -> float | None:
     """The seconds in a timedelta, or in a text such as "7d" or "36 hours"."""
     if given is None:
         return None
-    found = 0.0
+    length = 0.0
     if isinstance(given, datetime.timedelta):
-        found = given.total_seconds()
+        length = given.total_seconds()
     elif match := re.fullmatch(r"(\d*\.?\d+) *([a-z]+?)s?", str(given).strip().lower()):
         units = [x for unit, x in _UNITS.items() if unit.startswith(match[2]) and match[2] != "m"]
-        found = float(match[1]) * sum(units)
-    if found < 1:
+        length = float(match[1]) * sum(units)
+    if length < 1:
         raise InputError(
             f'{name} must be a length of time, such as "7d", "12h", "30min" or "2w", not {given!r}.'
         )
-    return found
+    return length
 
 
 def in_words(length: float) -> str:

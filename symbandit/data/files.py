@@ -39,7 +39,7 @@ def printable(text: object) -> str:
 
 
 def strict_json(value: Any) -> Any:
-    """With None for NaN, and text for infinity and for all else that JSON lacks."""
+    """The value with None for NaN, and text for infinity and for all else that JSON lacks."""
     if isinstance(value, dict):
         return {str(key): strict_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -139,10 +139,10 @@ def _sheets(path: str | os.PathLike[str], data_only: bool) -> dict[str, list[lis
             return str(getattr(cell.value, "text", cell.value))  # an array formula has its text
         return None if cell.data_type == "n" and hasattr(cell, "row") else ""
 
-    found = {}
+    by_title = {}
     with open(path, "rb") as file:
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=data_only).worksheets:
             if sheet.sheet_state == "visible":
                 sheet.reset_dimensions()  # Some writers state too small a size.
-                found[sheet.title] = [[text(cell) for cell in row] for row in sheet.iter_rows()]
-    return found
+                by_title[sheet.title] = [[text(cell) for cell in row] for row in sheet.iter_rows()]
+    return by_title

@@ -123,8 +123,8 @@ def read_log(
     if "time" in columns:
         log["time"] = dates.times(name, frame.iloc[:, columns["time"]]).to_numpy()
     if "id" in log:
-        first, kept = _once_each(name, log)
-        frame, log = frame.iloc[first], log.iloc[kept].copy()
+        first, counting = _once_each(name, log)
+        frame, log = frame.iloc[first], log.iloc[counting].copy()
     column = TimeColumn(None, [], "")
     if "time" not in log:
         if is_file and len(log) > 1 and is_summary(log["arm"].iloc[-1]) and _is_undated(frame):
@@ -174,35 +174,35 @@ def _once_each(source: str, log: pd.DataFrame) -> tuple[np.ndarray | slice, np.n
         return slice(None), slice(None)
     result = "reward" if "reward" in log else "sum"
     is_blank, rows = log[result].isna().to_numpy(), np.arange(len(log))
-    first, kept = np.full((2, len(ids)), 2 * len(log))
+    first, counting = np.full((2, len(ids)), 2 * len(log))
     np.minimum.at(first, codes, rows)
-    np.minimum.at(kept, codes, rows + len(log) * is_blank)
-    kept %= len(log)
+    np.minimum.at(counting, codes, rows + len(log) * is_blank)
+    counting %= len(log)
     for role in log.columns.drop("id"):
         values = pd.factorize(log[role])[0]
-        differs = (values != values[kept[codes]]) & ~(is_blank & (role in (result, "sd")))
+        differs = (values != values[counting[codes]]) & ~(is_blank & (role in (result, "sd")))
         for i in np.flatnonzero(differs)[:1]:
-            one, other = log.index[sorted([i, kept[codes[i]]])]
+            one, other = log.index[sorted([i, counting[codes[i]]])]
             raise InputError(
                 f'{source}: rows {one} and {other} have the id "{ids[codes[i]]}", but differ in '
                 f"their {role}. Correct one, or name a column that tells all pulls apart."
             )
-    return first, kept
+    return first, counting
 
 
 def _columns(
     source: str, header: Sequence[object], wanted: Mapping[str, Any], named: set[str]
 ) -> dict[str, int]:
     """The position of each role's column. The `named` roles are those that the user gave."""
-    found: dict[str, int] = {}
+    positions: dict[str, int] = {}
     for role, name in wanted.items():
         matches = [i for i, column in enumerate(header) if loose(column) == loose(name)]
         if len(matches) > 1:
             raise InputError(f'{source} has the column "{name}" twice. Remove or rename one.')
-        for other in (other for other, i in found.items() if i in matches):
+        for other in (other for other, i in positions.items() if i in matches):
             raise InputError(f'The column "{name}" is named as {other} and as {role}. Give it one.')
         if matches:
-            found[role] = matches[0]
+            positions[role] = matches[0]
         elif role in named and role != "arm":
             raise InputError(
                 f'{source} has no column "{name}" for the {role}. Name one of: {listing(header)}.'
@@ -213,29 +213,29 @@ def _columns(
     for first, second in (("sum", "mean"), ("sd", "se")):
         if {first, second} <= named:
             raise InputError(f"The {first} and the {second} say the same. Name only one of them.")
-        if first in found and second in found:
-            del found[first if second in named else second]
-    if "mean" not in found and "se" not in named:
-        found.pop("se", None)  # beside sums, it is more likely a country or a search engine
-    if "reward" in found and not named & {*_OF_TOTALS}:
-        found.pop("mean", None)  # beside single rewards, it is some summary of them
-    elif "count" not in found and found.keys() & {"sum", "mean"}:
-        sizes = [i for i, x in enumerate(header) if loose(x) == "n" and i not in found.values()]
-        found |= {"count": sizes[0]} if len(sizes) == 1 else {}
+        if first in positions and second in positions:
+            del positions[first if second in named else second]
+    if "mean" not in positions and "se" not in named:
+        positions.pop("se", None)  # beside sums, it is more likely a country or a search engine
+    if "reward" in positions and not named & {*_OF_TOTALS}:
+        positions.pop("mean", None)  # beside single rewards, it is some summary of them
+    elif "count" not in positions and positions.keys() & {"sum", "mean"}:
+        sizes = [i for i, x in enumerate(header) if loose(x) == "n" and i not in positions.values()]
+        positions |= {"count": sizes[0]} if len(sizes) == 1 else {}
     if "sum" in named and loose(total) in ("mean", "average", "avg"):
         raise InputError(
             f'{source}: "{total}" holds means, and a sum is mean × count. '
             "Name it with mean= or --mean-column instead."
         )
-    if named & {"sum", "mean"} and "count" not in found:
+    if named & {"sum", "mean"} and "count" not in positions:
         summary = total if "sum" in named else wanted["mean"]
         raise InputError(
             f'{source} has no column "{count}" to say how many results "{summary}" is of. '
             f"Name it with count= or --count; or, if a row is one result, name the reward. "
             f"It has: {listing(header)}."
         )
-    has_totals = "count" in found and bool(found.keys() & {"sum", "mean"})
-    if "arm" not in found or not ("reward" in found or has_totals):
+    has_totals = "count" in positions and bool(positions.keys() & {"sum", "mean"})
+    if "arm" not in positions or not ("reward" in positions or has_totals):
         raise InputError(
             f'{source} needs the columns "{arm}" and "{reward}" (or "{count}" and "{total}" for '
             f"totals), but has: {listing(header)}. "
@@ -244,14 +244,14 @@ def _columns(
         )
     if named & {"sd", "se"} and not has_totals:
         raise InputError(f"{source} has single rewards, and an sd is for totals. Leave it out.")
-    if "reward" in found and "count" in found and not has_totals and loose(reward) != "sum":
+    if "reward" in positions and "count" in positions and not has_totals and loose(reward) != "sum":
         raise InputError(
             f'{source} has both "{reward}" and "{count}", so a row could be one result or many. '
             f'For totals call the rewards "{total}", which must be mean × count; else rename the '
             "count."
         )
     unused = ("reward",) if has_totals and "reward" not in named else _OF_TOTALS
-    return {role: i for role, i in found.items() if role not in unused}
+    return {role: i for role, i in positions.items() if role not in unused}
 
 
 def _read_file(path: str | os.PathLike[str], wanted: Mapping[str, Any]) -> tuple[pd.DataFrame, str]:
@@ -264,17 +264,17 @@ def _read_file(path: str | os.PathLike[str], wanted: Mapping[str, Any]) -> tuple
     best, header, sep = (-1, False), 0, ","
     for start in range(min(len(lines), sheets.HEADER_WITHIN)):
         if sheets.is_filled(lines[start]):
-            own = sheets.separator(lines[start : start + sheets.SAMPLE], 0) or ","
-            names = set(map(loose, sheets.record(lines[start:], own)[0])) - {""}
+            line_sep = sheets.separator(lines[start : start + sheets.SAMPLE], 0) or ","
+            names = set(map(loose, sheets.record(lines[start:], line_sep)[0])) - {""}
             roles = {role for role, name in wanted.items() if loose(name) in names}
             if names and (score := (len(roles), len(names) > 1)) > best:
-                best, header, sep = score, start, own
+                best, header, sep = score, start, line_sep
             if (
                 roles >= {"arm", "reward"}
                 or roles >= {"arm", "count", "sum"}
                 or roles >= {"arm", "mean"}
             ):
-                header, sep = start, own
+                header, sep = start, line_sep
                 break
     return sheets.cells(source, text, header, sep, is_table=False), sep
 

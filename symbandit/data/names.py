@@ -49,10 +49,10 @@ def is_summary(label: object, words: Sequence[str] = SUMMARIES) -> bool:
 
 def respelled(source: str, labels: Sequence[str], mark: str) -> list[str]:
     """The labels, with one such as 1.000 written plainly where it would pass for another."""
-    found = [readings(label) for label in labels]
-    plain = {value for each in found if len(set(each.values())) == 1 for value in each.values()}
+    by_label = [readings(label) for label in labels]
+    plain = {value for each in by_label if len(set(each.values())) == 1 for value in each.values()}
     result = list(labels)
-    for i, (label, each) in enumerate(zip(labels, found, strict=True)):
+    for i, (label, each) in enumerate(zip(labels, by_label, strict=True)):
         if is_ambiguous(label) and plain & set(each.values()):
             if not mark:
                 raise InputError(f"{source}: the arm {unsettled(label)}")
@@ -116,11 +116,11 @@ class Names:
         return matches[0]
 
     def _by_mark(self, text: str, mark: str | None) -> list[int]:
-        """The arms that a name such as 1.000 means. One spelled so wins, unless it has a rival."""
+        """The arms that a name such as 1.000 means. One spelled so wins, unless both marks fit."""
         under = {each: self._by_value(text, each) for each in ".,"}
-        has_rival = all(under.values())
+        fits_both_marks = all(under.values())
         if text in self._exact and (
-            not has_rival or self._exact[text] in under.get(mark or "", [])
+            not fits_both_marks or self._exact[text] in under.get(mark or "", [])
         ):
             return [self._exact[text]]
         if mark and under[mark]:
@@ -130,7 +130,7 @@ class Names:
                 f'"{text}" is {readings(text)[mark]:g} by the decimal mark of the other numbers, '
                 f"and that is not {self._one}. Write it as the model does: {listing(self.names)}."
             )
-        if has_rival:
+        if fits_both_marks:
             raise InputError(unsettled(text))
         return under["."] or under[","] or self._loose.get(loose(text), [])
 
@@ -151,17 +151,17 @@ class Names:
 
     @cached_property
     def _numeric(self) -> dict[tuple[object, ...], list[int]]:
-        found: dict[tuple[object, ...], list[int]] = {}
+        by_key: dict[tuple[object, ...], list[int]] = {}
         for k, name in enumerate(self.names):
             for key in [] if "," in name and is_ambiguous(name) else _rounded(name, ".,"):
-                found.setdefault(key, []).append(k)
-        return found
+                by_key.setdefault(key, []).append(k)
+        return by_key
 
     def mask(self, names: Among) -> np.ndarray:
         """Marks one arm, or each of several; all for None."""
         if names is None:
             return np.ones(len(self.names), bool)
-        found = np.isin(np.arange(len(self.names)), [*map(self.index, several(names))])
-        if not found.any():
+        is_named = np.isin(np.arange(len(self.names)), [*map(self.index, several(names))])
+        if not is_named.any():
             raise InputError("No arm is available. Name at least one in among.")
-        return found
+        return is_named

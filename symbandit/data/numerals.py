@@ -48,11 +48,11 @@ def mark_of_labels(labels: Iterable[object], mark: str, sep: str) -> str:
 
     They may be text in a style of their own, so what they show counts before the file's `mark`.
     """
-    found = {str(label): readings(str(label)) for label in labels}
-    shown = {next(iter(each)) for each in found.values() if len(each) == 1}
+    by_label = {str(label): readings(str(label)) for label in labels}
+    shown = {next(iter(each)) for each in by_label.values() if len(each) == 1}
     if len(shown) == 1:
         return shown.pop()
-    has_comma = any("," in label for label, each in found.items() if each)
+    has_comma = any("," in label for label, each in by_label.items() if each)
     return mark or ("." if sep == "," and not has_comma else "")
 
 
@@ -70,7 +70,7 @@ def numbers(
     codes[codes < 0] = len(distinct)
     counts = np.unique(codes[:, np.isin(np.flatnonzero(is_text), list(whole))]).tolist()
     try:
-        found, mark = _plain(values, counts, sep) or _styled(values, counts, sep)
+        parsed, mark = _plain(values, counts, sep) or _styled(values, counts, sep)
     except _BadCell as error:
         code, cause = error.args
         row, column = np.argwhere(codes == code)[0]
@@ -79,7 +79,7 @@ def numbers(
             f'"{values[code]}" {cause}'
         ) from None
     result = np.empty(frame.shape)
-    result[:, is_text] = found[codes]
+    result[:, is_text] = parsed[codes]
     result[:, ~is_text] = frame.loc[:, ~is_text].to_numpy(float, na_value=np.nan)
     return pd.DataFrame(result, index=frame.index, columns=frame.columns), mark
 
@@ -89,19 +89,19 @@ class _BadCell(Exception):
 
 
 def _plain(values: Sequence[str], counts: Sequence[int], sep: str) -> tuple[np.ndarray, str] | None:
-    """The quick way, for numbers as programs write them."""
+    """Read numbers as programs write them, which is quick; None if any is written otherwise."""
     joined = "".join(values)
     if not re.fullmatch(r"[-+.0-9eE ]*", joined):
         return None
     try:
-        found = np.array([value or "nan" for value in values], dtype=float)
+        parsed = np.array([value or "nan" for value in values], dtype=float)
     except ValueError:
         return None
     has_point = any("." in value and not AMBIGUOUS.fullmatch(value.strip()) for value in values)
     may_group = "." in (joined if sep == ";" else "".join(values[i] for i in counts))
-    if np.isinf(found).any() or (may_group and not has_point):
+    if np.isinf(parsed).any() or (may_group and not has_point):
         return None
-    return found, "." if has_point else ""
+    return parsed, "." if has_point else ""
 
 
 def _styled(values: Sequence[str], counts: Sequence[int], sep: str) -> tuple[np.ndarray, str]:

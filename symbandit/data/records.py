@@ -126,25 +126,25 @@ def _arms(log: pd.DataFrame, cells: Cells, refuse: Callable[..., None]) -> np.nd
 
     def arm(label: object) -> int:
         try:
-            found = finder.index(label, mark)
+            number = finder.index(label, mark)
         except InputError as error:
             hint = " To end an arm, keep it in the model and list it as retired."
             raise InputError(f"{error}{hint * ('is not an arm.' in str(error))}") from None
         for sign in CURRENCY.findall(str(label))[:1]:
-            if (first := currencies.setdefault(found, sign)) != sign:
+            if (first := currencies.setdefault(number, sign)) != sign:
                 cause = f'"{label}" is in {sign}, but other rows of its arm are in {first}.'
                 raise InputError(f"{cause} Use one currency.")
-        return found
+        return number
 
     def numbered(role: str, find: Callable[[Any], int]) -> np.ndarray:
         codes, labels = pd.factorize(log[role], use_na_sentinel=False)
-        found = np.zeros(len(labels), int)
+        numbers = np.zeros(len(labels), int)
         for code, label in enumerate(labels):
             try:
-                found[code] = find(label)
+                numbers[code] = find(label)
             except InputError as error:
                 refuse(codes == code, str(error))
-        return np.asarray(found[codes])
+        return np.asarray(numbers[codes])
 
     if "segment" in log and (cells.segments or "segment" in log.attrs.get("roles", ())):
         return np.asarray(

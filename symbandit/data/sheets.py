@@ -49,8 +49,8 @@ def record(lines: Sequence[str], sep: str) -> tuple[list[str], int]:
     """The cells of the row that starts on the first line, and the number of lines it takes."""
     for is_strict in (True, False):
         # A quote that is never closed well is confined to its line, where it may be a title's.
-        own = (line + "\n" for line in (lines if is_strict else lines[:1]))
-        reader = csv.reader(own, delimiter=sep, skipinitialspace=True, strict=is_strict)
+        ended_lines = (line + "\n" for line in (lines if is_strict else lines[:1]))
+        reader = csv.reader(ended_lines, delimiter=sep, skipinitialspace=True, strict=is_strict)
         with suppress(csv.Error):
             return [cell.strip().replace("\n", " ") for cell in next(reader, [])], reader.line_num
     return [], 1
@@ -77,7 +77,7 @@ def cells(source: str, text: str, header: int, sep: str, *, is_table: bool) -> p
         cause = str(error).split("error: ")[-1].strip()
         cause = re.sub(
             r"EOF inside string starting at row (\d+)",
-            lambda found: f"a quote in row {int(found[1]) + 1} is never closed",
+            lambda match: f"a quote in row {int(match[1]) + 1} is never closed",
             cause,
         )
         raise InputError(f"{source}: {cause}. Check the quotes and separators there.") from None
@@ -89,8 +89,8 @@ def cells(source: str, text: str, header: int, sep: str, *, is_table: bool) -> p
     for i, column in enumerate(grid.T):
         if column.any():
             filled[:, i] = [*map(bool, map(str.strip, column))]
-    if not (kept := filled.any(axis=1)).all():
-        grid, rows, filled = grid[kept], rows[kept], filled[kept]
+    if not (has_cells := filled.any(axis=1)).all():
+        grid, rows, filled = grid[has_cells], rows[has_cells], filled[has_cells]
     is_short = len(grid) and names[-1] and filled[:, len(names)].all()
     if is_short and _has_row_names(grid[:, : len(names) + 1], sep, is_quoted, is_table):
         names = ["", *names]
@@ -162,7 +162,7 @@ def _row_pattern(rows: np.ndarray, width: int, sep: str) -> re.Pattern[str]:
 
 
 def by_value(column: pd.Series, convert: Callable[[Any], Any]) -> pd.Series:
-    """`convert` applied once to each distinct value."""
+    """Convert a column, with one call of `convert` for each distinct value."""
     codes, values = pd.factorize(column.to_numpy(object), use_na_sentinel=False)
     converted = np.fromiter(map(convert, values), object, len(values))
     return pd.Series(converted[codes], index=column.index, dtype=object)

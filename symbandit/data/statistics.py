@@ -212,7 +212,7 @@ class Statistics:
 
     @property
     def tally(self) -> Tally:
-        """The same as a Tally."""
+        """The rows summed up by cell, as a public `Tally`."""
         return to_tally(self.names, self.by_cell)
 
     def periods(self, length: float | None) -> Periods:
@@ -249,10 +249,8 @@ class Statistics:
         A blank row with a negative count takes back others.
         """
         young = pd.factorize(np.where(self.is_young(window, now), self.times, np.nan))[0]
-        moments, size = (
-            np.where(young < 0, self.periods(length).of_rows, -1 - young),
-            len(self.names),
-        )
+        moments = np.where(young < 0, self.periods(length).of_rows, -1 - young)
+        size = len(self.names)
         bins, keys = pd.factorize(2 * (moments * size + self.arms) + self.is_blank)
         is_blank = keys % 2 == 1
         counts, sums, squares, dof, pending = self._summed(bins, len(keys))
@@ -290,7 +288,7 @@ class Statistics:
 
 
 def to_tally(names: Sequence[str], arrays: TallyArrays) -> Tally:
-    """The form that users see."""
+    """A tally's arrays as the `Tally` that users see, which is by name."""
 
     def by_name(values: "Array", where: "Array") -> dict[str, Any]:
         return dict(compress(zip(names, values.tolist(), strict=True), where))

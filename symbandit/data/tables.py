@@ -78,9 +78,9 @@ def _without_totals(source: str, table: pd.DataFrame, last_row: int) -> pd.DataF
     def is_sum(part: pd.DataFrame, i: int, words: Sequence[str] = TOTALS, times: int = 1) -> bool:
         if len(part) < 2 or not is_summary(part.index[i], words):
             return False
-        rest, own = np.delete(part.to_numpy(), i, 0), part.to_numpy()[i]
+        rest, total = np.delete(part.to_numpy(), i, 0), part.to_numpy()[i]
         # A spreadsheet saves what it shows, so each term may be rounded.
-        return bool((abs(rest.sum(0) - times * own) <= 0.01 * abs(rest).sum(0)).all())
+        return bool((abs(rest.sum(0) - times * total) <= 0.01 * abs(rest).sum(0)).all())
 
     for end, rest in ((-1, slice(-1)), (0, slice(1, None))):
         table = table.iloc[:, rest] if table.shape[1] > 2 and is_sum(table.T, end) else table

@@ -74,12 +74,12 @@ def time_column(
         lines = (f'"{name}" was not taken for the time: {why}' for name, why in doubts.items())
         return TimeColumn(None, [f"The column {line} {remedy}" for line in lines], "")
     (name, times), *others = usable.items()
-    rivals = listing(f'"{other}"' for other, theirs in others if not theirs.equals(times))
+    unused = listing(f'"{other}"' for other, theirs in others if not theirs.equals(times))
     note = (
-        f'The column "{name}" was taken for the time, and not {rivals}. If that is wrong, name it.'
+        f'The column "{name}" was taken for the time, and not {unused}. If that is wrong, name it.'
     )
-    is_sure = _rank(name) < len(_USUAL_NAMES) and not rivals
-    return TimeColumn(times, [note] * bool(rivals), "" if is_sure else str(name))
+    is_sure = _rank(name) < len(_USUAL_NAMES) and not unused
+    return TimeColumn(times, [note] * bool(unused), "" if is_sure else str(name))
 
 
 def _arm_numbers(log: pd.DataFrame) -> np.ndarray:

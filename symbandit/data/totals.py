@@ -13,7 +13,7 @@ _MOSTLY = 0.85
 
 
 def from_means(log: pd.DataFrame) -> pd.DataFrame:
-    """With a `sum` in place of a `mean`, and an `sd` in place of an `se`."""
+    """The log with a `sum` in place of a `mean`, and an `sd` in place of an `se`."""
     if "mean" in log:
         log = log.assign(mean=log["mean"] * log["count"].fillna(1)).rename(columns={"mean": "sum"})
     if "se" in log:

@@ -44,7 +44,7 @@ def tiles(analysis: Analysis) -> np.ndarray:
     """
     problem, levels = analysis.problem, analysis.levels
     whole = problem.part(range(2), range(len(problem.names)))
-    enclose, found = Encloser(whole), []
+    enclose, settled = Encloser(whole), []
     low, high = np.array([_view(domain)[:2] for domain in problem.domains]).T[..., None]
     for step in range(_HALVINGS + 1):
         with np.errstate(all="ignore"):
@@ -53,10 +53,8 @@ def tiles(analysis: Analysis) -> np.ndarray:
             is_settled &= (
                 whole.constraint.on_boxes(NUMPY, low, high)[0] if whole.constraint else True
             )
-        is_best, competitive = (
-            boxes.payoffs == boxes.payoffs.max(0),
-            np.zeros(boxes.means.shape, bool),
-        )
+        is_best = boxes.payoffs == boxes.payoffs.max(0)
+        competitive = np.zeros(boxes.means.shape, bool)
         is_best &= (is_best.cumsum(0) == 1) | (low == high).all(0)  # a tie has no area
         for j in levels.winners:
             competitive |= is_best[j] & levels.count_range(j, *[np.asarray(boxes.means[j])] * 2)[0]
@@ -66,14 +64,14 @@ def tiles(analysis: Analysis) -> np.ndarray:
             is_settled &= ~is_best[j] | (surely == perhaps).all(0)
         is_settled |= (low == high).all(0) | (step == _HALVINGS) | (len(is_settled) > _MOST_BOXES)
         columns = np.vstack([low, high, is_best.argmax(0), competitive.sum(0)])
-        found.append(columns[:, is_settled & ~np.isnan(boxes.means).any(0)])
+        settled.append(columns[:, is_settled & ~np.isnan(boxes.means).any(0)])
         is_open = ~is_settled & boxes.possible.any(0)
         if not is_open.any():
             break
         low, high = low[:, is_open], high[:, is_open]
         axis = np.where(low[step % 2] < high[step % 2], step % 2, 1 - step % 2)
         low, high = map(np.asarray, enclose.axes.split(np, low, high, axis))
-    return np.hstack(found)
+    return np.hstack(settled)
 
 
 def regions(

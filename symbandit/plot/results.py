@@ -57,9 +57,9 @@ def _curves(result: xr.Dataset, ax: Axes) -> dict[str, Any]:
     )
     rounds, curves = np.r_[0, result["round"]], {}
     for i, policy in enumerate(regrets["policy"].values):
-        own = regrets.sel(policy=policy)
-        mean = np.r_[0, own.mean("run")]
-        error = np.r_[0, 2 * own.std("run") / max(own.sizes["run"] - 1, 1) ** 0.5]
+        of_policy = regrets.sel(policy=policy)
+        mean = np.r_[0, of_policy.mean("run")]
+        error = np.r_[0, 2 * of_policy.std("run") / max(of_policy.sizes["run"] - 1, 1) ** 0.5]
         (curves[policy],) = ax.plot(rounds, mean, label=style.text(policy), **style.line(i))
         ax.fill_between(
             rounds, mean - error, mean + error, color=style.line(i)["color"], alpha=0.2, lw=0
@@ -87,12 +87,12 @@ def regret_by_truth(result: xr.Dataset, ax: Axes | None = None) -> Axes:
     truths = table.index.unique("truth")
     is_numeric = truths.dtype.kind == "f"
     for i, policy in enumerate(table.index.unique("policy")):
-        own = table.xs(policy, level="policy")
-        own = own.sort_index() if is_numeric else own
+        by_truth = table.xs(policy, level="policy")
+        by_truth = by_truth.sort_index() if is_numeric else by_truth
         look: dict[str, Any] = style.line(i) | ({} if is_numeric else {"linestyle": "none"})
-        x = own.index if is_numeric else np.arange(len(own))
+        x = by_truth.index if is_numeric else np.arange(len(by_truth))
         curves[policy] = ax.errorbar(
-            x, own["regret"], 2 * own["se"], marker=style.marker(i), ms=4, **look
+            x, by_truth["regret"], 2 * by_truth["se"], marker=style.marker(i), ms=4, **look
         )
     if not is_numeric:
         ax.set_xticks(range(len(truths)), map(style.text, truths), rotation=30, ha="right")

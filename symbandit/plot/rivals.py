@@ -16,7 +16,7 @@ def for_each(
     problem: Either, params: int, draw: Callable[[Problem, Any], object], ax: Any
 ) -> np.ndarray:
     """A row of axes for each rival that has so many parameters, and as many axes in a row."""
-    rivals = {name: own for name, own in problem.rivals.items() if len(own.symbols) == params}
+    rivals = {name: rival for name, rival in problem.rivals.items() if len(rival.symbols) == params}
     if not rivals or ax is not None:
         raise InputError(
             f"This picture makes its own axes, for each rival with {params} parameter(s). Draw one "

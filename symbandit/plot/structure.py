@@ -128,9 +128,9 @@ def bands(
             colour, dashes = lines[name].get_color(), lines[name].get_linestyle()
             ax.axhline(tally.means[name], linewidth=0.6, color=colour, linestyle=dashes)
         ax.set_ylim(ax.get_ylim())
-        for name, own in ends.items():
+        for name, band_ends in ends.items():
             alpha, colour = min(0.15, 0.6 / len(ends)), lines[name].get_color()
-            ax.axhspan(*np.clip(own, *ax.get_ylim()), color=colour, alpha=alpha, lw=0)
+            ax.axhspan(*np.clip(band_ends, *ax.get_ylim()), color=colour, alpha=alpha, lw=0)
     allowed = Product(problem, exact)
     look: dict[str, Any] = {"facecolor": (0, 0, 0, 0.12), "edgecolor": "0.3", "hatch": "//"}
     axis.shade(allowed.regions[0], **look)
@@ -177,7 +177,7 @@ def lower_bound(
         points = np.clip(_BOUNDS / len(analysis.problem.names), 20, 120)
         counts = np.ceil(points * (widths / widths.sum() + 1 / len(cells)) / 2).astype(int)
         inner = [axis.grid(cell, 2 * n + 1)[1::2] for cell, n in zip(cells, counts, strict=True)]
-        x = np.concatenate([np.r_[own, np.nan] for own in inner])
+        x = np.concatenate([np.r_[in_cell, np.nan] for in_cell in inner])
         thetas: list[Any] = x.tolist()
     else:
         rows = np.unique(np.linspace(0, len(axis.x) - 1, 200).astype(int))

@@ -40,17 +40,18 @@ def operating_characteristics(result: xr.Dataset, ax: np.ndarray | None = None) 
     rows, entries = np.reshape(ax, (-1, 2)), dict[str, Any]()
     for truth, (left, right) in zip(truths, rows, strict=True):
         for i, policy in enumerate(policies):
-            own = doses.xs((truth, policy), level=("truth", "policy"))
+            by_dose = doses.xs((truth, policy), level=("truth", "policy"))
             none = [trials.loc[(truth, policy), "recommend_none"]] if "patients" in trials else []
-            entries[policy] = _bars(left, [*own["recommended"], *none], i, len(policies))
-            _bars(right, [*own["pulls"]], i, len(policies))
-        names = [*map(style.text, own.index)]
-        if "mean" in own:
+            entries[policy] = _bars(left, [*by_dose["recommended"], *none], i, len(policies))
+            _bars(right, [*by_dose["pulls"]], i, len(policies))
+        names = [*map(style.text, by_dose.index)]
+        if "mean" in by_dose:
             gap = "\n" if len(names) <= 12 else " "
             names = [
-                f"{name}{gap}({mean:.2g})" for name, mean in zip(names, own["mean"], strict=True)
+                f"{name}{gap}({mean:.2g})"
+                for name, mean in zip(names, by_dose["mean"], strict=True)
             ]
-            for k in np.flatnonzero(own["mean"] > result.attrs.get("limit", np.inf) + 1e-12):
+            for k in np.flatnonzero(by_dose["mean"] > result.attrs.get("limit", np.inf) + 1e-12):
                 for panel in (left, right):
                     shade = panel.axvspan(k - 0.5, k + 0.5, color="0.92", lw=0, zorder=0)
                 entries["true mean above the limit"] = shade

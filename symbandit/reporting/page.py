@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from symbandit.reporting.report import Report
 
 _WIDTHS = {"wide": 9.0, "narrow": 4.2}
-"""In inches, for a desk and for a phone."""
+"""The widths of a picture in inches, for a desk and for a phone."""
 _MOST_PICTURED = 12
 """With more segments, a page has no pictures."""
 
 
 def _picture(draw: Callable[[Any], object], panels: int) -> dict[str, str]:
-    """As images, in which a name can only be text."""
-    found = {}
+    """A wide and a narrow picture as SVG images, in which a name can only be text."""
+    images = {}
     for name, width in _WIDTHS.items():
         figure = Figure((width, 1.4 + 2.2 * panels), layout="constrained")
         draw(figure.subplots(panels, sharex=True))
@@ -37,8 +37,8 @@ def _picture(draw: Callable[[Any], object], panels: int) -> dict[str, str]:
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has its own fonts
             with matplotlib.rc_context({"svg.fonttype": "none"}):
                 figure.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
-            found[name] = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
-    return found
+            images[name] = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+    return images
 
 
 def _bars(comparison: Comparison) -> dict[str, dict[str, float]]:
@@ -50,11 +50,11 @@ def _bars(comparison: Comparison) -> dict[str, dict[str, float]]:
 
 
 def page(report: "Report") -> str:
-    """Every value is escaped by the template."""
+    """The report as HTML. Every value is escaped by the template."""
     problem, parts = report.problem, []
     for segment, section in report.sections.items():
-        own = segment if problem.shared else None
-        fit = partial(plot.fit, report.draws, segment=own)
+        curve_segment = segment if problem.shared else None
+        fit = partial(plot.fit, report.draws, segment=curve_segment)
         time = partial(plot.timeline, problem, report.data, segment=segment)
         is_drawn = len(report.sections) <= _MOST_PICTURED
         parts.append(

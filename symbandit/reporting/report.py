@@ -189,9 +189,9 @@ class Report:
         status = self.status
         whole = {"departures": vars(status.departures), "check": vars(status.check)}
         whole |= {"notes": [*self._evidence.assumptions(), *status.notes]}  # type: ignore[dict-item]
-        own = parts.get(None) or {"headline": self.headline, "segments": parts}
-        found: dict[str, Any] = strict_json(own | whole)
-        return found
+        decisions = parts.get(None) or {"headline": self.headline, "segments": parts}
+        plain: dict[str, Any] = strict_json(decisions | whole)
+        return plain
 
     def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
         """The report as strict JSON, in which NaN is null and infinity is "inf".
@@ -219,9 +219,8 @@ class Report:
             lines += [section.comparison.cells(), section.comparison.legend(), ""]
             lines += [*section.rulings(), section.verdict.text, *section.outlook()]
             if len(shares := self.shares(segment)):
-                shown = shares.iloc[
-                    np.unique(np.linspace(0, len(shares) - 1, _PERIODS_IN_TEXT).round().astype(int))
-                ]
+                periods = np.linspace(0, len(shares) - 1, _PERIODS_IN_TEXT).round().astype(int)
+                shown = shares.iloc[np.unique(periods)]
                 cells = shown.set_axis(shown.index.astype(str)).map("{:.0%}".format).to_dict()
                 lines += ["", f"Share of the pulls, by {shares.index.name}:", cells]
         return [*lines, "", *self.findings()]

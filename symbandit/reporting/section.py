@@ -21,17 +21,17 @@ MAX_DAYS = 730
 _MOST_GROWTH = 1000
 
 
-def traffic(records: Statistics) -> float | None:
+def traffic(rows: Statistics) -> float | None:
     """The pulls a day over the log's last week. Of bare dates, the last may be unfinished."""
-    if not records.has_times or not records.counts.any():
+    if not rows.has_times or not rows.counts.any():
         return None
-    first, last = dates.busy_span(records.times, records.counts)
-    times, counts = records.times, records.counts
+    first, last = dates.busy_span(rows.times, rows.counts)
+    times, counts = rows.times, rows.counts
     times, counts = (x[(first <= times) & (times <= last)] for x in (times, counts))
     days = np.floor(times / dates.DAY)
-    if "recent" in records.attrs or (records.is_single and np.ptp(times % dates.DAY) > 3600):
+    if "recent" in rows.attrs or (rows.is_single and np.ptp(times % dates.DAY) > 3600):
         span = min(last - first, dates.WEEK)
-        count, span = records.attrs.get("recent", ((times > last - span).sum(), span))
+        count, span = rows.attrs.get("recent", ((times > last - span).sum(), span))
         return float(count * dates.DAY / span) if span >= 3600 else None
     if np.ptp(days) < 1:
         return None
@@ -58,11 +58,8 @@ class Section:
         self._of = "" if segment is None else f" for {segment}"
         self._available = self._problem.cells.available(question.among, segment)
         decision = Decision.of(status.evidence, question, self._available)
-        self.verdict, self.comparison, self._is_safe = (
-            decision.verdict,
-            decision.comparison,
-            decision.is_safe,
-        )
+        self.verdict, self.comparison = decision.verdict, decision.comparison
+        self._is_safe = decision.is_safe
         self.action, self.choice = decision.action, decision.choice
         everything, cells = status.evidence.total, self._problem.cells.beside(self._available)
         share = everything.pulls[cells].sum() / max(everything.pulls.sum(), 1)
@@ -122,25 +119,25 @@ class Section:
     @property
     def headline(self) -> str:
         """What to do, in a sentence."""
-        found, arm, action = self.comparison, self.choice, self.action
+        comparison, arm, action = self.comparison, self.choice, self.action
         if action == STOP_UNSAFE:
             return (
                 f"Stop the trial{self._of}: even the first arm is too likely to be above the limit."
             )
         if self.status.next is None:
             return f"Make another arm available{self._of}: the rules bar all that are."
-        if arm is None and found.table["count"].any():
+        if arm is None and comparison.table["count"].any():
             return f"Keep going{self._of}: no available arm has been tried and found safe."
-        if arm is None or not (found.table["count"].any() or self.status.recommended):
+        if arm is None or not (comparison.table["count"].any() or self.status.recommended):
             return f"Keep going{self._of}: no result counts yet."
         if action == GO_ON and self._problem.rules:
             return f"Keep going: if the trial ended now, it would recommend {arm}."
-        row: pd.Series = found.table.loc[arm]
-        lift, low, high = (found.lift(row[key]) for key in ("lift", "lift_low", "lift_high"))
-        gain = f"a lift of {lift} ({low} to {high}) over {found.baseline}"
+        row: pd.Series = comparison.table.loc[arm]
+        lift, low, high = (comparison.lift(row[key]) for key in ("lift", "lift_low", "lift_high"))
+        gain = f"a lift of {lift} ({low} to {high}) over {comparison.baseline}"
         among = " of the available arms" * (self._question.among is not None)
         odds = f"{chance(row['p_best'])} likely to be best{among}"
-        but = "" if arm == found.baseline else f", with {gain}"
+        but = "" if arm == comparison.baseline else f", with {gain}"
         if action == CHOOSE:
             margin = self._question.margin
             within = f"within {margin:g} of " * bool(margin)
@@ -169,8 +166,8 @@ class Section:
         """Sentences on the time that is left."""
         if not self.left or self.action == CHOOSE:
             return []
-        pace = f"At {float(f'{self.per_day:.3g}'):,.12g} a day, a" if self.per_day else "A"
-        lines = [f"{pace} verdict that needs no formula should take {self._range('verdict')}."]
+        opening = f"At {float(f'{self.per_day:.3g}'):,.12g} a day, a" if self.per_day else "A"
+        lines = [f"{opening} verdict that needs no formula should take {self._range('verdict')}."]
         if self._is_safe:
             lines.append(
                 "You need not wait for it: a verdict asks for proof, however little is at stake."
@@ -184,16 +181,16 @@ class Section:
 
     def to_dict(self) -> dict[str, Any]:
         """The decision's part of the JSON."""
-        found, unit = self.comparison, "days" if self.per_day else "rounds"
+        comparison, unit = self.comparison, "days" if self.per_day else "rounds"
         points = ("low", "median", "high")
         ruled = ("barred", "risks", "recommended") if self._problem.rules else ()
         return {key: getattr(self.status, key) for key in ruled} | {
             "headline": self.headline,
             "action": self.action,
             "choice": self.choice,
-            "baseline": found.baseline,
-            "lift": "relative" if found.is_relative else "difference",
-            "arms": found.table.to_dict("index"),
+            "baseline": comparison.baseline,
+            "lift": "relative" if comparison.is_relative else "difference",
+            "arms": comparison.table.to_dict("index"),
             "verdict": vars(self.verdict),
             "per_day": self.per_day,
             f"{unit}_left": {k: dict(zip(points, x, strict=True)) for k, x in self.left.items()},

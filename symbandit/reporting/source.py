@@ -18,10 +18,10 @@ def from_database(
     from symbandit.serving.experiment import Experiment  # SQLAlchemy takes a while to import
 
     experiment = Experiment(given) if isinstance(given, str) else given
-    own = experiment.problem
-    if problem is not None and (problem.window, problem.period) != (own.window, own.period):
+    stored = experiment.problem
+    if problem is not None and (problem.window, problem.period) != (stored.window, stored.period):
         raise InputError(
             "The model's window or period differs from the experiment's. Give it the same, leave "
             "the model out, or revise the experiment."
         )
-    return problem or own, experiment.log(now) if rows else experiment.totals(now)
+    return problem or stored, experiment.log(now) if rows else experiment.totals(now)

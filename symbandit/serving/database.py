@@ -76,7 +76,7 @@ _FORKS = _Forks()
 
 
 def _url(given: Any) -> sa.URL:
-    """No message here repeats the URL: one that is malformed may have a password anywhere."""
+    """The checked URL. No message repeats it: a malformed one may have a password anywhere."""
     try:
         url = sa.make_url(given)
     except (sa.exc.ArgumentError, ValueError):
@@ -155,7 +155,7 @@ class Database:
 
     @contextmanager
     def connection(self) -> Iterator[sa.Connection]:
-        """One from the pool."""
+        """A connection from the pool. Its failures are raised as errors that show no password."""
         try:
             with _FORKS, self._engine.connect() as connection:
                 yield connection
@@ -163,7 +163,7 @@ class Database:
             raise self._failure(error) from None
 
     def rows(self, statement: sa.Executable, values: dict[str, Any] | None = None) -> list[Any]:
-        """Of a statement that is safe to repeat, as it is if the pool's connection has died."""
+        """The rows of a statement. It must be safe to repeat, as happens if the connection died."""
         with self.connection() as connection:
             try:
                 return [*connection.execute(statement, values)]
@@ -174,13 +174,13 @@ class Database:
             return [*connection.execute(statement, values)]
 
     def live_connection(self) -> AbstractContextManager[sa.Connection]:
-        """One that has just answered, for work that cannot simply be repeated."""
+        """A connection that has just answered, for work that cannot simply be repeated."""
         self.rows(sa.select(1))
         return self.connection()
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        """All of its statements take effect, or none; also those that create tables."""
+        """A connection whose statements all take effect or none, even those that create tables."""
         with self.live_connection() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
             try:
@@ -192,10 +192,8 @@ class Database:
 
     def _failure(self, error: Exception) -> InputError:
         original = getattr(error, "orig", error)
-        cause, state = (
-            str(original).partition("\n")[0].rstrip("."),
-            getattr(original, "sqlstate", ""),
-        )
+        cause = str(original).partition("\n")[0].rstrip(".")
+        state = getattr(original, "sqlstate", "")
         if state == _UNTRANSLATABLE:
             return InputError(
                 f"The encoding of {self.name} cannot hold a name, so nothing was written: {cause}. "

@@ -45,14 +45,14 @@ def name_of(role: str, given: Any) -> str:
     """A unit or an id as text. The number 17 and the text "17" are the same."""
     if isinstance(given, bool) or not isinstance(given, str | numbers.Integral | uuid.UUID):
         raise InputError(f"The {role} must be text, a whole number or a UUID, not {quoted(given)}.")
-    found = identity(given)
-    if not 0 < len(found) <= MAX_NAME:
-        raise InputError(f"The {role} has {len(found):,} characters. Give 1 to {MAX_NAME}.")
-    if not found.isprintable() and any(c == "\0" or "\ud800" <= c <= "\udfff" for c in found):
+    name = identity(given)
+    if not 0 < len(name) <= MAX_NAME:
+        raise InputError(f"The {role} has {len(name):,} characters. Give 1 to {MAX_NAME}.")
+    if not name.isprintable() and any(c == "\0" or "\ud800" <= c <= "\udfff" for c in name):
         raise InputError(
-            f"The {role} {quoted(found)} is not valid text. Decode it, or pass its hash."
+            f"The {role} {quoted(name)} is not valid text. Decode it, or pass its hash."
         )
-    return found
+    return name
 
 
 def reward_of(family: Family, given: Any) -> float:
@@ -95,12 +95,14 @@ class Events:
     """The statements for one database."""
 
     def __init__(self, database: Database) -> None:
-        self._database, own = database, SHARES.c
+        self._database, published = database, SHARES.c
         share = (
-            sa.select(_UNIT, own.segment, own.arm, own.share, _TIME)
-            .where(own.publication == sa.select(EXPERIMENT.c.publication).scalar_subquery())
-            .where(own.segment == sa.bindparam("group"), own.high > sa.bindparam("hash"))
-            .order_by(own.high)
+            sa.select(_UNIT, published.segment, published.arm, published.share, _TIME)
+            .where(published.publication == sa.select(EXPERIMENT.c.publication).scalar_subquery())
+            .where(
+                published.segment == sa.bindparam("group"), published.high > sa.bindparam("hash")
+            )
+            .order_by(published.high)
             .limit(sa.literal_column("1"))  # as a parameter, it makes PostgreSQL plan each time
         )
         values = sa.bindparam("name", type_=sa.Text), _UNIT, sa.bindparam("value", type_=sa.Double)
@@ -120,12 +122,14 @@ class Events:
         """The unit's old arm, or else a new one; None if the segment has no shares."""
         values = {"key": unit, "group": segment, "hash": hashed, "at": when}
         rows = self._database.rows
-        for arm, chance, own in rows(self._assign, values) or rows(_ASSIGNED, {"key": unit}):
-            return Offer(arm, chance, own or None)
+        for arm, chance, first_segment in rows(self._assign, values) or rows(
+            _ASSIGNED, {"key": unit}
+        ):
+            return Offer(arm, chance, first_segment or None)
         return None
 
     def record(self, unit: str, reward: float, name: str, when: int) -> bool:
-        """Whether the record is new."""
+        """Write a reward, and return whether the record is new."""
         rows = self._database.rows
         if rows(self._record, {"name": name, "key": unit, "value": reward, "at": when}):
             return True

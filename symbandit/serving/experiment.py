@@ -130,11 +130,15 @@ class Experiment:
 
         def offer() -> Offer:
             known = self._segments
-            own = (known.segments or ("",))[known.start(segment)]
-            found = self._events.assign(name, own, shares.hashed(self._salt, name), when)
-            if found is None:
-                raise InputError(f'The segment "{own}" has no published shares. Run an update.')
-            return found
+            segment_name = (known.segments or ("",))[known.start(segment)]
+            assigned = self._events.assign(
+                name, segment_name, shares.hashed(self._salt, name), when
+            )
+            if assigned is None:
+                raise InputError(
+                    f'The segment "{segment_name}" has no published shares. Run an update.'
+                )
+            return assigned
 
         try:
             return offer()
@@ -188,9 +192,9 @@ class Experiment:
 
         stated = self._read().problem
         view = self._view(_problem(stated), now)
-        found = refitted(view.problem, view.totals(), policy, min_share, floor, seed)
-        self._publish(stated, stated, found, view.now)
-        return view.problem.by_name(found.ravel().tolist())
+        new_shares = refitted(view.problem, view.totals(), policy, min_share, floor, seed)
+        self._publish(stated, stated, new_shares, view.now)
+        return view.problem.by_name(new_shares.ravel().tolist())
 
     def revise(self, problem: Problem) -> None:
         """Go on with a changed problem. A new arm gets an even share at once, a retired one none.
@@ -213,25 +217,26 @@ class Experiment:
             ) from None
         if len({*pairs}) < len(pairs):
             raise InputError("Two arms match one arm of the new problem. Keep their names.")
-        found = np.full(len(problem.names), np.nan)
-        found[np.array(pairs)[np.resize(old.cells.active, len(pairs))]] = 0  # 0 has no row
-        for own in self._database.rows(
-            sa.select(SHARES).where(SHARES.c.publication == row.publication)
-        ):
-            found[cells.index(own.arm, own.segment or None)] = own.share
-        found = shares.carried(cells, found.reshape(_shape(cells)))
-        self._publish(row.problem, stated, found, events.moment(None))
+        old_shares = np.full(len(problem.names), np.nan)
+        old_shares[np.array(pairs)[np.resize(old.cells.active, len(pairs))]] = 0  # 0 has no row
+        in_force = sa.select(SHARES).where(SHARES.c.publication == row.publication)
+        for published in self._database.rows(in_force):
+            old_shares[cells.index(published.arm, published.segment or None)] = published.share
+        new_shares = shares.carried(cells, old_shares.reshape(_shape(cells)))
+        self._publish(row.problem, stated, new_shares, events.moment(None))
 
-    def _publish(self, old: str, new: str, found: np.ndarray, when: int) -> None:
-        own, cells = EXPERIMENT.c, _problem(new).cells
-        change = EXPERIMENT.update().where(own.problem == old).returning(own.publication)
+    def _publish(self, old: str, new: str, new_shares: np.ndarray, when: int) -> None:
+        stored, cells = EXPERIMENT.c, _problem(new).cells
+        change = EXPERIMENT.update().where(stored.problem == old).returning(stored.publication)
         with self._database.transaction() as connection:
-            number = connection.scalar(change.values(problem=new, publication=own.publication + 1))
+            number = connection.scalar(
+                change.values(problem=new, publication=stored.publication + 1)
+            )
             if number is None:
                 raise InputError(
                     "The problem was revised meanwhile, so nothing changed. Try again."
                 )
-            connection.execute(SHARES.insert(), shares.as_rows(cells, found, number, when))
+            connection.execute(SHARES.insert(), shares.as_rows(cells, new_shares, number, when))
 
     def _view(self, problem: Problem, now: Any) -> View:
         return View(self._database, problem, events.moment(now, "now"), now is not None)

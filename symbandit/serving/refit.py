@@ -24,17 +24,17 @@ def refitted(
     floor: float,
     seed: int,
 ) -> np.ndarray:
-    """By segment and arm."""
+    """The policy's shares of the traffic after these totals, as an array of segments by arms."""
     cells, agent = problem.cells, Agent(problem, policy, seed, min_share=min_share)
     floors = number("floor", floor, 0, 1, closed=True) * cells.active / cells.active.sum()
     owed = np.array(read_shares(min_share, cells.finder)) * cells.active
     agent.observe(totals)
-    found = []
+    by_segment = []
     for segment in cells.segments or (None,):
         if agent.policy.ignores_pending:
             chances = np.array([*agent.probabilities(segment=segment).values()])
         else:  # its next choice is one arm, and only a batch shows how it would spread the traffic
             plan = agent.choose(int(np.clip(totals["count"].sum() / 10, *_BATCH)), segment=segment)
             chances = np.array([plan.count(arm) for arm in cells.arms]) / len(plan)
-        found.append(floored(chances, owed, floors))
-    return np.array(found)
+        by_segment.append(floored(chances, owed, floors))
+    return np.array(by_segment)

@@ -21,7 +21,7 @@ _DATE_ERROR = 1.5 * DAY
 
 
 def _whole(number: float) -> Any:
-    """As text in the statement, since PostgreSQL cannot group by an expression with parameters."""
+    """A whole number as text, since PostgreSQL cannot group by an expression with parameters."""
     return sa.literal_column(str(round(number)), sa.BigInteger)
 
 
@@ -39,15 +39,15 @@ class View(NamedTuple):
     @property
     def _counts(self) -> Any:
         """Joins a unit to those of its records that count."""
-        is_own = (_RECORDS.unit == _UNITS.unit) & self._known(_RECORDS.time)
+        is_counted = (_RECORDS.unit == _UNITS.unit) & self._known(_RECORDS.time)
         is_bare_date = _RECORDS.time % _whole(DAY * SECOND) == _whole(0)
         early = sa.case(
             (is_bare_date, _whole(_DATE_ERROR * SECOND)), else_=_whole(_CLOCK_ERROR * SECOND)
         )
-        is_own &= _RECORDS.time >= _UNITS.time - early
+        is_counted &= _RECORDS.time >= _UNITS.time - early
         if window := self.problem.window:
-            is_own &= _RECORDS.time <= _UNITS.time + _whole(window * SECOND)
-        return is_own
+            is_counted &= _RECORDS.time <= _UNITS.time + _whole(window * SECOND)
+        return is_counted
 
     @property
     def _reward(self) -> Any:
@@ -88,29 +88,36 @@ class View(NamedTuple):
         return self._as_log(frame, "id")
 
     def _grouped(self, origin: float) -> Any:
-        """One statement, so that it sees the units and the records at the same moment."""
+        """The sums by period in one statement, which sees units and records at the same moment."""
         period, closed = _whole((self.problem.period or DAY) * SECOND), _whole(self._closed)
 
-        def keys(own: Any) -> list[Any]:
-            is_young = [own.time > closed] if self.problem.window else []
-            return [own.segment, own.arm, own.time // period, *is_young]
+        def keys(table: Any) -> list[Any]:
+            is_young = [table.time > closed] if self.problem.window else []
+            return [table.segment, table.arm, table.time // period, *is_young]
 
-        def by_key(own: Any, kind: int, sums: Any, squares: Any) -> Any:
+        def by_key(table: Any, kind: int, sums: Any, squares: Any) -> Any:
             steady = [] if self.problem.window else [sa.false()]
-            ends = sa.func.min(own.time), sa.func.max(own.time)
-            found = sa.select(
-                *keys(own), *steady, _whole(kind), sa.func.count(), sums, squares, *ends
+            ends = sa.func.min(table.time), sa.func.max(table.time)
+            selected = sa.select(
+                *keys(table), *steady, _whole(kind), sa.func.count(), sums, squares, *ends
             )
-            return found.group_by(*keys(own))
+            return selected.group_by(*keys(table))
 
         columns, nothing = (_UNITS.segment, _UNITS.arm, _UNITS.time), sa.cast(sa.null(), sa.Double)
         # Rewards are taken from one of them, so that their squares do not cancel.
         earned = sa.select(*columns, (self._reward - origin).label("reward"))
         earned = earned.select_from(REWARDS.join(ASSIGNMENTS, self._counts))
-        own = earned.where(self._known(_UNITS.time)).group_by(_RECORDS.unit, *columns).subquery().c
+        by_unit = (
+            earned.where(self._known(_UNITS.time)).group_by(_RECORDS.unit, *columns).subquery().c
+        )
         return sa.union_all(
             by_key(_UNITS, 0, nothing, nothing).where(self._known(_UNITS.time)),
-            by_key(own, 1, sa.func.sum(own.reward), sa.func.sum(own.reward * own.reward)),
+            by_key(
+                by_unit,
+                1,
+                sa.func.sum(by_unit.reward),
+                sa.func.sum(by_unit.reward * by_unit.reward),
+            ),
         )
 
     def totals(self) -> pd.DataFrame:
@@ -135,14 +142,14 @@ class View(NamedTuple):
         pending = pd.DataFrame(
             {"count": count - seen, "sum": np.nan, "sd": np.nan, "time": units["first"]}
         )
-        found = pd.concat([results, pending]).reset_index().drop(columns=["period", "is_young"])
-        found = found[found["count"] > 0].sort_values(["time", "segment", "arm"], kind="stable")
-        found = self._as_log(found[["arm", "segment", "count", "sum", "sd", "time"]])
+        log = pd.concat([results, pending]).reset_index().drop(columns=["period", "is_young"])
+        log = log[log["count"] > 0].sort_values(["time", "segment", "arm"], kind="stable")
+        log = self._as_log(log[["arm", "segment", "count", "sum", "sd", "time"]])
         if len(units):
             counts = units["count"].to_numpy()
             starts, ends = (busy_span(units[end].to_numpy(), counts) for end in ("first", "last"))
-            found.attrs["recent"] = self._recent(starts[0], min(ends[1], self.now))
-        return found
+            log.attrs["recent"] = self._recent(starts[0], min(ends[1], self.now))
+        return log
 
     def _recent(self, first: float, last: float) -> tuple[int, float]:
         """The units of the last week and the seconds that they took, which totals do not show."""

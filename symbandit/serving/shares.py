@@ -26,16 +26,21 @@ def floored(chances: np.ndarray, owed: np.ndarray, floors: np.ndarray) -> np.nda
 def carried(cells: Cells, old: np.ndarray) -> np.ndarray:
     """Shares by segment and arm after a revision. An arm that had none (NaN) gets an even one."""
     is_new = np.isnan(old) & cells.active
-    even, kept = 1 / cells.active.sum(), (np.nan_to_num(old) + 1e-300) * (cells.active & ~is_new)
+    even, continuing = (
+        1 / cells.active.sum(),
+        (np.nan_to_num(old) + 1e-300) * (cells.active & ~is_new),
+    )
     left = 1 - even * is_new.sum(1, keepdims=True)
-    return np.asarray(even * is_new + left * kept / np.maximum(kept.sum(1, keepdims=True), 1e-300))
+    return np.asarray(
+        even * is_new + left * continuing / np.maximum(continuing.sum(1, keepdims=True), 1e-300)
+    )
 
 
 def as_rows(cells: Cells, shares: np.ndarray, publication: int, time: int) -> list[dict[str, Any]]:
-    """For the table of shares. Each is a whole number of hashes, so that it is the exact chance."""
+    """The rows of the table of shares. Each share is a whole number of hashes, and so exact."""
     rows = []
-    for segment, own in zip(cells.segments or ("",), shares, strict=True):
-        highs = (own.cumsum() / own.cumsum()[-1] * HASHES).round().astype(np.int64)
+    for segment, by_arm in zip(cells.segments or ("",), shares, strict=True):
+        highs = (by_arm.cumsum() / by_arm.cumsum()[-1] * HASHES).round().astype(np.int64)
         for arm, high, size in zip(cells.arms, highs, np.diff(highs, prepend=0), strict=True):
             row = {"segment": segment, "arm": arm, "high": int(high), "share": float(size / HASHES)}
             rows += [row | {"publication": publication, "time": time}] * bool(size)
