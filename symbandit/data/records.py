@@ -45,7 +45,8 @@ def read_statistics(data: Data, cells: Cells, family: Rewards) -> Statistics:
     if data is None or isinstance(data, Tally):
         return _from_tally(data or Tally(), names, family)
     log = read_log(data)
-    if "source" in log.attrs and "user" not in log and len(log) > 1:
+    has_users = "user" in getattr(data, "columns", ())  # then each row is somebody's, and no total
+    if "source" in log.attrs and not has_users and len(log) > 1:
         last = log["arm"].iloc[-1]
         if is_summary(last) and loose(last) not in map(loose, cells.arms):
             log = log.iloc[:-1]

@@ -183,8 +183,9 @@ def _play(job: Job, lane: int, progress: Progress) -> Outcome:
     stops, stop_rounds = watch and watch.init(), -np.ones(2)
     checkpoints = {*job.checkpoints.tolist()}
     # A trial with prompt results is judged after whole cohorts, as in the compiled loop.
-    every = setup.cohort if is_trial and setup.batch == 1 and not watch else setup.batch
-    arm, pulls, sums, tallies = 0, [], [], []
+    is_prompt = setup.batch == 1 and not setup.is_timed
+    every = setup.cohort if is_trial and is_prompt and not watch else setup.batch
+    arm, pulls, sums, tallies, had_drift = 0, [], [], [], False
     for t in range(horizon):
         if arm >= 0 and t % setup.cohort:
             agent.repeat(arm)
@@ -201,21 +202,21 @@ def _play(job: Job, lane: int, progress: Progress) -> Outcome:
             agent.close_batch()
             # A trial waits for its last results before it recommends a dose.
             run.deliver_late(np.inf if is_trial and done == horizon else batch)
-        elif ends_batch or (setup.batch == 1 and done in checkpoints):
+        elif ends_batch or (is_prompt and done in checkpoints):
             run.deliver()
 
         usable = agent.usable() if job.timing and ends_batch else None
         if watch and stops and ends_batch:
             tally = usable.cautious if usable else agent.results
-            stops = revised(stops, tally, usable is not None and usable.has_drift)
+            has_drift = usable is not None and usable.has_drift
+            stops, had_drift = revised(stops, tally, has_drift or had_drift), has_drift
             stops = watch(stops, tally, agent.allowed() if is_trial else None)
             stop_rounds[(stop_rounds < 0) & (stops.arms >= 0)] = done
         if done in checkpoints:
             pulls.append(agent.results.pulls)
             sums.append(agent.results.sums)
-            for_decision = agent.usable().cautious if job.timing else agent.results
             if setup.keeps_tallies:
-                tallies.append(for_decision)
+                tallies.append(agent.usable().cautious if job.timing else agent.results)
         if done % _AHEAD == 0 or done == horizon:
             progress(t % _AHEAD + 1)
     return Outcome(

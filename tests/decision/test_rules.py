@@ -288,3 +288,13 @@ def test_a_report_on_a_trial_names_the_barred_doses(crm):
     assert report.table["p_best"].notna().tolist() == [k < 2 for k in range(len(crm.names))]
     assert [*report.to_dict()["barred"]] == [*crm.names[2:]]
     assert all(f"{crm.names[-1]} is barred" in text for text in (repr(report), report.to_html()))
+
+
+def test_a_trial_waits_for_results_that_are_late_by_single_patients():
+    """Two results are still out after each cohort, so the first dose needs a second cohort."""
+    crm, harmless = sb.load("crm"), sb.Means([0] * 6)
+    plain, watched = (
+        sb.simulate(crm, harmless, None, 12, 1, delay=2, delta=x) for x in (None, 0.1)
+    )
+    assert plain["pulls"].equals(watched["pulls"])
+    assert plain["pulls"].values[0, 0, -1].tolist() == [6, 6, 0, 0, 0, 0]

@@ -16,21 +16,24 @@ def is_unimodal(means):
 
 
 CASES = {
-    "unimodal": (lambda **own: unimodal(4, (0, 1), **own), is_unimodal),
-    "monotone": (lambda **own: monotone(4, (0, 1), **own), lambda m: (np.diff(m.T) >= 0).all(1)),
+    "unimodal": (lambda **options: unimodal(4, (0, 1), **options), is_unimodal),
+    "monotone": (
+        lambda **options: monotone(4, (0, 1), **options),
+        lambda m: (np.diff(m.T) >= 0).all(1),
+    ),
     "lipschitz": (
-        lambda **own: lipschitz([0, 1, 2, 3], 0.2, (0, 1), **own),
+        lambda **options: lipschitz([0, 1, 2, 3], 0.2, (0, 1), **options),
         lambda m: (abs(np.diff(m.T)) <= 0.2).all(1),
     ),
     "either": (
-        lambda **own: sb.Problem(
-            ["x", "y", "x/2", "y/2"], SQUARE, constraints="x < 0.3 or y < 0.3", **own
+        lambda **options: sb.Problem(
+            ["x", "y", "x/2", "y/2"], SQUARE, constraints="x < 0.3 or y < 0.3", **options
         ),
         lambda m: (m[:2] < 0.3).any(0),
     ),
     "disc": (
-        lambda **own: sb.Problem(
-            ["x", "y", "x/2", "y/2"], SQUARE, constraints="x**2 + y**2 <= 0.3", **own
+        lambda **options: sb.Problem(
+            ["x", "y", "x/2", "y/2"], SQUARE, constraints="x**2 + y**2 <= 0.3", **options
         ),
         lambda m: m[0] ** 2 + m[1] ** 2 <= 0.3,
     ),
@@ -54,12 +57,12 @@ def tally(problem, count, means=OBSERVED):
 def test_the_posterior_agrees_with_rejection(case, count):
     problem, means = CASES[case][0](family="bernoulli"), scan(case)
     weights = special.softmax(-count * kl("bernoulli", OBSERVED[:, None], means).sum(0))
-    found = sb.posterior(problem, tally(problem, count) if count else None)["posterior"]["mean"]
-    found = found.values.reshape(-1, 4).T
-    assert CASES[case][1](found).mean() > 0.999
-    np.testing.assert_allclose(found.mean(1), means @ weights, atol=0.025)
+    draws = sb.posterior(problem, tally(problem, count) if count else None)["posterior"]["mean"]
+    draws = draws.values.reshape(-1, 4).T
+    assert CASES[case][1](draws).mean() > 0.999
+    np.testing.assert_allclose(draws.mean(1), means @ weights, atol=0.025)
     np.testing.assert_allclose(
-        found.std(1), np.cov(means, aweights=weights).diagonal() ** 0.5, atol=0.02
+        draws.std(1), np.cov(means, aweights=weights).diagonal() ** 0.5, atol=0.02
     )
 
 
@@ -67,13 +70,13 @@ def test_the_posterior_agrees_with_rejection(case, count):
 def test_sets_agree_with_a_scan(case):
     problem, means = CASES[case][0](sigma=0.2), scan(case, 2_000_000)
     for truth in means[:, :4].T:
-        found = sb.confidence_set(problem, tally(problem, 150, truth))
+        confidence = sb.confidence_set(problem, tally(problem, 150, truth))
         half = np.sqrt(2 * 3 * 0.2**2 * np.log(600) / 150)
         winners = means[:, (abs(means - truth[:, None]) < half).all(0)].argmax(0)
         scanned = {problem.names[k] for k in winners}  # it sees no ties, as at the square's corner
-        assert scanned <= {*found.candidates}
-        assert found.set.contains(tuple(truth[: len(problem.symbols)].tolist()))
-        assert case != "lipschitz" or len(found.candidates) <= len(scanned) + 1
+        assert scanned <= {*confidence.candidates}
+        assert confidence.set.contains(tuple(truth[: len(problem.symbols)].tolist()))
+        assert case != "lipschitz" or len(confidence.candidates) <= len(scanned) + 1
 
 
 def test_likelihood_sets_of_many_parameters_use_the_structure():
@@ -128,8 +131,8 @@ def test_constraints_narrow_a_range_a_table_segments_and_rivals():
     assert sb.Agent(split, "ucb-c").status(segment="b").candidates == ("arm2 (b)",)
     rising, falling = (monotone(3, (0, 1), 0.1, decreasing=x) for x in (False, True))
     either = sb.Problem.either({"up": rising, "down": falling})
-    found = sb.posterior(either, tally(either, 20, [0.2, 0.5, 0.8]))["constant_data"]["p_model"]
-    assert found.sel(model="up") > 0.99
+    p_model = sb.posterior(either, tally(either, 20, [0.2, 0.5, 0.8]))["constant_data"]["p_model"]
+    assert p_model.sel(model="up") > 0.99
 
 
 @pytest.mark.parametrize(

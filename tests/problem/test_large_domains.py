@@ -28,9 +28,9 @@ def test_a_long_range(n, kind):
     assert f"{{0, 1, …, {n - 1}}}" in repr(problem)
     assert problem.to_dict()["params"]["t"] == {"integers": [0, n - 1]}
     assert pickle.loads(pickle.dumps(problem)) == problem
-    found = sb.confidence_set(problem, sb.Tally({"up": 10_000}, {"up": 0.8}))
-    assert found.candidates == ("up",)
-    assert 8 * n // 10 in found.set and n // 2 not in found.set
+    confidence = sb.confidence_set(problem, sb.Tally({"up": 10_000}, {"up": 0.8}))
+    assert confidence.candidates == ("up",)
+    assert 8 * n // 10 in confidence.set and n // 2 not in confidence.set
     assert list(sb.analyze(problem).at(n // 3).best) == ["down"]
 
 
@@ -48,8 +48,8 @@ def test_long_sets_are_exact():
         "down": sp.Range(5001),
     }
     arms = {"a": "Mod(t^2, 7)", "b": "log(t) - log(t/2) if t > 0 else 0.5"}
-    found = sb.analyze(sb.Problem(arms, {"t": range(-10, 9000)}, sigma=1)).optimal["a"]
-    assert set(found) == {n for n in range(-10, 9000) if n % 7}
+    optimal = sb.analyze(sb.Problem(arms, {"t": range(-10, 9000)}, sigma=1)).optimal["a"]
+    assert set(optimal) == {n for n in range(-10, 9000) if n % 7}
 
 
 def test_long_sets_of_decimals_and_pairs_equal_sympys_own():
@@ -70,9 +70,9 @@ def test_a_long_list_of_decimals_past_the_table():
     assert len(members) == len(values) and 0.75 in members and 0.8 not in members
     assert "{0, 1/4, 1/2," in repr(problem)
     assert pickle.loads(pickle.dumps(members)) == members
-    found = sb.confidence_set(problem, sb.Tally({"up": 100}, {"up": 80})).set
-    assert 80.25 in found and 80.1 not in found and 70 not in found
-    assert r"\frac{1}{4}" in sp.latex(found)
+    allowed = sb.confidence_set(problem, sb.Tally({"up": 100}, {"up": 80})).set
+    assert 80.25 in allowed and 80.1 not in allowed and 70 not in allowed
+    assert r"\frac{1}{4}" in sp.latex(allowed)
     up = sb.analyze(problem).optimal["up"]
     assert (50,) in up and (49.75,) not in up
 

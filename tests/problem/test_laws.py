@@ -43,8 +43,8 @@ def test_intervals_match_a_root_finder(name, x64):
         [0] * (name != "gamma") + [1e-4, 0.02, 0.5, 0.97] + ([1] if name == "bernoulli" else [3e4])
     )
     p, budget = (x.ravel() for x in np.meshgrid(means, [1e-6, 1e-3, 0.05, 0.3, 4]))
-    found = np.array(family.interval(JAX, p, budget))
-    for edges, end in zip(found, (1e-250, min(family.link.high - 1e-16, 1e60)), strict=True):
+    intervals = np.array(family.interval(JAX, p, budget))
+    for edges, end in zip(intervals, (1e-250, min(family.link.high - 1e-16, 1e60)), strict=True):
         for mean, level, edge in zip(p, budget, edges, strict=True):
 
             def excess(u, mean=mean, level=level):
@@ -72,12 +72,12 @@ def test_a_batch_has_the_mean_and_variance_of_its_family(name, x64):
     after = jax.device_get(jax.jit(jax.vmap(one))(np.arange(runs)))
     assert (after.counts == counts).all() and not after.pending.any()
     spread = dispersion * variance(means)
-    for found, expected in (
+    for drawn, expected in (
         (after.sums, counts * means),
         ((after.sums - counts * means) ** 2, counts * spread),
         (after.squares, np.maximum(counts - 1, 0) * spread),
     ):
-        assert (abs(found.mean(0) - expected) <= 6 * found.std(0) / runs**0.5 + 1e-9).all()
+        assert (abs(drawn.mean(0) - expected) <= 6 * drawn.std(0) / runs**0.5 + 1e-9).all()
 
 
 def test_draws_have_the_right_laws(x64):

@@ -50,19 +50,19 @@ def test_sets_and_candidates_are_the_unions(pair):
     rng = np.random.default_rng(0)
     for count in rng.choice([2, 10, 300], 12):
         tally = tally_of(pair, count, rng.choice([[0.5, 1, 1.5], [0.9, 1.2, 0.9]]))
-        found = sb.confidence_set(pair, tally)
-        own = {name: sb.confidence_set(rival, tally) for name, rival in pair.rivals.items()}
-        left = {name: x for name, x in own.items() if not x.is_empty}
-        assert found.exact and {*found.candidates} == {
+        joint = sb.confidence_set(pair, tally)
+        by_rival = {name: sb.confidence_set(rival, tally) for name, rival in pair.rivals.items()}
+        left = {name: x for name, x in by_rival.items() if not x.is_empty}
+        assert joint.exact and {*joint.candidates} == {
             k for x in left.values() for k in x.candidates
         }
-        for name, x in itertools.product(own, [0.15, 0.3, 0.5]):
-            is_in = found.set.contains((sp.Symbol(name), x)) == sp.true
-            assert is_in == (own[name].set.contains(x) == sp.true)
-        assert ("ruled out" in str(found)) == (len(left) == 1)
+        for name, x in itertools.product(by_rival, [0.15, 0.3, 0.5]):
+            is_in = joint.set.contains((sp.Symbol(name), x)) == sp.true
+            assert is_in == (by_rival[name].set.contains(x) == sp.true)
+        assert ("ruled out" in str(joint)) == (len(left) == 1)
         agent = sb.Agent(pair, "uniform-c")
         agent.observe(tally)
-        assert {*agent.choose(60)} == {*found.candidates}
+        assert {*agent.choose(60)} == {*joint.candidates}
 
 
 def test_the_analysis_looks_across_the_rivals(pair):
@@ -109,8 +109,8 @@ def test_the_check_and_the_verdict_take_the_rival_that_fits():
     flat = sb.Problem(sb.each("a + x/100", x=[1, 2, 3]), {"a": {0, 1}}, sigma=1)
     bump = sb.Problem(sb.each("a*x*(4 - x)", x=[1, 2, 3]), {"a": {0.25, 0.5}}, sigma=1)
     problem = sb.Problem.either({"flat": flat, "bump": bump})
-    found = sb.check(problem, tally_of(problem, 400, [0.75, 1, 0.75]))
-    assert found.ok and found.theta == {"model": "bump", "a_bump": 0.25}
+    checked = sb.check(problem, tally_of(problem, 400, [0.75, 1, 0.75]))
+    assert checked.ok and checked.theta == {"model": "bump", "a_bump": 0.25}
     assert not sb.check(problem, tally_of(problem, 400, [2, 0, 2])).ok
     # Four equally likely points: the set holds those with δ/4 of the sum of their likelihoods.
     for count, candidates in [(25, ("2", "3")), (100, ("2",))]:

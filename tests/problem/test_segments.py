@@ -57,8 +57,8 @@ def test_each_pair_is_an_arm_of_one_problem(countries):
 
 def test_one_segment_teaches_about_another(countries):
     only_us = sales().query("segment == 'US'")
-    found = sb.confidence_set(countries, only_us, segment="DE")
-    assert found.exact and found.candidates == ("2 (DE)",)
+    german = sb.confidence_set(countries, only_us, segment="DE")
+    assert german.exact and german.candidates == ("2 (DE)",)
     assert sb.confidence_set(countries, only_us, segment="US").candidates == ("3 (US)",)
 
 
@@ -67,7 +67,7 @@ def test_choices_and_verdicts_are_by_segment(countries, tmp_path):
     agent.observe(sales())
     agent.save(tmp_path / "agent.json")
     agent = sb.Agent.load(tmp_path / "agent.json")
-    assert [agent.verdict(segment=own).arm for own in ("US", "DE")] == ["3", "2"]
+    assert [agent.verdict(segment=country).arm for country in ("US", "DE")] == ["3", "2"]
     assert agent.probabilities(segment="US") == {"1": 0, "2": 0.25, "3": 0.75}
     assert agent.choose(400, segment="US").count("2") == pytest.approx(100, abs=30)
     assert agent.choose(3, segment="DE") == ["2"] * 3
@@ -81,8 +81,8 @@ def test_choices_and_verdicts_are_by_segment(countries, tmp_path):
 
 
 def test_the_chance_of_being_best_is_by_segment(countries):
-    found = sb.posterior(countries, sales(), draws=50, chains=2)["constant_data"]["p_best"]
-    assert found.values.tolist() == [0, 0, 1, 0, 1, 0]
+    p_best = sb.posterior(countries, sales(), draws=50, chains=2)["constant_data"]["p_best"]
+    assert p_best.values.tolist() == [0, 0, 1, 0, 1, 0]
 
 
 def test_analysis_simulation_and_replay_take_one_segment(countries):
@@ -102,8 +102,8 @@ def test_the_commands_report_each_segment(countries, tmp_path, cli):
     args = ["next", str(tmp_path / "model.toml"), str(tmp_path / "log.csv"), "--policy", "ts-theta"]
     assert "--segment" in cli(*args, status=2)
     args += ["--segment", "land", "--timeline", str(tmp_path / "time.png")]
-    found = json.loads(cli(*args, "--json"))["segments"]
-    assert {name: own["next"] for name, own in found.items()} == {"US": "3", "DE": "2"}
+    by_segment = json.loads(cli(*args, "--json"))["segments"]
+    assert {name: section["next"] for name, section in by_segment.items()} == {"US": "3", "DE": "2"}
     text = cli(*args)
     assert "Segment DE" in text and text.count("Held back: 48,000 rows") == 1
     assert (tmp_path / "time.png").stat().st_size > 5000
@@ -169,14 +169,14 @@ def test_a_revised_agent_is_like_one_that_read_the_old_log(tmp_path):
 
 def test_a_policy_of_ones_own_keeps_what_it_learned(three_arm):
     agent, twin = (sb.Agent(three_arm, sb.Competitive(EXP3())) for _ in range(2))
-    for own in (agent, twin):
+    for player in (agent, twin):
         for _ in range(20):
-            own.observe(own.choose(), 0.5)
+            player.observe(player.choose(), 0.5)
     agent.revise(sb.Problem(three_arm.arms, three_arm.params, 2, description="again"))
     assert agent.choose(20) == twin.choose(20)
 
 
 def test_replay_needs_no_rows_of_a_retired_arm():
     log = shop.visits(1, shares=[0] + [1] * 6)
-    found = sb.replay(shop.problem(retired=5.99), log, "uniform", 50)
-    assert found.equals(sb.replay(shop.problem(shop.PRICES[1:]), log, "uniform", 50))
+    replayed = sb.replay(shop.problem(retired=5.99), log, "uniform", 50)
+    assert replayed.equals(sb.replay(shop.problem(shop.PRICES[1:]), log, "uniform", 50))

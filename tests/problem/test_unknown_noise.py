@@ -76,13 +76,13 @@ def test_bands_come_from_the_familys_kl(family, mean, x64):
     ]
     paper = sb.confidence_set(problem, tally, sb.Bands(sigma=0.5))
     assert float(paper.set.sup) == pytest.approx(mean + np.sqrt(1.5 * np.log(4000) / 4000))
-    found = sb.confidence_set(problem, tally)
+    confidence = sb.confidence_set(problem, tally)
     edges = sb.Bands().edges(engine_of(problem), problem.statistics(tally).by_cell)
     assert [max(edges[0][0], 0), edges[1][0]] == pytest.approx(
-        [float(found.set.inf), float(found.set.sup)]
+        [float(confidence.set.inf), float(confidence.set.sup)]
     )
-    assert found.candidates == ("arm2",) and bool(found.set.contains(mean))
-    assert [float(found.set.inf), float(found.set.sup)] == pytest.approx(ends)
+    assert confidence.candidates == ("arm2",) and bool(confidence.set.contains(mean))
+    assert [float(confidence.set.inf), float(confidence.set.sup)] == pytest.approx(ends)
 
 
 def test_bands_with_an_estimated_sigma_hold_theta_as_often_as_the_papers(x64):
@@ -112,8 +112,8 @@ def test_totals_show_their_scatter_by_rows_or_by_an_sd_column():
     days = pd.DataFrame(
         {"arm": ["arm1", "arm3"] * 3, "count": 100, "sum": [200, 400, 210, 420, 190, 380]}
     )
-    found = sb.check(rising(), days)
-    assert found.sigma == pytest.approx(np.sqrt((200 + 800) / 100 / 4))
+    checked = sb.check(rising(), days)
+    assert checked.sigma == pytest.approx(np.sqrt((200 + 800) / 100 / 4))
     assert rising().statistics(days).tally.dof == {"arm1": 2, "arm3": 2}
     one = days[:2].assign(sd=[3, 4])
     assert sb.check(rising(), one).sigma == pytest.approx(12.5**0.5)

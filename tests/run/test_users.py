@@ -29,3 +29,9 @@ def test_users_get_minimum_shares_and_their_pending_rows_count(three_arm, policy
     arms = sb.next_arms(three_arm, rows, policy=policy, min_share={"arm3": 0.9})
     assert (arms == "arm3").sum() >= stats.binom.ppf(1e-6, 60, 0.9)
     assert policy != "ts" or "arm1" not in set(sb.next_arms(three_arm, rows, policy=policy))
+
+
+def test_a_users_last_row_is_never_taken_for_a_total(three_arm, tmp_path):
+    (log := tmp_path / "log.csv").write_text("user,arm,reward\nann,arm1,2\nbob,Total,3\n")
+    with pytest.raises(sb.InputError, match="Total"):
+        sb.next_arms(three_arm, log)
