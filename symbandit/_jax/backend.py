@@ -37,7 +37,7 @@ _first_process: dict[str, int] = {}
 
 
 def refuse_if_forked() -> None:
-    """JAX's threads do not survive a fork, so work in the child would hang."""
+    """Refuse to work in a forked child, which would hang since JAX's threads do not survive."""
     if _first_process.setdefault("id", os.getpid()) != os.getpid():
         raise InputError(
             "This process was forked after symbandit had started JAX, which hangs in a fork. "
@@ -131,8 +131,12 @@ def refresh(is_stale: Array, renew: Callable[[T], T], old: T) -> T:
                 lambda x, y: jax.lax.dynamic_update_index_in_dim(x, y, run, 0), values, new
             )
 
+        def any_waiting(carry: tuple[jax.Array, T]) -> Array:
+            waiting, _ = carry
+            return waiting.any()
+
         start = spread(is_stale, stale_has_runs), jax.tree.map(spread, old, old_has_runs)
-        _, values = while_loop(lambda carry: carry[0].any(), renew_one, start)
+        _, values = while_loop(any_waiting, renew_one, start)
         return values, jax.tree.map(lambda _: True, values)
 
     result: T = call(is_stale, old, closure)

@@ -27,7 +27,7 @@ class Cache(NamedTuple):
 
     @classmethod
     def blank(cls, value: Any, arms: int) -> "Cache":
-        """Before any use. `value` gives the shapes."""
+        """A cache that has not been built yet. `value` only gives the shapes."""
         return cls(value, np.r_[_BLANK, np.zeros(2 + 4 * arms)])
 
     @property
@@ -54,12 +54,15 @@ class Cache(NamedTuple):
         return self._replace(origin=origin.reshape(self.origin.shape))
 
     def dropped(self, is_dropped: np.ndarray) -> "Cache":
-        """Blank again, in the marked runs."""
+        """This cache, made blank again in the marked runs."""
         marks = is_dropped.reshape(is_dropped.shape + (1,) * (self.origin.ndim - is_dropped.ndim))
         return self._replace(origin=np.where(marks, _BLANK, self.origin))
 
     def replaced(self, value: Any, is_changed: Array) -> "Cache":
-        """With a value that holds other inputs. If these changed, it is built again as of old."""
+        """This cache with a value that holds other inputs.
+
+        If those inputs have changed, the value will be built again from the same origin.
+        """
         stage = jnp.where(is_changed, jnp.minimum(self.origin[0], _SAVED), self.origin[0])
         return self._replace(value=value, origin=jnp.asarray(self.origin).at[0].set(stage))
 
@@ -68,11 +71,12 @@ class Cache(NamedTuple):
         return is_outdated | (self.origin[0] != _BUILT)
 
     def dated(self, is_outdated: Array, tally: TallyArrays, rng: Array | None) -> "Cache":
-        """With the origin to build from: the present, or a saved one that is not outdated."""
+        """This cache with the origin to build from: its own unless outdated, or the present."""
         words = np.zeros(2) if rng is None else jax.random.key_data(rng)
-        now = jnp.concatenate([words, *tally[:3], tally.freedom], dtype=float)
-        is_kept = (self.origin[0] != _BLANK) & ~is_outdated
-        return self._replace(origin=jnp.r_[_BUILT, jnp.where(is_kept, self.origin[1:], now)])
+        columns = tally.counts, tally.sums, tally.squares, tally.freedom
+        now = jnp.concatenate([words, *columns], dtype=float)
+        keeps_origin = (self.origin[0] != _BLANK) & ~is_outdated
+        return self._replace(origin=jnp.r_[_BUILT, jnp.where(keeps_origin, self.origin[1:], now)])
 
     def current(
         self,

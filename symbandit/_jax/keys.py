@@ -53,7 +53,10 @@ def _sequence(state: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 
 
 def _seed(seed: Array) -> jax.Array:
-    """Folding mixes its number once. Were a seed mixed only once too, the two could be swapped."""
+    """The key data of a seed, which is mixed twice.
+
+    Folding mixes its number once. Were a seed mixed only once too, the two could be swapped.
+    """
     return _pack(_mix(_mix(jnp.uint64(seed) + _GOLDEN) + _GOLDEN))
 
 
@@ -94,7 +97,7 @@ class Streams(NamedTuple):
 
     @classmethod
     def of(cls, seed: Array | int, run: Array | int = 0) -> "Streams":
-        """An agent plays run 0."""
+        """The streams of one run. An agent plays run 0."""
         return cls(*(stream(seed, run, Purpose[name.upper()]) for name in cls._fields))
 
 

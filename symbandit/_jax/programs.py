@@ -64,6 +64,7 @@ def forget() -> None:
 
 
 def _owner(args: tuple[Hashable, ...]) -> dict[Hashable, Any]:
+    """The memory in which a call with these arguments is cached."""
     for arg in args:
         if isinstance(arg, Problem):
             return memory_of(arg)
@@ -85,7 +86,7 @@ def cached(make: F) -> F:
 
 @functools.cache
 def _options(aim: str) -> dict[str, Any]:
-    """They are hints for the CPU, which another release of XLA may not know."""
+    """XLA's hints to the CPU for this aim; none if this release of XLA does not know them."""
     try:
         jax.jit(lambda: 0).lower().compile(_OPTIONS[aim])
     except jax.errors.JaxRuntimeError:
@@ -107,7 +108,9 @@ def _packed(arrays: list[Any]) -> list[Any]:
 def _unpacked(leaves: list[Any], packed: list[jax.Array]) -> list[Any]:
     """The leaves, with the packed arrays in place of their shapes."""
     shapes = [x for x in leaves if isinstance(x, jax.ShapeDtypeStruct)]
-    large, start, filled = iter(packed[any(x.size <= _SMALL for x in shapes) :]), 0, []
+    has_small = any(x.size <= _SMALL for x in shapes)
+    large = iter(packed[1:] if has_small else packed)
+    start, filled = 0, []
     for leaf in leaves:
         if not isinstance(leaf, jax.ShapeDtypeStruct):
             filled.append(leaf)
@@ -166,7 +169,8 @@ class Bound:
     @functools.cached_property
     def _program(self) -> Program:
         program = Program(self._function, self._aim, self._donates, self._fixed)
-        if USERS_CODE in program.key[1]:
+        _, form = program.key
+        if USERS_CODE in form:
             return program
         with _sharing:
             return _programs.setdefault((self._function, program.key), program)
@@ -191,7 +195,7 @@ def jit(
     """`jax.jit` for a function that must run fast, or start soon. Inside another it is inlined.
 
     Args:
-        aim: Which of those.
+        aim: "fast" for code that must run fast, and "soon" for code that must compile quickly.
         static: So many first arguments are fixed in the code, but for the numbers that they hold.
         donates: Whether the result may overwrite the next argument.
     """
@@ -217,5 +221,5 @@ def constant(compute: Callable[[], T]) -> T:
         code = store.fetched(
             (lowered.as_text(), str(lowered.out_tree)), lambda: _compiled(lowered, "soon")
         )
-        found: T = jax.device_get(code())
-    return found
+        arrays: T = jax.device_get(code())
+    return arrays

@@ -36,14 +36,14 @@ def folder() -> Path | None:
     # Code that came out of JAX's own cache lacks its kernels when it is written out again.
     if given == "off" or device().platform != "cpu" or jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
         return None
-    found = Path(given or platformdirs.user_cache_dir("symbandit")) / "compiled"
+    path = Path(given or platformdirs.user_cache_dir("symbandit")) / "compiled"
     try:
-        found.mkdir(0o700, parents=True, exist_ok=True)
-        status = found.stat()
+        path.mkdir(0o700, parents=True, exist_ok=True)
+        status = path.stat()
     except OSError:
         return None
     is_shared = hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022)
-    return None if is_shared else found
+    return None if is_shared else path
 
 
 @functools.cache
@@ -52,7 +52,7 @@ def _sources() -> list[Path]:
 
 
 def _is_as_imported() -> bool:
-    """After an upgrade under a running process, its code is not that of the files."""
+    """Whether the source files are as this process imported them, with no upgrade since."""
     try:
         return all(path.stat().st_ctime < symbandit._IMPORTED for path in _sources())
     except OSError:
@@ -65,14 +65,14 @@ def _installation() -> str:
     digest = hashlib.sha256()
     for path in _sources():
         digest.update(path.read_bytes())
-    versions = [own.__version__ for own in (jax, jaxlib, np, numpyro, scipy, sympy)]
+    versions = [library.__version__ for library in (jax, jaxlib, np, numpyro, scipy, sympy)]
     features = sys.modules["numpy._core._multiarray_umath"].__cpu_features__
     return repr((digest.hexdigest(), versions, sys.version, sys.platform, features))
 
 
 @functools.cache
 def _link_lapack() -> None:
-    """JAX does so when it first lowers linear algebra, which loaded code has skipped."""
+    """Link LAPACK. JAX does so when it first lowers linear algebra, which loaded code skips."""
     jax.jit(jax.lax.linalg.cholesky).lower(np.eye(2, dtype=np.float32))
 
 
@@ -100,7 +100,7 @@ def fetched(key: object, make: Callable[[], jax.stages.Compiled]) -> jax.stages.
 
 
 def _write(path: Path, data: bytes) -> None:
-    """All at once and for the owner alone; then drop the files that were used longest ago."""
+    """Write a file atomically and for its owner alone; then drop the least recently used."""
     handle, draft = tempfile.mkstemp(dir=path.parent)
     try:
         with open(handle, "wb") as file:
@@ -109,7 +109,7 @@ def _write(path: Path, data: bytes) -> None:
     finally:
         Path(draft).unlink(missing_ok=True)
     total = 0
-    for entry in sorted(os.scandir(path.parent), key=lambda own: -own.stat().st_mtime):
+    for entry in sorted(os.scandir(path.parent), key=lambda candidate: -candidate.stat().st_mtime):
         total += entry.stat().st_size
         if total > MAX_BYTES:
             os.unlink(entry)

@@ -47,7 +47,8 @@ def started(tasks: Iterable[Callable[[], T]]) -> Iterator[list[Future[T]]]:
 
 @atexit.register
 def _wait() -> None:
-    """An orderly exit must not tear XLA down under a thread. Ctrl-C ends by its signal."""
+    """Join the workers, so that XLA is not torn down under one. Ctrl-C ends by its signal."""
     if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-        for thread in (own for own in threading.enumerate() if own.name == _NAME):
-            thread.join()
+        for thread in threading.enumerate():
+            if thread.name == _NAME:
+                thread.join()

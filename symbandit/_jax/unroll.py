@@ -39,10 +39,10 @@ _LOOPS = ("while", "scan", "cond", "custom_vmap_call")
 
 def entries(array: Any) -> np.ndarray:
     """An array of objects: the entries of `array`."""
-    found = np.empty(np.shape(array), object)
-    for at in np.ndindex(found.shape):
-        found[at] = array[at] if at else array
-    return found
+    scalars = np.empty(np.shape(array), object)
+    for at in np.ndindex(scalars.shape):
+        scalars[at] = array[at] if at else array
+    return scalars
 
 
 def joined(parts: np.ndarray) -> Any:
@@ -124,8 +124,8 @@ def _apply(eqn: Any, args: list[np.ndarray]) -> list[np.ndarray]:
     name = eqn.primitive.name
 
     def bind(*values: Any) -> list[Any]:
-        found = eqn.primitive.bind(*values, **eqn.params)
-        return found if eqn.primitive.multiple_results else [found]
+        outputs = eqn.primitive.bind(*values, **eqn.params)
+        return outputs if eqn.primitive.multiple_results else [outputs]
 
     def now(*values: np.ndarray) -> list[np.ndarray]:
         with jax.ensure_compile_time_eval():
@@ -166,7 +166,7 @@ def _apply(eqn: Any, args: list[np.ndarray]) -> list[np.ndarray]:
 
 def _each(function: Callable[..., Any], args: Sequence[np.ndarray]) -> np.ndarray:
     args = np.broadcast_arrays(*args)
-    found = np.empty(args[0].shape, object)
-    for at in np.ndindex(found.shape):
-        found[at] = function(*(array[at] for array in args))
-    return found
+    results = np.empty(args[0].shape, object)
+    for at in np.ndindex(results.shape):
+        results[at] = function(*(array[at] for array in args))
+    return results

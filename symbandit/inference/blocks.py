@@ -36,7 +36,8 @@ class Blocks(NamedTuple):
             [[s in mean.free_symbols for s in part.symbols] for mean in part.means], int
         )
         ties = [rows.tolist() for _, rows in prior.factors if len(rows) > 1]
-        widest_first, best, fewest = np.argsort(-uses.sum(0), kind="stable"), None, size / 2
+        widest_first = np.argsort(-uses.sum(0), kind="stable")
+        best, fewest = None, size / 2
         for count in range(1, int(size / 2)):
             shared = {*widest_first[:count].tolist()}
             shared |= {i for tie in ties if shared.intersection(tie) for i in tie}
@@ -90,7 +91,8 @@ def by_blocks(
 
     def mover(rng: Array, particles: smc.Particles, share: Scalar) -> smc.Particles:
         crowd = particles.z
-        tempered, slopes = deviance.tempered(share), _regression(crowd, is_shared)
+        tempered = deviance.tempered(share)
+        slopes = _regression(crowd, is_shared)
         latent = tempered.draw_latent(
             tempered.weighted(divergences(crowd)), Draws(jax.random.fold_in(rng, 2**31))
         )
@@ -104,18 +106,19 @@ def by_blocks(
             difference, factors, log_uniform = smc.leaps(
                 jax.random.fold_in(rng, i), crowd, crowd.shape[1], count, max(blocks.sizes)
             )
-            along, is_local_turn = slopes @ difference[is_shared], i % 2 == 1
-            apart = factors[blocks.of_params] * (difference - along)
+            shared_move = slopes @ difference[is_shared]
+            is_local_turn = i % 2 == 1
+            local_move = factors[blocks.of_params] * (difference - shared_move)
             # The first step stays in place, and so works out the particles' own density.
-            z = old.z + (i > 0) * jnp.where(is_local_turn, apart, factors[0] * along)
-            new = log_density(z)
-            log_ratios = new - old.log_density
+            z = old.z + (i > 0) * jnp.where(is_local_turn, local_move, factors[0] * shared_move)
+            proposed_density = log_density(z)
+            log_ratios = proposed_density - old.log_density
             is_taken = jnp.where(
                 is_local_turn, log_uniform < log_ratios, log_uniform[0] < log_ratios.sum(0)
             )
             return _Chains(
                 jnp.where(is_taken[blocks.of_params], z, old.z),
-                jnp.where(is_taken, new, old.log_density),
+                jnp.where(is_taken, proposed_density, old.log_density),
             )
 
         start = _Chains(crowd, jnp.full((count, crowd.shape[1]), -jnp.inf))

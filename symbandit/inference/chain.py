@@ -26,9 +26,12 @@ _LEFT, _RIGHT, _PIVOT = range(3)
 
 
 class Sums(NamedTuple):
-    """`below` is by component of the likelihood, role of the arm, arm, end to count from and knot.
+    """The cumulated log masses from which the arms' means are drawn.
 
-    `pivots` are the log weights by component and pivot, which add up to the evidence.
+    Attributes:
+        knots: The edges of the cells, which all arms share.
+        below: By component of the likelihood, role of the arm, arm, end to count from and knot.
+        pivots: The log weights by component and pivot, which add up to the evidence.
     """
 
     knots: Array
@@ -45,17 +48,19 @@ def _position(rising: Array, x: Array) -> tuple[Array, Array, Array]:
 
 
 def _place(knots: Array, x: Array) -> Array:
-    """In cells from the first knot."""
+    """The position of x, counted in cells from the first knot."""
     i, low, high = _position(knots, x)
     return i + jnp.clip(jnp.where(high > low, (x - low) / (high - low), 1), 0, 1)
 
 
 def _upto(sums: Array, place: Array) -> Array:
+    """The log mass up to a place, which may lie within a cell."""
     i = jnp.minimum(place.astype(int), len(sums) - 2)
     return jnp.logaddexp(sums[i] + jnp.log1p(i - place), sums[i + 1] + jnp.log(place - i))
 
 
 def _cumulated(masses: Array) -> Array:
+    """The log mass up to each knot, counted from the first knot and from the last."""
     both = jnp.stack([masses, masses[..., ::-1]], axis=-2)
     padded = jnp.concatenate([jnp.full((*both.shape[:-1], 1), _NONE), jnp.maximum(both, _NONE)], -1)
     return jax.lax.cumlogsumexp(padded, padded.ndim - 1)
@@ -75,12 +80,10 @@ def _drawn(sums: Array, knots: Array, low: Array, high: Array, u: Array) -> Arra
     """The point at the share u of the mass from `low` to `high`."""
     cells, start, stop = len(knots) - 1, _place(knots, low), _place(knots, high)
     is_high = _upto(sums[0], start) > sums[0, -1] - np.log(2)
-    own, ends = (
-        sums[is_high.astype(int)],
-        jnp.where(is_high, cells - jnp.stack([stop, start]), jnp.stack([start, stop])),
-    )
-    level = jax.nn.logsumexp(_upto(own, ends) + jnp.log(jnp.stack([1 - u, u])))
-    i, before, after = _position(own, level)
+    from_nearer_end = sums[is_high.astype(int)]
+    ends = jnp.where(is_high, cells - jnp.stack([stop, start]), jnp.stack([start, stop]))
+    level = jax.nn.logsumexp(_upto(from_nearer_end, ends) + jnp.log(jnp.stack([1 - u, u])))
+    i, before, after = _position(from_nearer_end, level)
     share = jnp.clip(jnp.nan_to_num(1 - jnp.expm1(level - after) / jnp.expm1(before - after)), 0, 1)
     i, share = jnp.where(is_high, cells - 1 - i, i), jnp.where(is_high, 1 - share, share)
     return jnp.clip(knots[i] + share * (knots[i + 1] - knots[i]), low, high)
@@ -92,9 +95,9 @@ class ChainLaw:
     def __init__(self, form: Differences, laws: Sequence[Truncated]) -> None:
         assert form.chain is not None
         self._form, (self._order, steps) = form, form.chain
-        own = [laws[i] for i in form.params[self._order]]
-        self._laws = [*dict.fromkeys(own)]
-        self._kinds, size = np.array([*map(self._laws.index, own)]), len(own)
+        arm_laws = [laws[i] for i in form.params[self._order]]
+        self._laws = [*dict.fromkeys(arm_laws)]
+        self._kinds, size = np.array([*map(self._laws.index, arm_laws)]), len(arm_laws)
         lowest, highest = map(np.asarray, extent(np, form.reach, form.low, form.high))
         self._low, self._high = lowest.min(0)[self._order], highest.max(0)[self._order]
         # By role and arm: its least and most rise over its neighbour toward the pivot.
@@ -108,31 +111,32 @@ class ChainLaw:
         shares = np.r_[
             np.linspace(0, 1, count // len(self._laws) + 3)[1:-1], 1e-9, 1e-5, 1e-3, 1e-2
         ]
-        found = [law.quantiles(np.r_[shares, 1 - shares[-4:]]) for law in self._laws]
+        quantiles = [law.quantiles(np.r_[shares, 1 - shares[-4:]]) for law in self._laws]
         ends = np.r_[self._low, self._high]
-        return np.unique(np.concatenate([*found, ends[np.isfinite(ends)]]))
+        return np.unique(np.concatenate([*quantiles, ends[np.isfinite(ends)]]))
 
     def _sums(self, knots: Array, weights: Array, fits: Array) -> Sums:
-        """From the log `weights` of the likelihood's components, and `fits` by arm and cell."""
+        """The sums, given the components' log `weights` and their `fits` by arm and cell."""
         middles = (knots[:-1] + knots[1:]) / 2
         masses = jnp.stack([law.log_mass(knots[:-1], knots[1:]) for law in self._laws])[self._kinds]
         is_in = (self._low[:, None] <= middles) & (middles <= self._high[:, None])
         masses = jnp.where(is_in & (masses > _NONE), masses, _NONE)
         places = _place(knots, middles + self._rises[:2, ..., None])
 
-        def onward(inflow: Array, own: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-            sums = _cumulated(own[0] + inflow)
-            return _between(sums, *own[1]), (sums, inflow)
+        def onward(inflow: Array, arm: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+            arm_masses, allowed_places = arm
+            sums = _cumulated(arm_masses + inflow)
+            return _between(sums, *allowed_places), (sums, inflow)
 
-        def component(own: Array) -> Array:
+        def component(log_masses: Array) -> Array:
             start: Array = jnp.zeros(len(middles))
-            left, from_left = jax.lax.scan(onward, start, (own, places[_LEFT]))[1]
+            left, from_left = jax.lax.scan(onward, start, (log_masses, places[_LEFT]))[1]
             right, from_right = left, 0 * from_left
             if self._is_pivot[0]:
                 right, from_right = jax.lax.scan(
-                    onward, start, (own, places[_RIGHT]), reverse=True
+                    onward, start, (log_masses, places[_RIGHT]), reverse=True
                 )[1]
-            return jnp.stack([left, right, _cumulated(own + from_left + from_right)])
+            return jnp.stack([left, right, _cumulated(log_masses + from_left + from_right)])
 
         below = jax.vmap(component)(masses + jnp.maximum(fits, _NONE))
         pivots = jnp.where(self._is_pivot, weights[:, None] + below[:, _PIVOT, :, 0, -1], -jnp.inf)
@@ -140,7 +144,7 @@ class ChainLaw:
 
     @cached_property
     def prior(self) -> Sums:
-        """With no data."""
+        """The sums of the prior, before any data."""
         knots = self._prior_knots(max(512, 16 * len(self._order)))
         return constant(lambda: self._sums(jnp.asarray(knots), np.zeros(1), np.zeros((1, 1, 1))))
 
@@ -150,7 +154,10 @@ class ChainLaw:
         return float(np.logaddexp.reduce(self.prior.pivots, axis=None))
 
     def posterior(self, deviance: Deviance, rng: Array, passes: int, fineness: int = 1) -> Sums:
-        """The knots lie around each arm's observed mean; in later passes, around its draws."""
+        """The sums of the posterior.
+
+        The knots lie around each arm's observed mean; in later passes, around its draws.
+        """
         size, family = len(self._order), deviance.family
         fixed = self._prior_knots(max(32, 2 * size) * fineness)
         steps = np.linspace(-4, 4, 8 * fineness + 1)[:, None]
@@ -163,14 +170,14 @@ class ChainLaw:
             middles = (knots[:-1] + knots[1:]) / 2
             weights, latent = deviance.components()
             fits = deviance.factors(deviance.terms(middles[None]), latent[:, None, None])
-            found = self._sums(knots, weights - self.log_total, fits[:, self._order])
+            sums = self._sums(knots, weights - self.log_total, fits[:, self._order])
             if i + 1 < passes:
-                draws = self.sample(found, jax.random.fold_in(rng, 2**31 + i), 64)
+                draws = self.sample(sums, jax.random.fold_in(rng, 2**31 + i), 64)
                 near = draws.mean(1) + 1.2 * steps * draws.std(1)
-        return found
+        return sums
 
     def draw(self, sums: Sums, rng: Array) -> Array:
-        """The parameters."""
+        """Draw the parameters once, from the pivot outward."""
         knots, below, pivots = map(jnp.asarray, sums)
         size, u = len(self._order), jax.random.uniform(rng, (len(self._order) + 1,))
         chances = jax.nn.softmax(pivots.ravel()).cumsum()
@@ -186,13 +193,13 @@ class ChainLaw:
                 _drawn(below[component, role, arm], knots, low, high, u[i])
             ), None
 
-        means = jax.lax.scan(place, jnp.zeros(size), np.arange(size))[0]
+        means, _ = jax.lax.scan(place, jnp.zeros(size), np.arange(size))
         return means[np.argsort(self._form.params[self._order])]
 
     def sample(self, sums: Sums, rng: Array, count: int) -> Array:
-        """So many draws, a column each."""
+        """Draw the parameters `count` times, a column each."""
         return jax.lax.map(
-            lambda own: self.draw(sums, own),
+            lambda key: self.draw(sums, key),
             jax.random.split(rng, count),
             batch_size=min(count, 256),
         ).T

@@ -1,4 +1,10 @@
-"""The prior of one part, truncated to its constraints."""
+"""The prior of one part, truncated to its constraints.
+
+    p(z) = p_free(z) × [the constraints hold at theta(z)] / P_free(they hold)
+
+The denominator comes from sums along a chain, from a table's rows, or else from subset simulation
+(Au and Beck, 2001). Coordinates z are arrays of parameters by points.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +28,8 @@ if TYPE_CHECKING:
     from symbandit.inference.factors import Prior
 
 _TABLE, _MOST_LEVELS = 2**15, 100
-_KEPT = 0.2
+_SURVIVING_SHARE = 0.2
+"""The share of the draws that each level of subset simulation keeps."""
 
 
 class ConstrainedPrior:
@@ -60,19 +67,24 @@ class ConstrainedPrior:
 
     def _violation(self, z: Array) -> Array:
         """0 where the constraints hold, and else the excess over those of the nearest piece."""
-        theta, own = self._free.theta(z), self._constraint
-        excess = jnp.maximum(jnp.nan_to_num(own.excess(JAX, theta), nan=1e100), 0)
-        return jnp.where(own.holds(JAX, theta), 0, (own.pieces @ excess).min(0) + 1e-300)
+        theta, constraint = self._free.theta(z), self._constraint
+        excess = jnp.maximum(jnp.nan_to_num(constraint.excess(JAX, theta), nan=1e100), 0)
+        return jnp.where(
+            constraint.holds(JAX, theta), 0, (constraint.pieces @ excess).min(0) + 1e-300
+        )
 
     def _moved(self, rng: Array, z: Array, level: Array | float, crowd: Array, moves: int) -> Array:
+        """The coordinates after some Metropolis steps that keep the violation within `level`."""
+
         def fit(z: Array) -> Array:
             return jnp.where(self._violation(z) <= level, 0.0, -jnp.inf)
 
         def move(i: Array, old: smc.Particles) -> smc.Particles:
             return smc.move(jax.random.fold_in(rng, i), old, self._free, fit, crowd)
 
-        found: Array = jax.lax.fori_loop(0, moves, move, smc.Particles(z, jnp.zeros(z.shape[1]))).z
-        return found
+        start = smc.Particles(z, jnp.zeros(z.shape[1]))
+        moved: smc.Particles = jax.lax.fori_loop(0, moves, move, start)
+        return moved.z
 
     def _by_levels(self) -> tuple[Array, Array]:
         """Draws and their log share of the free prior, by subset simulation (Au and Beck, 2001)."""
@@ -80,15 +92,18 @@ class ConstrainedPrior:
         def lower(carry: tuple[Array, ...]) -> tuple[Array, ...]:
             count, z, _, log_share = carry
             rng, violation = jax.random.fold_in(jax.random.key(1), count), self._violation(z)
-            level = jnp.quantile(violation, _KEPT)
-            kept = smc.resample(jnp.where(violation <= level, 0.0, -jnp.inf), np.array(0.5), _TABLE)
-            z = self._moved(rng, z[:, kept], level, z[:, kept], 10 + 2 * len(z))
+            level = jnp.quantile(violation, _SURVIVING_SHARE)
+            log_weights = jnp.where(violation <= level, 0.0, -jnp.inf)
+            survivors = smc.resample(log_weights, np.array(0.5), _TABLE)
+            z = self._moved(rng, z[:, survivors], level, z[:, survivors], 10 + 2 * len(z))
             return count + 1, z, level, log_share + jnp.log((violation <= level).mean(dtype=float))
 
+        def goes_on(carry: tuple[Array, ...]) -> Array:
+            count, _, level, _ = carry
+            return (level > 0) & (count < _MOST_LEVELS)
+
         start = 0, self._free.sample(jax.random.key(0), _TABLE), np.inf, 0.0
-        _, z, level, log_share = while_loop(
-            lambda c: (c[2] > 0) & (c[0] < _MOST_LEVELS), lower, start
-        )
+        _, z, level, log_share = while_loop(goes_on, lower, start)
         is_thin = (level > 0) | (log_share < -20 * (len(z) - 1) - 5)
         return z, jnp.where(is_thin, -jnp.inf, log_share)
 
@@ -100,7 +115,7 @@ class ConstrainedPrior:
         return self._moved(rng, z, 0.0, self._table, 8)
 
     def at(self, shares: np.ndarray) -> Array:
-        """It has no quantiles, so these are random draws."""
+        """One random draw for each column of `shares`, since this prior has no quantiles."""
         return constant(lambda: self.sample(jax.random.key(0), shares.shape[1]))
 
     def theta(self, z: Array) -> Array:
@@ -113,7 +128,7 @@ class ConstrainedPrior:
         return jnp.where(is_in, self._free.log_prob(z) - self._log_total, -jnp.inf)
 
     def log_mass(self, low: Array, high: Array) -> Array:
-        """Of the boxes that lie wholly within the constraints; the others count as empty."""
+        """The log mass of boxes. One that is not wholly within the constraints counts as empty."""
         is_in = self._constraint.on_boxes(JAX, low, high)[0]
         return jnp.where(is_in, self._free.log_mass(low, high) - self._log_total, -jnp.inf)
 
@@ -136,8 +151,8 @@ class _Law(dist.Distribution):
         return self._factor._support
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        found = self._factor.sample(key, int(np.prod(sample_shape)))
-        return found.T.reshape(self.shape(sample_shape))
+        draws = self._factor.sample(key, int(np.prod(sample_shape)))
+        return draws.T.reshape(self.shape(sample_shape))
 
     def log_prob(self, value: Array) -> Array:
         return self._factor.log_prob(jnp.moveaxis(value, -1, 0))

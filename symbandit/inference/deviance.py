@@ -36,7 +36,7 @@ def mean_square(dof: Array, z: Scalar, backend: Backend = JAX) -> Array:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Deviance:
-    """For one run. Every likelihood of θ in symbandit is this. Means have the arms first.
+    """The deviance of one run's data. Every likelihood of θ in symbandit is one of these.
 
     Attributes:
         weights: Each arm's count over its dispersion.
@@ -53,7 +53,7 @@ class Deviance:
     def of(
         cls, family: Family, tally: TallyArrays, dispersion: Array, dof: Array | None = None
     ) -> "Deviance":
-        """Of a tally at a dispersion."""
+        """The deviance of a tally at a given dispersion."""
         return cls(family, tally.counts / dispersion, tally.means, dof)
 
     def part(self, arms: Array) -> Self:
@@ -62,7 +62,7 @@ class Deviance:
         return replace(self, weights=weights, observed=observed)
 
     def tempered(self, share: Scalar) -> Self:
-        """With a share of the data's weight."""
+        """The deviance with only a share of the data's weight."""
         return replace(self, weights=share * self.weights)
 
     def divergences(self, means: Array, depth: Array | None = None) -> Array:
@@ -96,18 +96,19 @@ class Deviance:
         return self.total(self.terms(means, depth))
 
     def least(self, cells: Enclosure) -> Array:
-        """A lower bound on each cell."""
+        """A lower bound of the deviance on each cell."""
         return self(jnp.clip(self.observed[:, None], cells.mean_low, cells.mean_high))
 
     def most(self, cells: Enclosure) -> Array:
-        """An upper bound on each cell."""
+        """An upper bound of the deviance on each cell."""
         return self.total(jnp.maximum(self.terms(cells.mean_low), self.terms(cells.mean_high)))
 
     def log_likelihood(self, deviance: Array) -> Array:
-        """At a deviance, up to a constant. An estimated dispersion is integrated out."""
+        """The log likelihood, up to a constant. An estimated dispersion is integrated out."""
         if self.dof is None:
             return -deviance / 2
-        return -(self.dof + (self.weights > 0).sum()) / 2 * jnp.log1p(deviance / self.dof)
+        shape = self.dof + (self.weights > 0).sum()
+        return -shape / 2 * jnp.log1p(deviance / self.dof)
 
     def log_weights(self, terms: Array) -> Array:
         """The log likelihood at each column of terms, in one row for each size of the misfit."""
@@ -121,7 +122,7 @@ class Deviance:
         return -latent * terms / 2
 
     def draw_latent(self, terms: Array, draws: Draws) -> Array:
-        """Draw that unknown, for each column of terms."""
+        """Draw the unknown that ties the arms together, for each column of terms."""
         if self.dof is None:
             return jnp.ones(())
         shape = self.dof + (self.weights > 0).sum()
@@ -129,7 +130,7 @@ class Deviance:
         return shape / (self.dof + terms.sum(0)) * mean_square(shape, scores)
 
     def components(self) -> tuple[Array, Array]:
-        """Some values that stand for that unknown: their log weights, and the values."""
+        """The log weights and the values of a few points that stand for the latent unknown."""
         if self.dof is None:
             return jnp.zeros(1), jnp.ones(1)
         shape = self.dof + (self.weights > 0).sum()

@@ -50,20 +50,20 @@ class Dispersion(NamedTuple):
         return self.value * backend[0].expm1(x) / x
 
     def draw(self, draws: Draws) -> Array:
-        """From the posterior, φ̂·ν/χ²."""
+        """Draw φ from its posterior, φ̂·ν/χ²."""
         if self.dof is None:
             return self.value
         return self.value / mean_square(self.dof, draws.standard_normal(()))
 
 
 def _expected_squares(noise: Noise, tally: TallyArrays, backend: Backend) -> Array:
-    """By arm, at φ = 1 or at the known φ."""
+    """Each arm's expected sum of squared deviations, at the known φ or else at φ = 1."""
     expected = tally.freedom * noise.family.variance(backend, tally.means)
     return expected if noise.known is None else expected * noise.known
 
 
 def _beyond_rounding(squares: Array, counts: Array, means: Array) -> Array:
-    """Rewards that are all alike still leave a little in their squares."""
+    """The squares, or 0 where they are only the rounding error of rewards that are all alike."""
     return squares * (squares > 1e-26 * counts * means**2)
 
 
@@ -79,9 +79,8 @@ def scatter(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> tuple[A
     value = squares.sum() / xp.maximum(expected.sum(), 1e-300)
     kurtosis = value * noise.family.kurtosis(backend, xp.where(expected > 0, tally.means, 1.0))
     errors = 1 / xp.maximum(tally.freedom, 1) + kurtosis / (2 * xp.maximum(tally.counts, 1))
-    return value, xp.where(
-        expected.sum() > 0, 1 / xp.maximum((shares**2 * errors).sum(), 1e-300), 0
-    )
+    dof = xp.where(expected.sum() > 0, 1 / xp.maximum((shares**2 * errors).sum(), 1e-300), 0)
+    return value, dof
 
 
 def estimate(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> Dispersion:
@@ -119,9 +118,9 @@ def cautious(noise: Noise, tally: TallyArrays, backend: Backend = JAX) -> Disper
     if noise.family.dispersion is not None:
         return first
     expected = _expected_squares(noise, tally, backend)
-    own = xp.where(expected > 0, tally.squares / xp.maximum(expected, 1e-300), 0)
+    by_arm = xp.where(expected > 0, tally.squares / xp.maximum(expected, 1e-300), 0)
     pooled, dof = scatter(noise, tally, backend)
-    shown = xp.maximum(own, pooled) * (1 if noise.known is None else noise.known)
+    shown = xp.maximum(by_arm, pooled) * (1 if noise.known is None else noise.known)
     assumed = _SURE if first.dof is None else first.dof
     return Dispersion(xp.maximum(shown, first.value), xp.where(dof > 0, dof, assumed))
 

@@ -1,4 +1,10 @@
-"""Drift: a level for each period, common to all arms on the link's scale and shrunk toward none."""
+"""Drift: a level for each period, common to all arms on the link's scale and shrunk toward none.
+
+    link(mean of arm k in period p) = effect_k + level_p
+
+Rao's score test says whether there are levels. If so they are fitted as random effects, by Fisher's
+scoring with a ridge on them. A table is a tally whose arrays are periods by arms.
+"""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -30,8 +36,8 @@ class Drift(NamedTuple):
     """Each arm's mean over all periods, with the counts that its precision is worth.
 
     Attributes:
-        tally: Each count fits that arm's own error.
-        cautious: With counts so low that they also cover errors that the arms have in common.
+        tally: The tally in which each count fits that arm's own error.
+        cautious: The tally with counts so low that they also cover the arms' common errors.
         firsts: The first period of each level.
         levels: The mean reward at each level, for one mix of the arms.
     """
@@ -50,15 +56,16 @@ class Steady:
         counts, means = np.asarray(self.total.counts), np.asarray(self.total.means)
         has_scatter = (counts > 0) & (means > family.link.low) & (means < family.link.high)
         arms = np.flatnonzero(has_scatter)
-        counts, means, own = counts[arms], means[arms], np.asarray(table.counts)[:, arms]
+        counts, means = counts[arms], means[arms]
+        period_counts = np.asarray(table.counts)[:, arms]
         variance = _variance(noise, means, arms)
         stretch = family.stretch(NUMPY, means)
-        self._weights = own / (variance * stretch**2)
-        self._scores = ((table.sums[:, arms] - own * means) / (variance * stretch)).sum(1)
+        self._weights = period_counts / (variance * stretch**2)
+        self._scores = ((table.sums[:, arms] - period_counts * means) / (variance * stretch)).sum(1)
         self._squares = float((self.total.squares[arms] / variance).sum())
         self._dof = float(self.total.freedom[arms].sum())
         self.is_testable = self._squares > 1e-20 * (counts * means**2 / variance).sum()
-        self._counts, self._kurtosis = own, family.kurtosis(NUMPY, means)
+        self._counts, self._kurtosis = period_counts, family.kurtosis(NUMPY, means)
 
     @cached_property
     def events(self) -> np.ndarray:
@@ -84,25 +91,26 @@ class Steady:
         # A value of 1 belongs to periods that share no arm with the others.
         is_free, scores = values < 1 - 1e-9, scores / np.sqrt(by_period)
         squares = values[is_free] ** 2
-        found = scores @ scores + (scores @ vectors[:, is_free]) ** 2 @ (squares / (1 - squares))
+        projections = scores @ vectors[:, is_free]
+        statistic = scores @ scores + projections**2 @ (squares / (1 - squares))
         dof, family = weights.any(1).sum() - (~is_free).sum(), self._noise.family
-        left = self._dof - dof
-        if dof < 1 or (left < 1 and not family.dispersion):
+        residual_dof = self._dof - dof
+        if dof < 1 or (residual_dof < 1 and not family.dispersion):
             return Score(1, 0, self._squares / max(self._dof, 1))
         if dispersion := family.dispersion:
-            p_value = special.chdtrc(dof, found / dispersion)
+            p_value = special.chdtrc(dof, statistic / dispersion)
         else:
-            rest = max(self._squares - found, 1e-9 * self._squares)
-            dispersion = max(rest / left, family.least_dispersion)
-            p_value = special.fdtrc(dof, left, found / dof / dispersion)
+            rest = max(self._squares - statistic, 1e-9 * self._squares)
+            dispersion = max(rest / residual_dof, family.least_dispersion)
+            p_value = special.fdtrc(dof, residual_dof, statistic / dof / dispersion)
         information = by_period.sum() - (weights**2 / by_arm).sum()
-        return Score(p_value, (found - dof * dispersion) / information, dispersion)
+        return Score(p_value, (statistic - dof * dispersion) / information, dispersion)
 
 
 def _variance(noise: Noise, means: np.ndarray, arms: np.ndarray) -> np.ndarray:
     """V at the means of some arms, times their σ² if that is stated."""
-    found = noise.family.variance(NUMPY, means) * np.ones_like(means)
-    return np.asarray(found if noise.known is None else found * noise.known[arms])
+    variance = noise.family.variance(NUMPY, means) * np.ones_like(means)
+    return np.asarray(variance if noise.known is None else variance * noise.known[arms])
 
 
 def drift(noise: Noise, table: TallyArrays, level: float) -> Drift | None:
@@ -117,7 +125,8 @@ def drift(noise: Noise, table: TallyArrays, level: float) -> Drift | None:
         return None
     # Independent levels average out over a long run, and a trend does not. So they get more room.
     variance = max(
-        x.variance * len(finest) / len(own) for x, own in zip(scores, scales, strict=True)
+        score.variance * len(finest) / len(firsts)
+        for score, firsts in zip(scores, scales, strict=True)
     )
     dispersion = min(score.dispersion for score in scores if score.p_value < 1)
     return _fit(noise, merged(table, finest), steady.total, dispersion / variance, finest)
@@ -128,13 +137,11 @@ def _fit(
 ) -> Drift:
     """The levels as random effects, and by the delta method the errors of the arms' means."""
     family, arms = noise.family, np.flatnonzero(total.counts)
-    counts, sums = (np.asarray(x)[:, arms] for x in table[:2])
+    counts, sums = (np.asarray(x)[:, arms] for x in (table.counts, table.sums))
     seen, raw = counts.sum(0), np.asarray(total.means)[arms]
     # An arm with no event has no place on the link's scale. The fit lends it a tenth of one.
-    is_extreme, gap = (
-        (raw <= family.link.low) | (raw >= family.link.high),
-        sums.sum() / seen.sum() - raw,
-    )
+    is_extreme = (raw <= family.link.low) | (raw >= family.link.high)
+    gap = sums.sum() / seen.sum() - raw
     lent = is_extreme * gap / (10 + 10 * seen * abs(gap))
     fitted = _scored(noise, arms, counts, sums + counts * lent, ridge)
 
@@ -145,22 +152,35 @@ def _fit(
     means, moves = shares @ fitted, shares[:, None] * slopes * np.ones_like(fitted)
     through = np.diag(moves.sum(0)) - moves.T @ (weights / by_period)
     errors = through @ np.linalg.solve(schur, through.T) + moves.T @ (moves / by_period)
-    sd, reward = np.sqrt(np.diag(errors)), _variance(noise, means, arms)
+    sd, reward_variance = np.sqrt(np.diag(errors)), _variance(noise, means, arms)
 
     misses = table.squares[:, arms] + counts * (table.means[:, arms] - fitted) ** 2
     leverage = (weights / by_period * (1 - weights / weights.sum(0))).sum(0)
-    left = np.asarray(total.freedom)[arms] - leverage
-    scatter = ~is_extreme * reward * (misses / variance).sum(0) / np.maximum(left, 0.5)
+    residual_dof = np.asarray(total.freedom)[arms] - leverage
+    scatter = (
+        ~is_extreme * reward_variance * (misses / variance).sum(0) / np.maximum(residual_dof, 0.5)
+    )
 
-    def tally(worth: np.ndarray) -> TallyArrays:
-        worth = np.maximum(np.floor(worth + 1e-6), 1)
-        dof, found = np.clip(left.round(), 0, worth - 1), np.zeros((4, len(total.counts)))
-        found[:, arms] = worth, worth * np.where(is_extreme, raw, means), dof * scatter, dof
-        return TallyArrays(*found)._replace(pending=total.pending)
+    def tally(effective_counts: np.ndarray) -> TallyArrays:
+        effective_counts = np.maximum(np.floor(effective_counts + 1e-6), 1)
+        dof = np.clip(residual_dof.round(), 0, effective_counts - 1)
+        columns = np.zeros((4, len(total.counts)))
+        columns[:, arms] = (
+            effective_counts,
+            effective_counts * np.where(is_extreme, raw, means),
+            dof * scatter,
+            dof,
+        )
+        return TallyArrays(*columns)._replace(pending=total.pending)
 
     # By Gershgorin's theorem, independent errors of these sizes exceed the joint ones every way.
     enough = sd * (abs(errors) / sd).sum(1)
-    return Drift(tally(reward / sd**2), tally(reward / enough), firsts, fitted @ seen / seen.sum())
+    return Drift(
+        tally(reward_variance / sd**2),
+        tally(reward_variance / enough),
+        firsts,
+        fitted @ seen / seen.sum(),
+    )
 
 
 def _eliminated(weights: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:

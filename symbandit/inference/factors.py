@@ -144,7 +144,7 @@ class Prior:
         )
 
     def _at(self, shares: np.ndarray) -> np.ndarray:
-        """The parameters at these quantiles, which have a row for each."""
+        """The parameters at these quantiles. `shares` has a row for each parameter."""
         z = np.concatenate([factor.at(shares[rows]) for factor, rows in self.factors])[self._order]
         with jax.core.eval_context(), jax.enable_x64(True):
             return np.asarray(self.theta(z))
@@ -210,7 +210,7 @@ class Prior:
 
 
 class RivalsPrior(Prior):
-    """A box lies within one rival, whose parameters alone give it its mass."""
+    """The prior of rival formulas. A box has its mass from its own rival's parameters alone."""
 
     def __init__(
         self, factors: Sequence[tuple[Factor, list[int]]], fingerprint: str, part: Rivals
@@ -219,11 +219,11 @@ class RivalsPrior(Prior):
         self._owner = {row: i for i, rival in enumerate(part.rivals) for row in rival.params}
 
     def log_mass(self, low: Array, high: Array) -> Array:
-        found = jnp.where(low[0] % 1 == 0, 0.0, -jnp.inf)
+        total = jnp.where(low[0] % 1 == 0, 0.0, -jnp.inf)
         for factor, rows in self.factors:
-            counts = low[0] == self._owner.get(rows[0], low[0])
-            found += jnp.where(counts, factor.log_mass(low[rows], high[rows]), 0)
-        return found
+            is_relevant = low[0] == self._owner.get(rows[0], low[0])
+            total += jnp.where(is_relevant, factor.log_mass(low[rows], high[rows]), 0)
+        return total
 
 
 @jit("soon", 1)

@@ -48,16 +48,15 @@ def described(problem: Problem, draws: xr.Dataset, points: np.ndarray) -> xr.Dat
             draws[name] = DRAWS, Stack([formula], problem.symbols)(NUMPY, theta)[0]
         if not problem.is_plain:
             utilities = utilities_of(problem)
-            found = utilities.rowwise(NUMPY, np.moveaxis(draws["mean"].values, -1, 0), theta)
-            draws["utility_" if "utility" in problem.params else "utility"] = (
-                (*DRAWS, "arm"),
-                found.transpose(1, 2, 0),
-            )
+            by_arm = utilities.rowwise(NUMPY, np.moveaxis(draws["mean"].values, -1, 0), theta)
+            variable = "utility_" if "utility" in problem.params else "utility"
+            draws[variable] = (*DRAWS, "arm"), by_arm.transpose(1, 2, 0)
     if problem.shared:
+        link = problem.noise.family.link
         curve = {
             "responses": [shared.to_dict(problem.cells) for shared in problem.shared],
             "segments": problem.cells.segments,
-            "range": problem.noise.family.link[:2],
+            "range": (link.low, link.high),
         }
         draws.attrs["curve"] = json.dumps(curve)
     return draws
@@ -72,13 +71,15 @@ def landmarks(problem: Problem, tally: TallyArrays) -> xr.Dataset:
     low, high = np.where((tally.counts > 0) & (dispersion < UNKNOWN), ends, np.nan)
     by_arm = {"count": tally.counts, "observed": np.where(tally.counts > 0, tally.means, np.nan)}
     by_arm |= {"observed_low": low, "observed_high": high}
-    found = xr.Dataset({key: ("arm", x) for key, x in by_arm.items()}, {"arm": [*problem.names]})
+    constants = xr.Dataset(
+        {key: ("arm", x) for key, x in by_arm.items()}, {"arm": [*problem.names]}
+    )
     with suppress(InputError):  # a utility that names a parameter peaks at no fixed mean
         if (target := model_of(problem).utility.target) is not None:
-            found["target"] = target
+            constants["target"] = target
     if problem.rules and problem.rules.limit is not None:
-        found["limit"] = problem.rules.limit
-    return found
+        constants["limit"] = problem.rules.limit
+    return constants
 
 
 def _group(idata: Any, name: str) -> xr.Dataset:
@@ -89,17 +90,19 @@ def _group(idata: Any, name: str) -> xr.Dataset:
 
 
 def _by_arm(draws: xr.Dataset, names: Any) -> xr.Dataset:
-    """NumPyro leaves the arms unnamed."""
+    """The draws with an `arm` dimension and its names, which NumPyro leaves out."""
     for key in draws.keys() & {"mean", "formula", "misfit"}:
         if draws[key].ndim == 3 and "arm" not in draws[key].dims:
-            own = draws[key]
-            draws = draws.drop_dims(own.dims[-1:]).assign({key: ((*DRAWS, "arm"), own.values)})
+            unnamed = draws[key]
+            draws = draws.drop_dims(unnamed.dims[-1:]).assign(
+                {key: ((*DRAWS, "arm"), unnamed.values)}
+            )
     return draws if names is None else draws.assign_coords(arm=[*names])
 
 
 @in_float64
 def fitted(idata: Any, problem: Problem | None = None, data: Data = None) -> Fitted:
-    """From what `posterior` returned, or what ArviZ made of a sampler's run on `numpyro_model`."""
+    """Read what `posterior` returned, or what ArviZ made of a run on `numpyro_model`."""
     draws, constants = _group(idata, "posterior"), _group(idata, "constant_data")
     if "mean" not in draws or draws["mean"].ndim != 3:
         raise InputError(
@@ -124,7 +127,8 @@ def _points(problem: Problem, draws: Mapping[Any, xr.DataArray]) -> np.ndarray:
     means = draws["formula" if is_by_arm(draws, "formula") else "mean"]
     if problem.params.keys() <= draws.keys() and means.shape[-1] == len(problem.names):
         points = np.stack([draws[name].values for name in problem.params], -1).astype(float)
-        own = np.asarray(model_of(problem).values(points[0, :20].T)[0]).T
-        if np.allclose(own, means.values[0, :20], 1e-2, 1e-3 * np.ptp(own) + 1e-6, equal_nan=True):
+        recomputed = np.asarray(model_of(problem).values(points[0, :20].T)[0]).T
+        tolerance = 1e-3 * np.ptp(recomputed) + 1e-6
+        if np.allclose(recomputed, means.values[0, :20], 1e-2, tolerance, equal_nan=True):
             return points
     raise InputError("The draws are not of this problem. Pass the one that they were drawn for.")

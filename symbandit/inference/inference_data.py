@@ -34,7 +34,7 @@ class Samples(NamedTuple):
 def inference_data(
     problem: Problem, records: Statistics, observed: Observed, samples: Samples, seed: int
 ) -> Any:
-    """An InferenceData for ArviZ 0.x, and a DataTree for 1.x."""
+    """The draws as an InferenceData for ArviZ 0.x, or as a DataTree for 1.x."""
     rng = np.random.default_rng(seed)
     arms, counts, sums = _rows(records, samples.posterior.theta[..., 0].size)
     groups: dict[str, Any] = {}

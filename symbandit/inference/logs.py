@@ -1,4 +1,4 @@
-"""A log as it stands in time."""
+"""The data of a log that count once delay and drift are allowed for, and its course over time."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -23,8 +23,8 @@ class Counted(NamedTuple):
     """The data that count.
 
     Attributes:
-        rows: Those that are not held back, as they were logged; all others as pending.
-        adjusted: The same; or, if there is drift, one adjusted row for each arm.
+        rows: The rows as they were logged, with those that are held back as pending.
+        adjusted: Those rows; or, if there is drift, one adjusted row for each arm.
         notes: A sentence each on a date that was ignored, the rows held back, and the drift.
     """
 

@@ -120,6 +120,7 @@ class Intervals(Method):
         self._at_once = int(np.clip((len(self._first.axis) - len(knots)) // 4, 5, 24))
 
     def _steps(self, quality: Quality) -> tuple[int, int]:
+        """The most steps of refinement, and the number of cells halved in each."""
         return (120, 30) if quality.is_fine else (20, self._at_once)
 
     def size(self) -> int:
@@ -187,7 +188,8 @@ class Tempering(Method):
         theta = self.prior.theta(z)
         means = self.values(theta)[0]
         log_likelihood = deviance.log_likelihood(deviance(means))
-        return Grid(theta, theta, means, log_evidence - np.log(quality.particles) - log_likelihood)
+        log_weight = log_evidence - np.log(quality.particles) - log_likelihood
+        return Grid(theta, theta, means, log_weight)
 
 
 def steps(quality: Quality, size: int) -> Array | int:
@@ -201,7 +203,8 @@ class ChainSums(Tempering):
     def _sample(self, deviance: Deviance, rng: Array, quality: Quality) -> tuple[Array, Array]:
         law = self.prior.chain
         assert law is not None
-        sums = law.posterior(deviance, rng, 2 + quality.is_fine, 1 + 3 * quality.is_fine)
+        passes, fineness = (3, 4) if quality.is_fine else (2, 1)
+        sums = law.posterior(deviance, rng, passes, fineness)
         return law.sample(sums, rng, quality.particles), jax.nn.logsumexp(sums.pivots)
 
 
@@ -223,8 +226,8 @@ class Mixture(Method):
         return self.mixed([x.build(deviance, rngs[i], quality) for i, x in enumerate(self.rivals)])
 
     def by_rival(self, grid: Grid, log_weights: Array) -> Array:
-        is_rivals = grid.low[0] == np.arange(len(self.rivals))[:, None]
-        return jax.nn.logsumexp(jnp.where(is_rivals, log_weights, -jnp.inf), 1)
+        is_of_rival = grid.low[0] == np.arange(len(self.rivals))[:, None]
+        return jax.nn.logsumexp(jnp.where(is_of_rival, log_weights, -jnp.inf), 1)
 
     def mixed(self, by_rival: list[Grid]) -> Grid:
         """The rivals' grids as one, in the parameters of the joint problem."""

@@ -65,8 +65,9 @@ class Misfit(Numeric):
 
     def scale(self, plain: Deviance, is_counted: Array, backend: Backend = JAX) -> Scale:
         """The scale for these data, from the cells that are counted."""
+        _, special = backend
         chance = OUTLIERS / is_counted.sum() ** 0.5
-        return Scale(self._spread(plain, is_counted, backend), backend[1].logit(chance))
+        return Scale(self._spread(plain, is_counted, backend), special.logit(chance))
 
     def _spread(self, plain: Deviance, is_counted: Array, backend: Backend) -> Array:
         """S: what the prior expects, held within what the data allow.
@@ -77,18 +78,19 @@ class Misfit(Numeric):
         xp, is_seen, observed = backend[0], plain.weights > 0, plain.observed
         low, high = plain.family.interval(backend, observed, 0.5 / (plain.weights + ~is_seen))
         seen, arms = is_seen.sum(), is_counted.sum()
-        of_seen, of_all = is_seen / xp.maximum(seen, 1), is_counted / arms
+        seen_shares, counted_shares = is_seen / xp.maximum(seen, 1), is_counted / arms
 
         def variance(shares: Array, values: Array) -> Array:
             return shares @ (values - shares @ values) ** 2
 
         # The prior says how much wider all arms spread than those seen, of which few say little.
-        between_arms = variance(of_all, self._means).mean()
-        wider = between_arms / variance(of_seen, self._means).mean() * (1 + 6 / (seen - 1)) ** 2
-        allowed = variance(of_seen, observed) + of_seen @ (high - low) ** 2 / 4
+        between_arms = variance(counted_shares, self._means).mean()
+        between_seen = variance(seen_shares, self._means).mean()
+        wider = between_arms / between_seen * (1 + 6 / (seen - 1)) ** 2
+        allowed = variance(seen_shares, observed) + seen_shares @ (high - low) ** 2 / 4
         allowed *= xp.where(seen < arms, wider, 1)
-        between_draws = (of_all @ self._means).var()
-        is_alike = between_arms <= 1e-28 * (of_all @ self._means[:, 0]) ** 2
+        between_draws = (counted_shares @ self._means).var()
+        is_alike = between_arms <= 1e-28 * (counted_shares @ self._means[:, 0]) ** 2
         expected = xp.where(is_alike, xp.where(between_draws > 0, between_draws, 1), between_arms)
         capped = xp.sqrt(xp.where((seen > 1) & (allowed < expected), allowed, expected))
 
@@ -120,7 +122,7 @@ class RobustDeviance(Deviance):
 
     def _vagueness(self, means: Array, tau: Array) -> Array:
         """τ²/V, one over the imagined rewards. V is taken at least τ from the means' ends."""
-        low, high = self.family.link[:2]
+        low, high = self.family.link.low, self.family.link.high
         edge = jnp.minimum(tau, (high - low) / 2)
         variance = self.family.variance(JAX, jnp.clip(means, low + edge, high - edge))
         return tau**2 / jnp.maximum(variance, jnp.finfo(jnp.result_type(float)).tiny)
@@ -132,9 +134,9 @@ class RobustDeviance(Deviance):
 
     def _outliers(self, terms: Array, tau: Array) -> tuple[Array, Array]:
         """Each arm's log weight as an outlier, and the log odds against its being one."""
-        wild = self._evidence(terms, OUTLIER_SHARE * self.spread)
+        as_outlier = self._evidence(terms, OUTLIER_SHARE * self.spread)
         log_chance = jax.nn.log_sigmoid(self.outlier)
-        return log_chance + wild, self._evidence(terms, tau) - wild - self.outlier
+        return log_chance + as_outlier, self._evidence(terms, tau) - as_outlier - self.outlier
 
     def log_weights(self, terms: Array) -> Array:
         """For each τ and column of the plain terms: the log of its prior times the likelihood."""
@@ -156,15 +158,18 @@ class RobustDeviance(Deviance):
 
     def draw_tau(self, log_weights: Array, draws: Draws) -> Array:
         """Draw a τ for each column of `log_weights`."""
-        sums = np.tri(len(log_weights)) @ jax.nn.softmax(log_weights, 0)
-        return self.components()[1][(sums[:-1] < draws.random(log_weights.shape[1:])).sum(0)]
+        cumulative = np.tri(len(log_weights)) @ jax.nn.softmax(log_weights, 0)
+        _, taus = self.components()
+        return taus[(cumulative[:-1] < draws.random(log_weights.shape[1:])).sum(0)]
 
     def draw_means(self, means: Array, tau: Array, draws: Draws) -> Array:
         """Draw the true means, given the formulas' `means` and each arm's τ."""
-        odds = self._outliers(self.terms(means[:, None]), tau[:, None])[1][:, 0]
-        is_outlier = draws.random(means.shape) > jax.nn.sigmoid(odds)
+        _, odds_against = self._outliers(self.terms(means[:, None]), tau[:, None])
+        odds_against = odds_against[:, 0]
+        is_outlier = draws.random(means.shape) > jax.nn.sigmoid(odds_against)
         tau = jnp.where(is_outlier, OUTLIER_SHARE * self.spread, tau)
         imagined = 1 / self._vagueness(means, jnp.where(tau > 0, tau, self.spread))
-        counts, sums = self.weights + imagined, self.weights * self.observed + imagined * means
+        counts = self.weights + imagined
+        sums = self.weights * self.observed + imagined * means
         drawn = self.family.draw_means(JAX, draws, counts, sums, np.ones(()))
         return jnp.where(tau > 0, drawn, means)

@@ -1,4 +1,8 @@
-"""Whether a sampler's chains agree."""
+"""Whether a sampler's chains agree.
+
+Split R-hat is taken on the ranks of the draws, and on the ranks of their distances from the median.
+The effective size is that of the ranks. Draws are arrays of chains by draws by parameters.
+"""
 
 from typing import NamedTuple
 
@@ -17,7 +21,7 @@ class Mixing(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray, diverging: np.ndarray | None) -> "Mixing":
-        """Of chains by draws by parameters; and for NUTS, of the transitions that diverged."""
+        """Check the draws. For NUTS, `diverging` marks the transitions that diverged."""
         moving = points[..., np.ptp(points, axis=(0, 1)) > 0]
         pooled = np.concatenate(moving)
         # Distances from the median show chains that agree on the centre but not on the width.
@@ -28,7 +32,8 @@ class Mixing(NamedTuple):
         with np.errstate(all="ignore"):
             r_hat = np.nanmax(diagnostics.split_gelman_rubin(np.dstack([ranks, folded])), initial=1)
             size = np.min(diagnostics.effective_sample_size(ranks), initial=points[..., 0].size)
-        divergences, draws = 0 if diverging is None else int(diverging.sum()), points.shape[1]
+        divergences = 0 if diverging is None else int(diverging.sum())
+        draws = points.shape[1]
         is_mixed = r_hat < 1.01 + 10 / draws and size > min(100, draws / 4) * len(points)
         is_stuck = diverging is not None and np.ptp(points) == 0
         ok = bool(is_mixed and not (divergences or is_stuck))

@@ -62,7 +62,8 @@ class ByPart(Numeric, Generic[T]):
         """
         results = []
         for args in zip(self._stacks, self._indices, *by_stack, strict=True):
-            if not args[1].number.ndim:
+            _, at, *_ = args
+            if not at.number.ndim:
                 results.append(function(*args))
             elif at_once:
                 results.append(jax.vmap(function)(*args))
@@ -74,7 +75,8 @@ class ByPart(Numeric, Generic[T]):
         """What `make` gives for the first part of each stack, repeated for all its parts."""
         results = []
         for pair in zip(self._stacks, self._indices, strict=True):
-            size = pair[1].number.shape
+            _, at = pair
+            size = at.number.shape
             first = jax.tree.map(lambda x: x[0], pair) if size else pair
             results.append(jax.tree.map(partial(_repeated, size), make(*first)))
         return results
@@ -98,7 +100,7 @@ class ByPart(Numeric, Generic[T]):
         return self._joined(by_stack, "number")
 
     def for_arms(self, by_number: Array) -> Array:
-        """For each arm, the entry of its part."""
+        """Spread an array by part over the arms, so that each arm gets its part's entry."""
         owners = [np.broadcast_to(x.number[..., None], x.arms.shape) for x in self._indices]
         arms = np.concatenate([at.arms.ravel() for at in self._indices])
         return by_number[np.concatenate([x.ravel() for x in owners])[np.argsort(arms)]]

@@ -23,7 +23,7 @@ _ROUND = 8
 
 
 class Monotone(Numeric):
-    """Bounds the means of a line on such cells. It says nothing of which arm is best."""
+    """Bounds one parameter's means on monotone cells. It says nothing of which arm is best."""
 
     numeric: ClassVar[tuple[str, ...]] = ("values",)
 

@@ -29,7 +29,7 @@ from symbandit.problem.problem import Problem, checked
 def log_density(
     backend: Backend, family: Family, counts: Array, sums: Array, means: Array, dispersion: Array
 ) -> Array:
-    """Of rows of totals: the deviance's term, and a term that is free of the means."""
+    """The log density of rows of totals: the deviance's term, and one free of the means."""
     # NumPy works out a term that is fixed once, and in 64 bits.
     is_fixed = isinstance(sums, np.ndarray) and isinstance(dispersion, np.ndarray)
     saturated = family.log_saturated(NUMPY if is_fixed else backend, counts, sums, dispersion)

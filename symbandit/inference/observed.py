@@ -35,7 +35,7 @@ class Observed(NamedTuple):
         tally: The rewards.
         dispersion: φ by arm. Where σ is sampled it is instead the square of the unit in which σ's
             prior is stated: 1 for the user's own prior, and else the data's own estimate.
-        scale: That of the misfit; None for the formulas as they stand.
+        scale: The scale of the misfit; None for the formulas as they stand.
     """
 
     tally: TallyArrays
@@ -44,7 +44,7 @@ class Observed(NamedTuple):
 
     @classmethod
     def of(cls, posterior: Posterior, tally: TallyArrays) -> "Observed":
-        """Refuses totals that cannot show a dispersion which nothing else gives."""
+        """Prepare a tally. Totals are refused if neither they nor the problem give a φ."""
         noise = posterior.model.noise
         if noise.is_open and not tally.freedom.any() and (tally.counts > 1).any():
             raise InputError(

@@ -30,7 +30,8 @@ def ranks_of(problem: Problem) -> np.ndarray | None:
     ranks, is_active = np.full(problem.cells.shape, np.nan), problem.cells.active
     for segment, means in enumerate(prior_means(problem).reshape(*ranks.shape, -1)):
         for arms in (np.flatnonzero(is_active), np.arange(len(is_active))):
-            rising = arms[np.argsort(means[arms].argsort(0, kind="stable").argsort(0).mean(1))]
+            ranks_by_draw = means[arms].argsort(0, kind="stable").argsort(0)
+            rising = arms[np.argsort(ranks_by_draw.mean(1))]
             steps = np.diff(means[rising], axis=0)
             if (steps >= 0).all() and steps.any(1).all():
                 ranks[segment, rising] = np.arange(len(rising))
@@ -62,4 +63,6 @@ def in_order(draw: Callable[[Array], T], faults: Callable[[T], Array], rng: Arra
         return (fewest > 0).any() & (tries < _MOST_TRIES)
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(draw, rng))
-    return while_loop(goes_on, attempt, (0, jnp.full_like(faults(blank), 2**30), blank))[2]
+    start = 0, jnp.full_like(faults(blank), 2**30), blank
+    _, _, best = while_loop(goes_on, attempt, start)
+    return best

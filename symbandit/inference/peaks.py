@@ -1,4 +1,8 @@
-"""Branch and bound for what a curve does between the points at which it was scanned."""
+"""Branch and bound for what a curve does between the points at which it was scanned.
+
+A cell is halved for as long as its upper bound passes the best value seen in its draw. The cells of
+all draws share flat arrays, in which `rows` says whose each is. Results have one entry a draw.
+"""
 
 from collections.abc import Callable
 

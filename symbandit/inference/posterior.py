@@ -43,7 +43,10 @@ _GROWTH, _GRID_GROWTH = 1.04, 4
 """The ensemble and the grids are renewed once all the data have grown by these factors."""
 
 _ARM_GROWTH = {"working": 3, "stated": 1.1}
-"""So is the ensemble for one arm's data, which in the working model also enter each draw."""
+"""The ensemble is also renewed once one arm's data have grown by this factor.
+
+The working model can wait longer, since an arm's data also enter each of its draws.
+"""
 
 _LEAST_OVERLAP = 1 / 3
 """A grid is built again once new data leave less than this share of it effective."""
@@ -67,7 +70,7 @@ class Ensemble(NamedTuple):
 
 
 class State(NamedTuple):
-    """The ensemble is drawn anew from the grids as the data grow, and they are rebuilt rarely."""
+    """A policy's state: grids that are rebuilt rarely, and an ensemble often redrawn from them."""
 
     grids: tuple[Cache | None, ...]
     ensemble: Cache
@@ -154,10 +157,11 @@ class Posterior(Numeric):
         """So many values of θ, from grids built for this one call; and any rivals' log evidence."""
 
         def of_part(method: Method, at: Indices) -> tuple[Array, Array | None]:
-            of_arms, (for_grid, for_members) = deviance.part(at.arms), _keys(rng, at)
-            grid = method.build(of_arms, for_grid, quality)
-            log_weights = grid.log_posterior(of_arms)
-            theta, _ = self._members(grid, log_weights, of_arms, for_members, size)
+            part_deviance = deviance.part(at.arms)
+            grid_key, members_key = _keys(rng, at)
+            grid = method.build(part_deviance, grid_key, quality)
+            log_weights = grid.log_posterior(part_deviance)
+            theta, _ = self._members(grid, log_weights, part_deviance, members_key, size)
             return theta, method.by_rival(grid, jax.nn.logsumexp(log_weights, 0))
 
         thetas, by_rival = zip(*self.methods.map(of_part), strict=True)
@@ -185,8 +189,9 @@ class Posterior(Numeric):
 
     @jit("soon", 1)
     def current(self, state: State, tally: TallyArrays, rng: Array) -> State:
-        """The state for this tally."""
-        then, arm_growth = state.ensemble.tally, _ARM_GROWTH["working" if self.misfit else "stated"]
+        """The state for this tally, which is renewed if the data have grown enough."""
+        then = state.ensemble.tally
+        arm_growth = _ARM_GROWTH["working" if self.misfit else "stated"]
         is_due = (tally.t > _GROWTH * then.t) | (tally.counts > arm_growth * then.counts).any()
         if isinstance(state.ensemble, Frozen):
             return state._replace(ensemble=state.ensemble.current(tally, is_due))
@@ -199,13 +204,14 @@ class Posterior(Numeric):
         deviance = self.deviance(cache.tally)
 
         def of_part(
-            method: Method, at: Indices, kept: Cache | None
+            method: Method, at: Indices, grid_cache: Cache | None
         ) -> tuple[Cache | None, Array, Array | None]:
-            of_arms, (for_grid, for_members) = deviance.part(at.arms), _keys(cache.key, at)
-            kept, grid, log_weights = self._weighed(
-                method, at, kept, of_arms, cache.tally, for_grid
+            part_deviance = deviance.part(at.arms)
+            grid_key, members_key = _keys(cache.key, at)
+            grid_cache, grid, log_weights = self._weighed(
+                method, at, grid_cache, part_deviance, cache.tally, grid_key
             )
-            return kept, *self._members(grid, log_weights, of_arms, for_members, SIZE)
+            return grid_cache, *self._members(grid, log_weights, part_deviance, members_key, SIZE)
 
         grids, thetas, taus = zip(*methods.map(of_part, old.grids), strict=True)
         theta = methods.by_param(thetas)
@@ -248,11 +254,14 @@ class Posterior(Numeric):
             overlap = 1 / jnp.where(now > -20, jnp.exp(2 * now - when_built), 0).sum()
             return jnp.where(overlap < _LEAST_OVERLAP, tries + 1, 2), cache, log_weights
 
+        def goes_on(carry: tuple[Array, Cache, Array]) -> Array:
+            tries, _, _ = carry
+            return tries < 2
+
         sizes = len(self.misfit.shares) if self.misfit else 1, method.size()
-        _, cache, log_weights = while_loop(
-            lambda c: c[0] < 2, attempt, (0, cache, jnp.zeros(sizes))
-        )
-        return cache, cache.value[0], log_weights
+        _, cache, log_weights = while_loop(goes_on, attempt, (0, cache, jnp.zeros(sizes)))
+        grid, _ = cache.value
+        return cache, grid, log_weights
 
     def draw(self, state: State, tally: TallyArrays, rng: Array) -> Draw:
         """One draw from a current state. θ and τ lag by a few percent of the data, the rest not."""
@@ -286,8 +295,9 @@ class Posterior(Numeric):
                 return Member(point, means, None), None
 
             def log_weights(_: object, at: Indices) -> Array:
-                of_arms = deviance.part(at.arms)
-                return of_arms.log_weights(of_arms.terms(take(means, at.arms)[:, None]))[:, 0]
+                part_deviance = deviance.part(at.arms)
+                terms = part_deviance.terms(take(means, at.arms)[:, None])
+                return part_deviance.log_weights(terms)[:, 0]
 
             parts = self.model.parts
             by_part = parts.by_number(parts.map(log_weights, at_once=True))
@@ -343,7 +353,11 @@ class Posterior(Numeric):
         def faults(means: Array) -> Array:
             return inversions(ranks, means.reshape(shape))
 
-        chosen, deviance, means = in_order(attempt, lambda x: faults(x[2])[lead], rng)
+        def lead_faults(attempted: tuple[Member, Deviance | None, Array]) -> Array:
+            _, _, means = attempted
+            return faults(means)[lead]
+
+        chosen, deviance, means = in_order(attempt, lead_faults, rng)
         if shape[0] == 1:
             return chosen, means
         is_lead = (np.arange(shape[0]) == lead)[:, None]
@@ -374,7 +388,10 @@ class Posterior(Numeric):
         with started(partial(one, seed) for seed in range(_ENSEMBLES)) as futures:
             draws, scales = zip(*(future.result() for future in futures), strict=True)
         joined = jax.tree.map(lambda *x: np.concatenate(x), *draws)
-        return Sample(joined, tally, 0.0 if scales[0] is None else float(scales[0][0]))
+        if scales[0] is None:
+            return Sample(joined, tally, 0.0)
+        spread, _, _ = scales[0]  # all the ensembles have the same scales
+        return Sample(joined, tally, float(spread))
 
 
 def _keys(rng: Array, at: Indices) -> Array:

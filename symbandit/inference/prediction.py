@@ -1,4 +1,8 @@
-"""The fitted curve between the arms, and the settings at which it reaches a level."""
+"""The fitted curve between the arms, and the settings at which it reaches a level.
+
+A level is found by a scan and then bisection. Branch and bound (`peaks.py`) looks for an earlier
+spike that the scan missed. Means are arrays of draws by points, with all the chains run together.
+"""
 
 import json
 from collections.abc import Mapping
@@ -56,11 +60,8 @@ class FittedCurve:
         self.axes = [*dict.fromkeys(name for x in self._rivals for name in x.axes(cells))]
         self.settings = {name: np.array(x, float) for name, x in cells.settings.items()}
         start = cells.start(segment)
-        self._segment, self._range, self._shape = (
-            start // size,
-            stated["range"],
-            draws["mean"].shape,
-        )
+        self._segment = start // size
+        self._range, self._shape = stated["range"], draws["mean"].shape
         flat = {str(k): x.values.reshape(np.prod(x.shape[:2]), -1) for k, x in draws.items()}
         self._draws, self.pairs = flat, np.arange(start, start + size)
         self.arms = flat["mean"][:, self.pairs].astype(float)
@@ -68,14 +69,15 @@ class FittedCurve:
         self._formulas = flat["formula"][:, self.pairs] if is_robust else None
 
     def as_draws(self, values: np.ndarray, *dims: str) -> xr.DataArray:
-        """With the chains apart again."""
-        found = xr.DataArray(
+        """The values as a labelled array, with their first axis split into chains and draws."""
+        labelled = xr.DataArray(
             values.reshape(*self._shape[:2], *values.shape[1:]), dims=(*DRAWS, *dims)
         )
-        return found.assign_coords({dim: np.arange(found.sizes[dim]) for dim in DRAWS})
+        return labelled.assign_coords({dim: np.arange(labelled.sizes[dim]) for dim in DRAWS})
 
     def _evaluated(self, kind: str, known: Mapping[str, np.ndarray], rows: Rows) -> np.ndarray:
-        found: Any = np.zeros(())
+        """The formulas for "means" or "utilities", with each draw following its own rival."""
+        values: Any = np.zeros(())
         for i, response in enumerate(self._rivals):
             formula = getattr(response, kind)[self._segment]
             symbols: list[sp.Symbol] = [*formula.free_symbols]
@@ -83,28 +85,32 @@ class FittedCurve:
                 known[s.name] if s.name in known else self._draws[s.name][rows] for s in symbols
             ]
             with np.errstate(all="ignore"):
-                own = Stack([formula], symbols)(NUMPY, [x.astype(float) for x in point])[0]
-            found = np.where(self._draws["model"][rows] == i, own, found) if i else own
+                of_rival = Stack([formula], symbols)(NUMPY, [x.astype(float) for x in point])[0]
+            values = np.where(self._draws["model"][rows] == i, of_rival, values) if i else of_rival
         shape = np.broadcast_shapes(self.arms[rows, :1].shape, *map(np.shape, known.values()))
-        return np.array(np.broadcast_to(found, shape))
+        return np.array(np.broadcast_to(values, shape))
 
     def means(self, at: Settings, rows: Rows = slice(None)) -> np.ndarray:
-        """At an arm's own settings, that arm's mean; so a placebo keeps its limit."""
-        found, is_arm = self._evaluated("means", at, rows), np.zeros((), bool)
+        """The means at some settings.
+
+        At an arm's own settings that is the arm's mean, so a placebo keeps its limit.
+        """
+        on_curve, is_arm = self._evaluated("means", at, rows), np.zeros((), bool)
         if self._formulas is not None and len(self.axes) == 1:
-            found = np.clip(found + self._departures(at[self.axes[0]], rows), *self._range)
+            on_curve = np.clip(on_curve + self._departures(at[self.axes[0]], rows), *self._range)
         for k in range(self.arms.shape[1]):
-            is_own = np.all(
+            is_this_arm = np.all(
                 np.broadcast_arrays(*(at[x] == self.settings[x][k] for x in self.axes)), 0
             )
-            if is_own.any():
-                found, is_arm = np.where(is_own, self.arms[rows, k : k + 1], found), is_arm | is_own
+            if is_this_arm.any():
+                on_curve = np.where(is_this_arm, self.arms[rows, k : k + 1], on_curve)
+                is_arm = is_arm | is_this_arm
         if self._formulas is not None and len(self.axes) > 1 and not is_arm.all():
             raise InputError(
                 "These draws let each arm miss the formula, and with several settings that says "
                 "nothing of the points between the arms. Draw with robust=False."
             )
-        return found
+        return on_curve
 
     def _departures(self, x: np.ndarray, rows: Rows) -> np.ndarray:
         """The true mean less the formula's, on straight lines from arm to arm."""
@@ -119,24 +125,27 @@ class FittedCurve:
         return np.asarray(below + place % 1 * (above - below))
 
     def _bounds(self, rows: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """On one cell between two arms for each row: lower and upper, of the mean and its slope."""
-        found, axis = np.zeros((2, 2, len(rows))), self.axes[0]
+        """By row, the bounds of the mean and of its slope on a cell that lies between two arms."""
+        bounds, axis = np.zeros((2, 2, len(rows))), self.axes[0]
         for i, response in enumerate(self._rivals):
-            own = self._draws["model"][rows, 0] == i if len(self._rivals) > 1 else rows >= 0
+            is_of_rival = self._draws["model"][rows, 0] == i if len(self._rivals) > 1 else rows >= 0
             stack, symbols = _with_slope(response.means[self._segment], axis)
             box = (
-                [x[own] if s.name == axis else self._draws[s.name][rows[own], 0] for s in symbols]
+                [
+                    x[is_of_rival] if s.name == axis else self._draws[s.name][rows[is_of_rival], 0]
+                    for s in symbols
+                ]
                 for x in (low, high)
             )
             ends = np.array(stack.bounds(NUMPY, *(np.array(x, float) for x in box)))
             may_jump = (ends[0, 2:] != ends[1, 2:]).any(0)
             ends[:, 1, may_jump] = [[-np.inf], [np.inf]]
-            found[..., own] = ends[:, :2]
+            bounds[..., is_of_rival] = ends[:, :2]
         if self._formulas is not None:
             misses = self._departures(np.c_[low, high], rows).T
-            found[:, 0] = np.clip(found[:, 0] + np.sort(misses, 0), *self._range)
-            found[:, 1] += (misses[1] - misses[0]) / (high - low)
-        return found
+            bounds[:, 0] = np.clip(bounds[:, 0] + np.sort(misses, 0), *self._range)
+            bounds[:, 1] += (misses[1] - misses[0]) / (high - low)
+        return bounds
 
     def peak(
         self,
@@ -161,8 +170,8 @@ class FittedCurve:
     def utilities(self, at: Settings, means: np.ndarray) -> np.ndarray | None:
         """The utility of those means; None unless the arms share one, in these settings alone."""
         others = self.settings.keys() - at.keys()
-        for own in self._rivals:
-            if not own.utilities or others & {s.name for s in own.utilities[0].free_symbols}:
+        for rival in self._rivals:
+            if not rival.utilities or others & {s.name for s in rival.utilities[0].free_symbols}:
                 return None
         return self._evaluated("utilities", {**at, MEAN.name: means}, slice(None))
 
@@ -171,8 +180,8 @@ class FittedCurve:
         at = {self.axes[0]: self.steps(25)}
         means = self.means(at)
         low, high = np.quantile(means, [0.025, 0.975], axis=0)
-        found = at | {"mean": means.mean(0), "low": low, "high": high}
-        return {key: values.tolist() for key, values in found.items()}
+        columns = at | {"mean": means.mean(0), "low": low, "high": high}
+        return {key: values.tolist() for key, values in columns.items()}
 
     def steps(self, count: int = _STEPS) -> np.ndarray:
         """Points from the least setting of an arm to the greatest, the arms' own among them."""
@@ -190,9 +199,9 @@ class FittedCurve:
 def _with_slope(formula: sp.Expr, axis: str) -> tuple[Stack, list[sp.Symbol]]:
     """The formula, its slope between any jumps, and then terms that change at those jumps."""
     core, x = for_arrays(formula), sp.Symbol(axis, real=True)
-    steps = {own: sp.Dummy(real=True) for own in core.atoms(sp.floor)}
-    slope = core.xreplace(steps).diff(x).xreplace({name: own for own, name in steps.items()})
-    tests = [sp.Piecewise((1, own), (0, True)) for own in core.atoms(sp.Rel)]
+    steps = {step: sp.Dummy(real=True) for step in core.atoms(sp.floor)}
+    slope = core.xreplace(steps).diff(x).xreplace({name: step for step, name in steps.items()})
+    tests = [sp.Piecewise((1, relation), (0, True)) for relation in core.atoms(sp.Rel)]
     symbols = [x, *formula.free_symbols - {x}]
     return Stack([core, slope, *steps, *tests], symbols), symbols
 
@@ -256,8 +265,8 @@ def predict(
     means = curve.means(at)
     _refuse_gaps(means, at)
     dim = next(iter(at)) if len(at) == 1 else "point"
-    found = curve.as_draws(means, dim).rename("mean")
-    return found.assign_coords({name: (dim, values) for name, values in at.items()})
+    predicted = curve.as_draws(means, dim).rename("mean")
+    return predicted.assign_coords({name: (dim, values) for name, values in at.items()})
 
 
 def _refuse_gaps(means: np.ndarray, at: Settings) -> None:
@@ -336,13 +345,15 @@ def _slack(scanned: np.ndarray, level: np.ndarray) -> np.ndarray:
 def _largest(curve: FittedCurve, rows: np.ndarray, scanned: np.ndarray) -> np.ndarray:
     """By row, the largest change from the first arm's mean, with its sign."""
     base, end = curve.arms[rows, 0], np.full(len(rows), curve.steps()[-1])
-    found = (scanned - base[:, None])[np.arange(len(rows)), abs(scanned.T - base).argmax(0)]
+    furthest = abs(scanned.T - base).argmax(0)
+    change = (scanned - base[:, None])[np.arange(len(rows)), furthest]
     for side in (np.ones(len(rows)), -np.ones(len(rows))):
-        level = base + side * abs(found)
+        level = base + side * abs(change)
         place = curve.peak(rows, side, end, level, _slack(scanned, level))
-        own = ~np.isnan(place)
-        found[own] = curve.means({curve.axes[0]: place[own, None]}, rows[own])[:, 0] - base[own]
-    return np.asarray(found)
+        has_peak = ~np.isnan(place)
+        at_peak = curve.means({curve.axes[0]: place[has_peak, None]}, rows[has_peak])[:, 0]
+        change[has_peak] = at_peak - base[has_peak]
+    return np.asarray(change)
 
 
 def _first_reached(
@@ -351,18 +362,20 @@ def _first_reached(
     """By row, the least setting at which the curve is at the level or to that side of it."""
     steps, slack = curve.steps(), _slack(scanned, level)
     is_reached = (side * (scanned.T - level) >= 0).T
-    found = np.where(is_reached.any(1), steps[is_reached.argmax(1)], np.nan)
-    own = np.flatnonzero(~np.isnan(side))
-    while len(own):
-        high = found[own]
+    setting = np.where(is_reached.any(1), steps[is_reached.argmax(1)], np.nan)
+    unsettled = np.flatnonzero(~np.isnan(side))
+    while len(unsettled):
+        high = setting[unsettled]
         low = steps[np.maximum(np.searchsorted(steps, high) - 1, 0)]
         for _ in range(_HALVINGS):
             middle = np.fmax((low + high) / 2, low)
-            means = curve.means({curve.axes[0]: middle[:, None]}, rows[own])[:, 0]
-            is_past = side[own] * (means - level[own]) >= 0
+            means = curve.means({curve.axes[0]: middle[:, None]}, rows[unsettled])[:, 0]
+            is_past = side[unsettled] * (means - level[unsettled]) >= 0
             low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
-        found[own] = high
-        earlier = curve.peak(rows[own], side[own], low, level[own], slack[own])
-        own, earlier = own[~np.isnan(earlier)], earlier[~np.isnan(earlier)]
-        found[own] = earlier
-    return found
+        setting[unsettled] = high
+        earlier = curve.peak(
+            rows[unsettled], side[unsettled], low, level[unsettled], slack[unsettled]
+        )
+        unsettled, earlier = unsettled[~np.isnan(earlier)], earlier[~np.isnan(earlier)]
+        setting[unsettled] = earlier
+    return setting

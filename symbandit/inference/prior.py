@@ -37,15 +37,15 @@ def missing(problem: Problem) -> list[int]:
 
 
 def _stand_ins(problem: Problem) -> dict[int, Named]:
-    """For each of those, a prior with heavy tails around the point of its range nearest to 0."""
+    """A heavy-tailed prior for each parameter that needs one, around its value nearest to 0."""
     ends = {
         i: (problem.domains[i].starts[0], problem.domains[i].ends[-1]) for i in missing(problem)
     }
-    return {i: Named("Cauchy", (float(np.clip(0, *own)), 10)) for i, own in ends.items()}
+    return {i: Named("Cauchy", (float(np.clip(0, *limits)), 10)) for i, limits in ends.items()}
 
 
 def stand_in_notes(problem: Problem) -> list[Note]:
-    """A sentence on each stand-in."""
+    """A note for each parameter whose missing prior gets a stand-in."""
     return [
         Note(
             Kind.ASSUMED,

@@ -1,4 +1,8 @@
-"""A cover of one part's domain by cells, made finer where one run's tally needs it."""
+"""A cover of one part's domain by cells, made finer where one run's tally needs it.
+
+Each step halves a fixed number of the most urgent cells, so no array changes its shape. The work is
+done on a table with a column for each cell: its low corner, its high corner, its tag, its measures.
+"""
 
 from collections.abc import Callable
 from typing import Protocol, runtime_checkable
@@ -23,7 +27,7 @@ class Divisible(Protocol):
         """The bounds on some cells. `weights` says by arm how much a change of mean matters."""
 
     def halve(self, low: Array, high: Array, tag: Array) -> tuple[Array, Array, Array]:
-        """Twice as many cells."""
+        """Cut each cell in two, and return the corners and tags of the halves."""
 
 
 def refine(
@@ -50,6 +54,7 @@ def refine(
     """
     steps, width = size
     dimension, count = first.low.shape
+    measure_rows = slice(2 * dimension + 1, None)
 
     def columns(cells: Enclosure) -> jax.Array:
         return jnp.vstack([cells.low, cells.high, cells.axis, measure(cells)])
@@ -59,24 +64,25 @@ def refine(
 
     def scores(table: Array, step: Array) -> Array:
         low, high, _ = cells_of(table)
-        found = urgency(table[2 * dimension + 1 :], step)
-        is_open = (low < high).any(0) & (found > -jnp.inf)
+        urgencies = urgency(table[measure_rows], step)
+        is_open = (low < high).any(0) & (urgencies > -jnp.inf)
         # top_k is only fast in 32 bits, so the scores are taken from their largest.
-        found = jnp.clip(found - jnp.where(is_open, found, -jnp.inf).max(), -1e30, 0)
+        relative = jnp.clip(urgencies - jnp.where(is_open, urgencies, -jnp.inf).max(), -1e30, 0)
         closed = jnp.where(
             jnp.isnan(table[-1]), -jnp.inf, jnp.where((low < high).any(0), -2e30, -3e30)
         )
-        return jnp.where(is_open, jnp.nan_to_num(found), closed).astype(jnp.float32)
+        return jnp.where(is_open, jnp.nan_to_num(relative), closed).astype(jnp.float32)
 
     def reusable(table: Array) -> Array:
         assert dispensable is not None
-        return dispensable(table[2 * dimension + 1 :])
+        return dispensable(table[measure_rows])
 
     def halve(carry: tuple[Array, jax.Array, Array]) -> tuple[Array, jax.Array, Array]:
         step, table, ranks = carry
-        chosen, slots = jax.lax.top_k(ranks, width)[1], count + step * width + jnp.arange(width)
+        _, chosen = jax.lax.top_k(ranks, width)
+        slots = count + step * width + jnp.arange(width)
         if dispensable is not None:
-            reused = jax.lax.top_k(reusable(table).astype(jnp.float32), width)[1]
+            _, reused = jax.lax.top_k(reusable(table).astype(jnp.float32), width)
             slots = jnp.where(step < steps, slots, reused)
         halves = columns(part.enclose(*part.halve(*cells_of(table[:, chosen])), weights))
         table = table.at[:, chosen].set(halves[:, :width], unique_indices=True)
@@ -92,13 +98,8 @@ def refine(
 
     table = columns(first)
     point = first.centre[:, 0]  # a spare slot holds a single point, which loosens no bound
-    spare = (
-        table[:, :1]
-        .at[2 * dimension + 1 :]
-        .set(jnp.nan)
-        .at[: 2 * dimension, 0]
-        .set(jnp.r_[point, point])
-    )
+    spare = table[:, :1].at[measure_rows].set(jnp.nan)
+    spare = spare.at[: 2 * dimension, 0].set(jnp.r_[point, point])
     table = jnp.hstack([table, jnp.repeat(spare, steps * width, axis=1)])
     start = jnp.array(0)
     done, table, _ = while_loop(goes_on, halve, (start, table, scores(table, start)))

@@ -1,4 +1,8 @@
-"""Independent chains of draws from the posterior, as arrays of chains by draws by parameters."""
+"""Independent chains of draws from the posterior, as arrays of chains by draws by parameters.
+
+A chain is either resampled from fine grids of its own, or is one run of NumPyro's NUTS. Where σ is
+sampled, it follows the parameters on the last axis.
+"""
 
 from functools import partial
 from typing import Any
@@ -26,7 +30,10 @@ _EFFORT = 5
 def _jointly(
     posterior: Posterior, priors: tuple[Prior, ...], data: Observed, rng: Array, quality: Quality
 ) -> Grid:
-    """SMC on all the parameters and σ together, with one prior for each rival. It is weighed."""
+    """A grid from SMC on all the parameters and σ together, with one prior for each rival.
+
+    Unlike those of a method's grid, its weights already include the likelihood.
+    """
     mixture = posterior.methods.first if isinstance(posterior.methods.first, Mixture) else None
 
     def of_rival(rival: int, prior: Prior) -> Grid:

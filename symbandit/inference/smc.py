@@ -31,7 +31,7 @@ ByShare = Callable[[Scalar], Array]
 """The particles' log likelihood for a share of the data's weight. It is 0 at a share of 0."""
 
 LogLikelihood = Callable[[Array], ByShare]
-"""That function, at some coordinates."""
+"""From the particles' coordinates, their log likelihood as a function of the share."""
 
 
 class Particles(NamedTuple):
@@ -105,7 +105,7 @@ def hopeful(fit: Array) -> Array:
 
 
 class _Search(NamedTuple):
-    """The search for a stage's step: it lies between `short` and `long`."""
+    """The state of the search for a stage's step, which lies between `short` and `long`."""
 
     trials: Array
     short: Array
@@ -123,11 +123,14 @@ def _next_step(fit_at: ByShare, before: Array, level: Array, guess: Array) -> tu
         fit = hopeful(fit_at(jnp.exp(level + step)))
         weights = jax.nn.softmax(fit - before)
         effective = 1 / (len(weights) * weights @ weights)
-        is_long = (effective < _EFFECTIVE[0]) | (fit.max() <= _HOPELESS)
-        is_done = ~is_long & ((effective < _EFFECTIVE[1]) | (step == -level))
-        short, long = jnp.where(is_long, search.short, step), jnp.where(is_long, step, search.long)
+        least, most = _EFFECTIVE
+        is_long = (effective < least) | (fit.max() <= _HOPELESS)
+        is_done = ~is_long & ((effective < most) | (step == -level))
+        short = jnp.where(is_long, search.short, step)
+        long = jnp.where(is_long, step, search.long)
         trials = jnp.where(is_done, _MOST_TRIALS, search.trials + 1)
-        return _Search(trials, short, long, jnp.minimum(2 * step, (short + long) / 2), step, fit)
+        next_guess = jnp.minimum(2 * step, (short + long) / 2)
+        return _Search(trials, short, long, next_guess, step, fit)
 
     start = _Search._make((0, 0.0, np.inf, guess, guess, before))
     search = while_loop(lambda search: search.trials < _MOST_TRIALS, trial, start)
@@ -135,7 +138,7 @@ def _next_step(fit_at: ByShare, before: Array, level: Array, guess: Array) -> tu
 
 
 class _Stage(NamedTuple):
-    """`level` is the log of the share of the data so far, and `guess` one at the next step."""
+    """One stage. `level` is the log of the data's share so far, and `guess` a trial next step."""
 
     number: Array
     level: Array

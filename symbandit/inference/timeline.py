@@ -24,9 +24,9 @@ class Usable(NamedTuple):
     """The rows before some period. All later ones count as pending.
 
     Attributes:
-        logged: Their tally as it stands.
-        tally: With drift taken out, for a choice.
-        cautious: The same for sets, checks, posteriors and verdicts.
+        logged: Their tally as it was logged.
+        tally: Their tally with drift taken out, for a choice.
+        cautious: That tally with cautious counts, for sets, checks, posteriors and verdicts.
         overtaken: By arm, the pending rows among them that a later result has overtaken.
         notes: A sentence each on what was held back, and on drift.
     """
@@ -71,7 +71,7 @@ class Timeline:
     def of(
         cls, problem: Problem, rows: Statistics, now: float, unlogged: Statistics | None = None
     ) -> "Timeline":
-        """The rows at the time `now`. `unlogged` are choices that no row has told of yet."""
+        """The timeline of the rows at the time `now`. `unlogged` are choices with no row yet."""
         is_young, names, notes = rows.is_young(problem.window, now), problem.names, []
         young = np.bincount(rows.arms[is_young], rows.counts[is_young], len(names))
         if problem.window and young.any():
@@ -93,9 +93,9 @@ class Timeline:
     @property
     def is_held(self) -> np.ndarray:
         """Marks those of the rows given to `of` that are too young, or come after the `cut`."""
-        found = self._is_young.copy()
-        found[~self._is_young] = self._codes >= self.cut
-        return found
+        marks = self._is_young.copy()
+        marks[~self._is_young] = self._codes >= self.cut
+        return marks
 
     def _beyond(self, pending: int) -> int:
         """The first period by whose end more than so many rows are overtaken."""
@@ -121,7 +121,8 @@ class Timeline:
         def share(periods: slice) -> float:
             return float(late[periods].sum() / max((late[periods] + results[periods]).sum(), 1))
 
-        start = _steepest(late[:end], results[:end], late[:end].sum() / max(results[:end].sum(), 1))
+        overall_odds = late[:end].sum() / max(results[:end].sum(), 1)
+        start = _steepest(late[:end], results[:end], overall_odds)
         has_risen = share(slice(start, end)) > max(4 * share(slice(start)), _MATERIAL)
         if start and has_risen and late[start:end].sum() > FEW:
             steady = Steady(self.problem.noise, sliced(self.table, slice(end)))
@@ -135,7 +136,7 @@ class Timeline:
 
     @cached_property
     def usable(self) -> Usable:
-        """What a choice, a set, a check and a posterior rest on."""
+        """The data before the `cut`, on which a choice, a set, a check and a posterior rest."""
         return self.before(self.cut)
 
     @property
@@ -147,12 +148,12 @@ class Timeline:
         return tally._replace(pending=self._pulls - tally.counts)
 
     def before(self, cut: int) -> Usable:
-        """The periods before the one of this number."""
+        """The usable data of the periods before period number `cut`."""
         table, notes = sliced(self.table, slice(cut)), [*self._notes]
         level = _LEVEL if np.isfinite(self.starts).any() else _LEVEL_BY_ORDER
         # A trial gives its doses one after the other, so drift would explain away their effect.
         may_drift = self.problem.rules is None or self.problem.period is not None
-        found = drift(self.problem.noise, table, level) if may_drift else None
+        drift_fit = drift(self.problem.noise, table, level) if may_drift else None
         logged = summed(table)
         overtaken, logged = np.asarray(logged.waiting), self._with_the_rest(logged)
         if left_out := self._results[cut:].sum():
@@ -167,12 +168,12 @@ class Timeline:
                 "pass for a difference."
             )
         held_back = tuple(Note(Kind.HELD_BACK, sentence) for sentence in notes)
-        if found is None:
+        if drift_fit is None:
             return Usable(logged, logged, logged, overtaken, held_back)
         tally, cautious = (
-            x._replace(pending=logged.pending) for x in (found.tally, found.cautious)
+            x._replace(pending=logged.pending) for x in (drift_fit.tally, drift_fit.cautious)
         )
-        return Usable(logged, tally, cautious, overtaken, (*held_back, self._drifted(found)))
+        return Usable(logged, tally, cautious, overtaken, (*held_back, self._drifted(drift_fit)))
 
     def _held_back(self, cut: int, results: float) -> str:
         since = f" from {dates.label(self.starts[cut])} on" if np.isfinite(self.starts[cut]) else ""
@@ -187,11 +188,12 @@ class Timeline:
             f"sample; {remedy}."
         )
 
-    def _drifted(self, found: Drift) -> Note:
-        ends = found.levels.argmin(), found.levels.argmax()
-        starts = self.starts[found.firsts[[*ends]]]
+    def _drifted(self, drift_fit: Drift) -> Note:
+        ends = drift_fit.levels.argmin(), drift_fit.levels.argmax()
+        starts = self.starts[drift_fit.firsts[[*ends]]]
         low, high = (
-            f"{found.levels[i]:.3g}" + (f" ({dates.label(start)})" if np.isfinite(start) else "")
+            f"{drift_fit.levels[i]:.3g}"
+            + (f" ({dates.label(start)})" if np.isfinite(start) else "")
             for i, start in zip(ends, starts, strict=True)
         )
         periods = "periods" if np.isfinite(starts).all() else "blocks of rows"

@@ -20,7 +20,7 @@ from symbandit.problem.prior import Named
 
 _DRAWS = 4096
 _NEAREST, _FARTHEST = 1e-280, 1e100
-"""The table reaches so near to a finite end, and so far toward an infinite one."""
+"""The table comes so near to a finite end, and so far toward an infinite one."""
 
 
 def built(prior: Any, size: int = 1) -> Any:
@@ -48,8 +48,8 @@ def log_density(base: Any, x: Array) -> Array:
     safe = jnp.where(
         is_in[..., None] if base.event_shape else is_in, x, base.support.feasible_like(x)
     )
-    found = base.log_prob(safe)
-    return jnp.where(is_in & ~jnp.isnan(found), found, -jnp.inf)
+    log_prob = base.log_prob(safe)
+    return jnp.where(is_in & ~jnp.isnan(log_prob), log_prob, -jnp.inf)
 
 
 def in_domain(domain: Domain, x: Array) -> Array:
@@ -195,7 +195,7 @@ class TruncatedJoint(dist.Distribution):
             draws = base.sample(jax.random.key(0), (64 * _DRAWS,))
             return self._holds(draws).mean(), abs(draws).max(0)
 
-        share, self._reach = constant(trial)
+        share, self._largest_draws = constant(trial)
         if share < 1e-3:
             raise InputError(
                 "has under a thousandth of its mass in Θ. Move it, or widen the ranges."
@@ -226,11 +226,16 @@ class TruncatedJoint(dist.Distribution):
             new = self.base.sample(jax.random.fold_in(key, tries), sample_shape)
             return tries + 1, jnp.where(self._holds(x)[..., None], x, new)
 
+        def any_outside(carry: tuple[Array | int, Array]) -> Array:
+            _, x = carry
+            return cast(Array, ~self._holds(x).all())
+
         start = redraw((0, jnp.full((*sample_shape, *self.event_shape), jnp.nan)))
-        return jax.lax.while_loop(lambda carry: ~self._holds(carry[1]).all(), redraw, start)[1]
+        _, draws = jax.lax.while_loop(any_outside, redraw, start)
+        return draws
 
     def log_mass(self, low: Array, high: Array) -> Array:
         """The log mass of boxes by the midpoint rule. The parameters are on the last axis."""
-        low = jnp.where(jnp.isinf(low), jnp.minimum(high, 0) - self._reach, low)
-        high = jnp.where(jnp.isinf(high), jnp.maximum(low, 0) + self._reach, high)
+        low = jnp.where(jnp.isinf(low), jnp.minimum(high, 0) - self._largest_draws, low)
+        high = jnp.where(jnp.isinf(high), jnp.maximum(low, 0) + self._largest_draws, high)
         return self.log_prob((low + high) / 2) + jnp.log(high - low).sum(-1)

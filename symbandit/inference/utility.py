@@ -1,4 +1,8 @@
-"""The utility as a function of each arm's mean, for policies that know nothing of θ."""
+"""The utility as a function of each arm's mean, for policies that know nothing of θ.
+
+Each utility is cut into monotone arcs, so its extremes on an interval lie at the interval's ends or
+at the arcs' ends within it. Those marks, and the utilities there, are arrays of marks by arms.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -30,7 +34,10 @@ def utilities_of(problem: Problem) -> Stack:
 
 
 class Utility(Numeric):
-    """A mean at which the utility has no value counts as the nearest one at which it has."""
+    """Each arm's utility as a function of its mean.
+
+    A mean at which the utility has no value counts as the nearest one at which it has.
+    """
 
     numeric = "_marks", "_values", "_formulas"
 

@@ -61,7 +61,7 @@ class Lookup(Numeric):
 
     def __init__(self, part: Table) -> None:
         self._axes = [(axis.order, axis.starts) for axis in part.axes]
-        self._kept = part.kept if part.constraint else None
+        self._feasible_rows = part.kept if part.constraint else None
         self.means, self.payoffs = part.mean_table.T.copy(), part.payoff_table.T.copy()
 
     def __call__(self, theta: Array, backend: Backend = JAX) -> tuple[Array, Array]:
@@ -70,11 +70,11 @@ class Lookup(Numeric):
         row: Array | int = 0
         for x, (order, values) in zip(theta, self._axes, strict=True):
             row = row * len(order) + xp.asarray(order)[xp.searchsorted(values, x)]
-        row = row if self._kept is None else xp.searchsorted(self._kept, row)
+        row = row if self._feasible_rows is None else xp.searchsorted(self._feasible_rows, row)
         return xp.asarray(self.means)[:, row], xp.asarray(self.payoffs)[:, row]
 
     def depth(self, theta: Array) -> None:
-        """No sampler has to be led across a table."""
+        """None, since no sampler has to be led across a table."""
 
 
 Values = Formulas | Lookup
