@@ -1,4 +1,10 @@
-"""The θ that fits best, and the best-fitting θ at which its best arm loses."""
+"""The θ that fits best, and the best-fitting θ at which its best arm loses.
+
+    alternative = argmin of the deviance D(θ), over the θ at which the best fit's leader is beaten
+
+Both are sought among the centres of the partition's cells, and they differ in one part only. A
+part's means and utilities are arrays of its arms by its cells.
+"""
 
 from typing import NamedTuple
 
@@ -13,14 +19,14 @@ from symbandit.sets.partition import PartitionState, partitions_of
 
 
 class NearestAlternative(NamedTuple):
-    """The rival differs from the best fit in one part of the problem.
+    """The best fit and its nearest alternative, which differ in one part of the problem.
 
     Attributes:
         cell: The cell of the first part's partition that fits best.
         theta: Its centre.
         gaps: Each arm's gap at the best fit.
-        lead: How much larger the rival's deviance is.
-        loss: The gap, at the rival, of the arm that is best at the best fit.
+        lead: How much larger the alternative's deviance is.
+        loss: The gap, at the alternative, of the arm that is best at the best fit.
         divergences: How well one pull of each arm tells the two apart.
     """
 
@@ -35,36 +41,43 @@ class NearestAlternative(NamedTuple):
 def nearest_alternative(
     engine: Engine, state: PartitionState, tally: TallyArrays, dispersion: Array, allowed: Array
 ) -> tuple[NearestAlternative, PartitionState]:
-    """Among the allowed arms, from the centres of the partition's cells; and the new state."""
+    """The nearest alternative among the allowed arms, and the partition's new state."""
     deviance = Deviance.of(engine.family, tally, dispersion)
     bounds, state = partitions_of(engine.problem, uses_prior=False).current(state, tally, deviance)
     parts = [
-        own.cells.among(jnp, allowed[arms]) for own, arms in zip(bounds, engine.arms, strict=True)
+        part.cells.among(jnp, allowed[arms]) for part, arms in zip(bounds, engine.arms, strict=True)
     ]
     # A centre that breaks a constraint has no means. Even with no data it is no fit.
     deviances = [
         jnp.where(jnp.isnan(x.cells.means).any(0), jnp.inf, x.deviance(x.cells.means))
         for x in bounds
     ]
-    fits = [own.argmin() for own in deviances]
+    fits = [by_cell.argmin() for by_cell in deviances]
     payoffs = engine.by_arm([cells.payoffs[:, i] for cells, i in zip(parts, fits, strict=True)])
-    is_leader, found = np.arange(engine.n_arms) == payoffs.argmax(), []
-    for cells, arms, own, i in zip(parts, engine.arms, deviances, fits, strict=True):
-        mine, others = is_leader[arms, None], payoffs.at[arms].set(-jnp.inf).max()  # type: ignore[union-attr]
-        leading = jnp.where(mine.any(), jnp.where(mine, cells.payoffs, -jnp.inf).max(0), others)
-        losses = jnp.maximum(cells.payoffs.max(0), others) - leading
-        beaten = jnp.where((losses > 0) | (mine & ~cells.possible).any(0), own, jnp.inf)
-        other = beaten.argmin()
-        divergences = engine.family.divergence(JAX, cells.means[:, i], cells.means[:, other])
-        found.append((beaten[other] - own[i], losses[other], divergences))
-    leads, lost, by_part = zip(*found, strict=True)
-    g = jnp.stack(leads).argmin()
-    divergences = engine.by_arm([jnp.where(g == i, own, 0) for i, own in enumerate(by_part)])
-    return NearestAlternative(
-        fits[0],
-        parts[0].centre[:, fits[0]],
-        payoffs.max() - payoffs,
-        jnp.stack(leads)[g],
-        jnp.stack(lost)[g],
-        divergences / dispersion,
-    ), state
+    is_leader = np.arange(engine.n_arms) == payoffs.argmax()
+    candidates = []
+    for cells, arms, by_cell, fit in zip(parts, engine.arms, deviances, fits, strict=True):
+        leads_here = is_leader[arms, None]
+        best_elsewhere = payoffs.at[arms].set(-jnp.inf).max()  # type: ignore[union-attr]
+        leading = jnp.where(
+            leads_here.any(), jnp.where(leads_here, cells.payoffs, -jnp.inf).max(0), best_elsewhere
+        )
+        losses = jnp.maximum(cells.payoffs.max(0), best_elsewhere) - leading
+        beaten = jnp.where((losses > 0) | (leads_here & ~cells.possible).any(0), by_cell, jnp.inf)
+        nearest = beaten.argmin()
+        divergences = engine.family.divergence(JAX, cells.means[:, fit], cells.means[:, nearest])
+        candidates.append((beaten[nearest] - by_cell[fit], losses[nearest], divergences))
+    leads, lost, by_part = zip(*candidates, strict=True)
+    nearest_part = jnp.stack(leads).argmin()
+    divergences = engine.by_arm(
+        [jnp.where(nearest_part == i, of_part, 0) for i, of_part in enumerate(by_part)]
+    )
+    alternative = NearestAlternative(
+        cell=fits[0],
+        theta=parts[0].centre[:, fits[0]],
+        gaps=payoffs.max() - payoffs,
+        lead=jnp.stack(leads)[nearest_part],
+        loss=jnp.stack(lost)[nearest_part],
+        divergences=divergences / dispersion,
+    )
+    return alternative, state

@@ -1,4 +1,4 @@
-"""The paper's ALGORITHM-C."""
+"""The paper's ALGORITHM-C: any policy, held to the arms that the confidence set leaves."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class CompetitiveState(NamedTuple):
 def _candidates(
     sets: Sets, engine: Engine, state: State, tally: TallyArrays, available: Array | None
 ) -> tuple[Array, Array, State]:
-    """Their mask, whether that leaves out an available arm, and the sets' new state."""
+    """The candidates' mask, whether it leaves out an available arm, and the sets' new state."""
     possible, state = sets.possible(engine, state, tally, available)
     allowed = np.ones(engine.n_arms, bool) if available is None else available
     narrowed = allowed & (possible | ~(allowed & possible).any())
@@ -91,9 +91,8 @@ class Competitive(Wrapper):
             self.sets, engine, state.sets, tally, unless_all(allowed)
         )
         draw, inner = self.wrapped.sampler(engine, state.inner, tally, allowed, rng)
-        return lambda *args: draw(*args)._replace(is_pruned=is_pruned), CompetitiveState(
-            inner, sets
-        )
+        state = CompetitiveState(inner, sets)
+        return lambda *args: draw(*args)._replace(is_pruned=is_pruned), state
 
     def recommend(self, engine: Engine, state: CompetitiveState, tally: TallyArrays) -> Array:
         candidates, *_ = _candidates(self.sets, engine, state.sets, tally, None)

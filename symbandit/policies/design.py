@@ -1,4 +1,10 @@
-"""Allocation for precision: a Bayesian optimal design, followed by a biased coin."""
+"""Allocation for precision: a Bayesian optimal design, followed by a biased coin.
+
+    I(w, θ) = Σ_k w_k g_k g_kᵀ,   g_k = ∇μ_k(θ) / (the standard deviation of arm k's reward)
+
+The shares w make the posterior mean of log det I largest, or that of the target's log variance
+least, by Wynn's method (1970). The slopes g are arrays of draws by arms by parameters.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -103,7 +109,7 @@ class Design(Policy):
     def _plan(
         self, engine: Engine, allowed: Array, tally: TallyArrays, rng: Array
     ) -> OptimalShares:
-        """By Wynn's method (1970): imagined pulls go one by one to the arm that gains most.
+        """The shares by Wynn's method: imagined pulls go one by one to the arm that gains most.
 
         The arms that are not allowed keep the information that their data have given.
         """
@@ -125,7 +131,8 @@ class Design(Policy):
             return inverse - move[:, None] * move[..., None], arm
 
         start: Array = jnp.linalg.inv(information + _RIDGE * np.eye(aims.shape[1]))
-        arms = jax.lax.scan(pull, start, length=_STEPS)[1][_WARM_UP:]
+        _, pulled = jax.lax.scan(pull, start, length=_STEPS)
+        arms = pulled[_WARM_UP:]
         return OptimalShares(jnp.bincount(arms, length=engine.n_arms) / len(arms), allowed)
 
     @compiled
@@ -142,14 +149,14 @@ class Design(Policy):
             jax.random.fold_in(rng, 0),
         )
         odds = 3 * jnp.log(state.value.shares) - 2 * jnp.log(tally.pulls + 1e-9)
-        return highest(
-            odds + jax.random.gumbel(jax.random.fold_in(rng, 1), odds.shape), allowed, rng
-        ), state
+        noise = jax.random.gumbel(jax.random.fold_in(rng, 1), odds.shape)
+        return highest(odds + noise, allowed, rng), state
 
     @compiled
     def recommend(self, engine: Engine, state: Cache, tally: TallyArrays) -> Array:
         """The arm with the highest posterior mean of its utility."""
-        return engine.values(_sample(engine, tally, keys.key(0)))[1].mean(1).argmax()
+        _, utilities = engine.values(_sample(engine, tally, keys.key(0)))
+        return utilities.mean(1).argmax()
 
 
 def _continuous(engine: Engine) -> dict[str, int]:
@@ -161,4 +168,5 @@ def _continuous(engine: Engine) -> dict[str, int]:
 def _sample(engine: Engine, tally: TallyArrays, rng: Array) -> Array:
     """Values of θ, a column each, that stand for the posterior."""
     posterior = stated_posterior(engine.problem, stand_ins=True)
-    return posterior.points(posterior.deviance(tally), rng, QUICK, _DRAWS)[0]
+    thetas, _ = posterior.points(posterior.deviance(tally), rng, QUICK, _DRAWS)
+    return thetas

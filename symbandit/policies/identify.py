@@ -1,4 +1,9 @@
-"""Sampling that aims at an early verdict, whatever the regret."""
+"""Sampling that aims at an early verdict, whatever the regret.
+
+With the formulas, arm k is drawn in proportion to its pulls times the square of its KL between the
+best fit and the nearest alternative. Without them, the leader and its closest challenger are drawn
+in proportion to the variances of their utilities. Weights have one entry for each arm.
+"""
 
 from dataclasses import dataclass
 
@@ -74,8 +79,9 @@ def _top_two(engine: Engine, tally: TallyArrays, dispersion: Array, allowed: Arr
         *engine.family.interval(JAX, tally.means, dispersion / (2 * counts))
     )
     variances = (high - low) ** 2 / 4 + 1e-300
-    looks = jnp.where(allowed, engine.utility(tally.means), -jnp.inf)
-    leader = looks.argmax()
-    costs = (looks[leader] - looks) ** 2 / (2 * (variances + variances[leader])) + jnp.log(counts)
+    utilities = jnp.where(allowed, engine.utility(tally.means), -jnp.inf)
+    leader = utilities.argmax()
+    gaps = utilities[leader] - utilities
+    costs = gaps**2 / (2 * (variances + variances[leader])) + jnp.log(counts)
     challenger = jnp.where(arms == leader, jnp.inf, costs).argmin()
     return jnp.where((arms == leader) | (arms == challenger), variances, 0)

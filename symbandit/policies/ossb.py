@@ -1,4 +1,9 @@
-"""Exploration at the Graves–Lai rates, after OSSB (Combes, Magureanu and Proutière, 2017)."""
+"""Exploration at the Graves–Lai rates, after OSSB (Combes, Magureanu and Proutière, 2017).
+
+While an alternative θ fits nearly as well as the best fit θ̂, arm k is pulled until it has
+rate_k(θ̂) × log t pulls. The rates solve the lower bound's linear program. They are tabulated once,
+as an array of stretches of the line, or rows of the table, by arms.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -40,8 +45,8 @@ def tabulated(problem: Problem) -> tuple[np.ndarray | None, np.ndarray]:
     unit = 1 if problem.noise.known is None else None  # rates grow in proportion to φ
 
     def rates(point: list[sp.Expr], is_needed: bool) -> np.ndarray:
-        found = LowerBound(Gaps(problem, point, unit)).allocation.floats if is_needed else 0
-        return np.minimum(found + np.zeros(len(problem.names)), 1e30)
+        allocation = LowerBound(Gaps(problem, point, unit)).allocation.floats if is_needed else 0
+        return np.minimum(allocation + np.zeros(len(problem.names)), 1e30)
 
     if isinstance(part, Table):
         return None, np.array([rates(part.numbers(row), x) for row, x in enumerate(explores)])
@@ -64,11 +69,11 @@ def tabulated(problem: Problem) -> tuple[np.ndarray | None, np.ndarray]:
 
 @dataclass(frozen=True)
 class OSSB(Policy):
-    """Explores at the Graves–Lai rates of the best-fitting θ, but only while a rival θ survives.
+    """Explores at the Graves–Lai rates of the best-fitting θ, while an alternative θ survives.
 
     It may pull an arm that cannot be best, if that arm tells θ cheaply. Where the rates are met
-    and a rival still fits, it takes the arm with the most information for its expected cost.
-    With several parameters the rates are not tabulated, and it always chooses in that way.
+    and an alternative still fits, it takes the arm with the most information for its expected
+    cost. With several parameters the rates are not tabulated, and it always chooses in that way.
 
     Examples:
         >>> sb.Agent(sb.load("informative"), sb.OSSB()).choose(among=["probe"])
@@ -109,6 +114,7 @@ def _at_the_rates(
     dispersion: Array,
     level: Array,
 ) -> Array:
+    """Each arm's index where the rates are tabulated."""
     starts, table = tabulated(engine.problem)
     row = alternative.cell if starts is None else (starts[1:] <= alternative.theta[0]).sum()
     rates = jnp.asarray(table)[row] * (dispersion if engine.problem.noise.known is None else 1)
@@ -123,7 +129,7 @@ def _at_the_rates(
 
 
 def _greedily(alternative: NearestAlternative, tally: TallyArrays) -> Array:
-    """The greedy step on the Graves–Lai program: the most evidence against the rival for its cost.
+    """The greedy Graves–Lai step: the most evidence against the alternative for its cost.
 
     The leader costs a little too, or it would be pulled for ever for the least evidence. Pending
     pulls count as if they had brought their evidence.

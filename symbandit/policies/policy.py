@@ -126,7 +126,7 @@ class Policy:
     def decide(
         self, engine: Engine, state: State, tally: TallyArrays, allowed: Array, rng: Rng
     ) -> tuple[Choice, State]:
-        """`choose`, with the reason."""
+        """The arm that `choose` takes, as a `Choice` with its reason; and the new state."""
         arm, state = self.choose(engine, state, tally, allowed, rng)
         return Choice(arm), state
 
@@ -135,7 +135,7 @@ class Policy:
     ) -> tuple[Sampler, State]:
         """For a built-in: `decide` with all that the rewards fix done once; and the state."""
         if jax.tree.leaves(state):
-            state = self.decide(engine, state, tally, allowed, rng)[1]
+            _, state = self.decide(engine, state, tally, allowed, rng)
         return lambda tally, rng: self.decide(engine, frozen(state), tally, allowed, rng)[0], state
 
     def update(

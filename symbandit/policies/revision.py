@@ -8,9 +8,9 @@ from symbandit.policies.policy import State
 
 
 def revised(state: State, tally: TallyArrays, is_revised: np.ndarray | bool) -> State:
-    """Without the caches that new rewards alone could not lead from to this tally.
+    """The state without the caches whose tally could not have grown into this one.
 
-    All three may have runs on their first axis. A run whose tally was not revised keeps its caches.
+    Each argument may have runs on its first axis. A run that was not revised keeps its caches.
     """
     if not np.any(is_revised):
         return state
@@ -19,7 +19,8 @@ def revised(state: State, tally: TallyArrays, is_revised: np.ndarray | bool) -> 
         # The caches of stacked parts are on a second axis, and are dropped together.
         by_part = cache.origin.reshape(*np.shape(is_revised), -1, cache.origin.shape[-1])
         then = cache._replace(origin=by_part).tally
-        now = TallyArrays(*(np.expand_dims(x, -2) for x in (*tally[:3], tally.freedom)))
+        columns = tally.counts, tally.sums, tally.squares, tally.freedom
+        now = TallyArrays(*(np.expand_dims(column, -2) for column in columns))
         before, after = np.maximum(then.counts, 1), np.maximum(now.counts, 1)
         variance = now.squares / np.maximum(now.freedom, 1)
         room = variance * (16 * np.maximum(1 / before - 1 / after, 0) + 0.5 / before)

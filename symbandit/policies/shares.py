@@ -35,16 +35,19 @@ def reserved(shares: np.ndarray, stream: Array, t: Array | int) -> Array:
     """
     arms = np.flatnonzero(shares)
     # Each arm takes its part of the rounds that the arms before it have left.
-    rates = np.minimum(shares[arms] / np.maximum(1 - shares.cumsum()[arms] + shares[arms], 1e-9), 1)
+    remaining = np.maximum(1 - shares.cumsum()[arms] + shares[arms], 1e-9)
+    rates = np.minimum(shares[arms] / remaining, 1)
     block = t // _BLOCK
     turn = jnp.floor(_BLOCK * jax.random.uniform(jax.random.fold_in(stream, block)))
 
-    def offer(carry: tuple[Array, Array], own: tuple[Array, ...]) -> tuple[Any, None]:
-        (place, found), (arm, rate, start) = carry, own
+    def offer(carry: tuple[Array, Array], claim: tuple[Array, ...]) -> tuple[Any, None]:
+        place, reserved_arm = carry
+        arm, rate, start = claim
         taken = jnp.floor(start + place * rate)
-        is_own = (found < 0) & (jnp.floor(start + (place + 1) * rate) > taken)
-        return (place - taken, jnp.where(is_own, arm, found)), None
+        takes_round = (reserved_arm < 0) & (jnp.floor(start + (place + 1) * rate) > taken)
+        return (place - taken, jnp.where(takes_round, arm, reserved_arm)), None
 
     place = block * _BLOCK + (t + turn) % _BLOCK
     starts = jax.random.uniform(stream, arms.shape)
-    return jax.lax.scan(offer, (place, jnp.array(-1)), (arms, rates, starts))[0][1]
+    (_, reserved_arm), _ = jax.lax.scan(offer, (place, jnp.array(-1)), (arms, rates, starts))
+    return reserved_arm

@@ -56,7 +56,7 @@ class Step(Numeric):
     def sampler(
         self, state: State, tally: TallyArrays, available: Array, streams: Streams, t: Array
     ) -> tuple[Callable[[TallyArrays, Array], Choice], State]:
-        """The same as a function of the tally and t, for rounds in which no reward comes in."""
+        """`choose` as a function of the tally and t, for rounds in which no reward comes in."""
         rng = jax.random.fold_in(streams.choose, t)
         draw, state = self.policy.sampler(self.view, state, tally, available, rng)
 
@@ -91,5 +91,5 @@ class Step(Numeric):
 def _due(shares: tuple[float, ...], available: Array, stream: Array, t: Array | int) -> Array:
     """The available arm that the round is set aside for, or -1."""
     arm = reserved(np.array(shares), stream, t)
-    pair = arm + available.argmax() // len(shares) * len(shares)
-    return jnp.where(available[pair] & (arm >= 0) & (t >= 0), pair, -1)
+    cell = arm + available.argmax() // len(shares) * len(shares)
+    return jnp.where(available[cell] & (arm >= 0) & (t >= 0), cell, -1)

@@ -9,7 +9,7 @@ from symbandit.sets.engine import Engine
 
 
 class Wrapper(Policy):
-    """States `decide`, and passes on the rest. Its state has the field `inner`."""
+    """A wrapper defines `decide` and passes the rest on. Its state has the field `inner`."""
 
     policy: PolicyLike
 

@@ -1,4 +1,9 @@
-"""The paper's confidence set: every arm's mean lies in a band around its observed mean."""
+"""The paper's confidence set: every arm's mean lies in a band around its observed mean.
+
+    Θ̂_t = {θ : n_k KL(μ̂_k, μ_k(θ)) / φ_k < α log t for every arm k}
+
+For Gaussian rewards that is the paper's Eq. (2). The bands' edges are arrays with one entry an arm.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -56,8 +61,8 @@ class Bands(Sets):
             number("sigma", self.sigma)
 
     def __repr__(self) -> str:
-        own = "" if self.sigma is None else f", sigma={self.sigma!r}"
-        return f"Bands(alpha={self.alpha!r}, slack={self.slack!r}{own})"
+        sigma = "" if self.sigma is None else f", sigma={self.sigma!r}"
+        return f"Bands(alpha={self.alpha!r}, slack={self.slack!r}{sigma})"
 
     def edges(
         self, engine: Engine, tally: TallyArrays, anticipate: bool = False
@@ -105,10 +110,9 @@ class Bands(Sets):
         elif noise.known is not None:
             dispersions = noise.assumed(None, "A band")
         else:
-            found = estimate(noise, problem.statistics(tally).by_cell, NUMPY).upper(
-                float(level), NUMPY
-            )
-            dispersions = [exact_number(f"{found:.15g}")] * arms
+            estimated = estimate(noise, problem.statistics(tally).by_cell, NUMPY)
+            upper = estimated.upper(float(level), NUMPY)
+            dispersions = [exact_number(f"{upper:.15g}")] * arms
         bands = {}
         for k, (name, dispersion) in enumerate(zip(problem.names, dispersions, strict=True)):
             if (count := tally.counts[name]) and dispersion < 1e100:
@@ -121,7 +125,7 @@ class Bands(Sets):
         arms = np.flatnonzero(available).tolist()
         winning = {} if allowed.is_empty else {k: allowed.winning(k) for k in arms}
         candidates = [k for k, region in winning.items() if not region.is_empty()]
-        pieces = [x for own in allowed.regions for x in getattr(own, "regions", [own])]
+        pieces = [x for region in allowed.regions for x in getattr(region, "regions", [region])]
         notes = [RESOLUTION for region in pieces if isinstance(region, BoxRegion)]
         notes += [
             note for region in (*allowed.regions, *winning.values()) for note in region.notes()

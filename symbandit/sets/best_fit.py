@@ -35,7 +35,7 @@ _MOST_SEARCHED = 12
 
 
 class Fit(NamedTuple):
-    """`rank` counts the parameters that the data moved freely: not at an edge, kink or jump."""
+    """A best fit. `rank` counts the parameters that moved freely: not at an edge, kink or jump."""
 
     theta: Array
     means: Array
@@ -74,9 +74,9 @@ class Fitter(Numeric):
             return Fit(jnp.array(thetas)[best], fitted[best], ranks[best])
         if solver := self._convex:
             pieces = np.arange(len(solver.pieces))
-            each = jax.lax.map(lambda piece: solver.least(deviance, piece), pieces)
-            best = jnp.maximum(deviance(each.means.T), each.bound).argmin()
-            return Fit(each.theta[best], each.means[best], each.rank[best])
+            by_piece = jax.lax.map(lambda piece: solver.least(deviance, piece), pieces)
+            best = jnp.maximum(deviance(by_piece.means.T), by_piece.bound).argmin()
+            return Fit(by_piece.theta[best], by_piece.means[best], by_piece.rank[best])
         cells = self._searched(deviance, fine)
         points, means = jnp.asarray(cells.centre), jnp.asarray(cells.means)
         if isinstance(self._cover, BoxCover) and self._constraint is None:

@@ -1,4 +1,8 @@
-"""Several parameters in any formulas: an outer set by branch and bound."""
+"""Several parameters in any formulas: an outer set by branch and bound.
+
+Interval bounds on a box of θ say whether its means can lie in the bands, and which arms can be best
+there; `search.py` halves the boxes. The bands' edges are arrays with one entry for each arm.
+"""
 
 from symbandit._jax.backend import Array
 from symbandit.analysis.box_region import first_cover
@@ -19,7 +23,7 @@ class LoweredBoxes:
         self._steps = 24 if len(part.params) <= 2 else 96
 
     def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
-        """The bounds, for open bands from `low` to `high`."""
+        """The bounds on the utilities, for open bands from `low` to `high`."""
         first, cover = first_cover(self._part), cover_of(self._part)
         assert isinstance(cover, BoxCover)
         if available is not None:

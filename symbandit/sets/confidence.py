@@ -47,7 +47,7 @@ def confidence_set(
         ('arm2',)
     """
     _, records, notes = counted(problem, data)
-    found = checked_sets(sets).solve(
+    solved = checked_sets(sets).solve(
         problem, records.tally, problem.cells.available(among, segment)
     )
-    return replace(found, notes=[*found.notes, *notes]) if notes else found
+    return replace(solved, notes=[*solved.notes, *notes]) if notes else solved

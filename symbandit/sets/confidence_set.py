@@ -58,10 +58,10 @@ class ConfidenceSet:
             return _described(self.problem, self.set)
         if isinstance(self.set, sp.ConditionSet):
             return "a region of the rivals' parameters; posterior or fit weighs them"
-        pairs = (own.args for own in (self.set.args if self.set.is_Union else [self.set]))
-        left = {str(label.args[0]): members for label, members in pairs}
+        pairs = (product.args for product in (self.set.args if self.set.is_Union else [self.set]))
+        surviving = {str(label.args[0]): members for label, members in pairs}
         return "; ".join(
-            f"{name}: {_described(rival, left[name]) if name in left else 'ruled out'}"
+            f"{name}: {_described(rival, surviving[name]) if name in surviving else 'ruled out'}"
             for name, rival in self.problem.rivals.items()
         )
 
@@ -86,7 +86,7 @@ class Sets(ABC):
 
     @abstractmethod
     def init(self, engine: Engine) -> Any:
-        """One run's state."""
+        """One run's state before any data."""
 
     @abstractmethod
     def possible(

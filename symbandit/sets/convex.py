@@ -1,4 +1,10 @@
-"""The least deviance on a polytope, where it is convex in θ: an interior-point method."""
+"""The least deviance on a polytope, where it is convex in θ: an interior-point method.
+
+    minimise D(link(slopes @ z + offsets))   subject to   a @ z ≤ b
+
+Each Newton step moves z, the constraints' slacks and their prices together. The prices also give a
+lower bound of the minimum. `slopes` is arms by parameters, and `a` is constraints by parameters.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -31,7 +37,7 @@ class Least(NamedTuple):
 
 
 class Convex:
-    """Of means that are a link of linear formulas. The unknowns z are θ in units of the index."""
+    """The solver for means that are a link of linear formulas. z is θ in units of the index."""
 
     def __init__(self, part: Part, form: linear.Form) -> None:
         self.fingerprint = described(
@@ -50,25 +56,27 @@ class Convex:
             np.vstack([np.eye(size), -np.eye(size)])[np.isfinite(ends)],
             ends[np.isfinite(ends)],
         )
-        own = part.constraint
-        a, b = own.linear if own and own.linear else (np.zeros((0, size)), np.zeros(0))
-        self._walls, self.pieces = (
-            (a / form.scales, b),
-            own.pieces if own else np.zeros((1, 0), bool),
-        )
+        constraint = part.constraint
+        no_walls = np.zeros((0, size)), np.zeros(0)
+        a, b = constraint.linear if constraint and constraint.linear else no_walls
+        self._walls = a / form.scales, b
+        self.pieces = constraint.pieces if constraint else np.zeros((1, 0), bool)
 
     def least(
         self, deviance: Deviance, piece: Array, best: tuple[Array, Array] | None = None
     ) -> Least:
-        """On one piece of Θ; if asked, where an arm is `best` among those that a mask marks."""
+        """The least deviance on one piece of Θ.
+
+        With `best`, an arm and a mask, it is taken only where no marked arm beats that arm.
+        """
         slopes, offsets = self._ranking.slopes / self._form.scales, self._ranking.offsets
         rows: list[tuple[Array, Array, Array]] = [(*self._box, np.ones(len(self._box[1]), bool))]
         rows.append((*self._walls, jnp.asarray(self.pieces)[piece]))
         if best is not None:
-            arm, rivals = best
-            rows.append(
-                (slopes - jnp.asarray(slopes)[arm], jnp.asarray(offsets)[arm] - offsets, rivals)
-            )
+            arm, competitors = best
+            relative_slopes = slopes - jnp.asarray(slopes)[arm]
+            leads = jnp.asarray(offsets)[arm] - offsets
+            rows.append((relative_slopes, leads, competitors))
         a, b, is_on = map(jnp.concatenate, zip(*rows, strict=True))
         sizes = jnp.abs(a).max(1, initial=0)
         is_on &= (sizes > 0) | (b < 0)
@@ -78,7 +86,10 @@ class Convex:
         )
 
     def _solve(self, deviance: Deviance, a: Array, b: Array) -> Least:
-        """The rows past the box may give way a little, so that an empty polytope costs much."""
+        """The least deviance under a @ z <= b.
+
+        The rows past the box may give way a little, so that an empty polytope costs much.
+        """
         slopes, offsets, family = self._slopes, self._form.offsets, deviance.family
 
         def means(z: Array) -> Array:
@@ -115,6 +126,10 @@ class Convex:
             error = gap + jnp.abs(residual @ alone) + jnp.abs(price * excess).sum()
             return count + 1, z + share * move, slack + share * room, price + share * rise, error
 
+        def goes_on(carry: tuple[Array, ...]) -> Array:
+            count, *_, error = carry
+            return (count < _MOST_STEPS) & (error > 2 * _GAP)
+
         start: Array = jnp.asarray(self._start)
         steep = (
             deviance.information(means(start)) * self._link(JAX, [slopes @ start + offsets])[1] ** 2
@@ -124,11 +139,7 @@ class Convex:
             give > 0, jnp.maximum(b - a @ start, self._width / 4), b - a @ start
         )
         price: Array = (deviance(means(start)[:, None])[0] + 1) / slack
-        _, z, slack, price, error = while_loop(
-            lambda c: (c[0] < _MOST_STEPS) & (c[4] > 2 * _GAP),
-            step,
-            (0, start, slack, price, np.inf),
-        )
+        _, z, slack, price, error = while_loop(goes_on, step, (0, start, slack, price, np.inf))
         matrix, curvature, *_ = system(z, slack, price)
         z, value = jnp.where(jnp.isfinite(z).all(), z, start), deviance(means(z)[:, None])[0]
         bound = value + price @ (a @ z - b - give * price / 2) - 2 * error
@@ -153,11 +164,13 @@ def convex(part: Part) -> Convex | None:
     index = np.linspace(first, last, 603)[1:-1]
     with np.errstate(all="ignore"):
         mean, slope = Stack([form.link.expr, form.link.expr.diff(X)], [X])(NUMPY, [index])
-        low, high = part.family.link[:2]
+        low, high = part.family.link.low, part.family.link.high
         is_in = (mean > low + 1e-9) & (mean < high - 1e-9)
         mean, rate = mean[is_in], (slope / part.family.variance(NUMPY, mean))[is_in]
-    rising = [
+    gradients = [
         (mean - end) * rate if np.isfinite(end) else -np.sign(end) * rate for end in (low, high)
     ]
-    is_convex = is_in.any() and all((np.diff(own) >= -1e-6 * abs(own[1:])).all() for own in rising)
+    is_convex = is_in.any() and all(
+        (np.diff(gradient) >= -1e-6 * abs(gradient[1:])).all() for gradient in gradients
+    )
     return Convex(part, form) if is_convex else None

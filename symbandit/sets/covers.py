@@ -66,13 +66,12 @@ class LineCover(Monotone):
             for c in charts
         ]
         self._ends = np.array([[*map(float, chart.cell)] for chart in charts])[order].T
-        self._limits = np.moveaxis(
-            np.array(limits)[order], 0, -1
-        )  # by end, quantity, arm and chart
+        # The limits are by end, quantity, arm and chart.
+        self._limits = np.moveaxis(np.array(limits)[order], 0, -1)
         self._best = np.array([[k in chart.best for k in arms] for chart in charts])[order].T
 
     def first(self, part: Line, knots: np.ndarray) -> Enclosure:
-        """The charts, cut also at the knots."""
+        """The cells that refinement starts from: the charts, cut also at the knots."""
         cells = []
         for tag in range(sum(map(len, charts_of(part)))):
             low, high = self._ends[:, tag]
@@ -115,7 +114,7 @@ class TableCover(Numeric):
         self.values = values_of(part)
 
     def first(self, part: Table, knots: np.ndarray) -> Enclosure:
-        """The rows."""
+        """The table's rows, each as a cell that is a single point."""
         tables = part.points, part.mean_table, part.payoff_table
         thrice = (x for x in (table.T.copy() for table in tables) for _ in range(3))
         return Enclosure(*thrice, part.best.T.copy(), np.zeros(len(part.best), int))  # type: ignore[call-arg]

@@ -1,4 +1,4 @@
-"""What likelihood sets, verdicts and the search for a rival know of one part."""
+"""What likelihood sets, verdicts and the search for an alternative θ know of one part."""
 
 from typing import NamedTuple
 

@@ -72,7 +72,7 @@ class Engine:
 
     @cached_property
     def parts(self) -> list[Lowered]:
-        """The independent parts."""
+        """The independent parts, each in the form that answers questions about bands."""
         return [_lower(part) for part in self.problem.parts]
 
     def by_arm(self, by_part: Sequence[Array]) -> Array:
@@ -128,7 +128,10 @@ class Engine:
         return possible & (floor < jnp.inf) & (peak >= floor - 1e-14 * abs(floor))
 
     def highest(self, low: Array, high: Array) -> Array:
-        """Each arm's highest utility over those θ; all -inf if there is none."""
+        """Each arm's highest utility over the θ whose means all lie between `low` and `high`.
+
+        All are -inf if there is no such θ.
+        """
         by_part = [bounds.highest for bounds in self._bounds(low, high)]
         is_alive = jnp.stack([(highest > -jnp.inf).any() for highest in by_part]).all()
         return jnp.where(is_alive, self.by_arm(by_part), -jnp.inf)

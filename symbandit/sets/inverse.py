@@ -1,4 +1,9 @@
-"""Where monotone arcs take given values: by a closed form, or else by bracketed Newton steps."""
+"""Where monotone arcs take given values: by a closed form, or else by bracketed Newton steps.
+
+A closed form is used only if it is accurate in floats on samples of the arc. Otherwise a table of
+knots brackets the root, and a step that leaves the bracket gives way to halving it. The values and
+the points are arrays with one entry for each arc.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -107,12 +112,18 @@ class _Newton:
             is_close = (abs(new - x) <= tolerance) & ((new == newton) | (abs(b - a) <= tolerance))
             return count + 1, jnp.where(is_done, x, new), a, b, is_done | is_close
 
-        start = (0, inside(a + (b - a) * (y - ya) / (yb - ya), a, b), a, b, is_done)
-        return while_loop(lambda c: ~c[-1].all() & (c[0] < 200), step, start)[1]
+        def goes_on(carry: tuple[jax.Array, ...]) -> jax.Array:
+            count, *_, is_done = carry
+            return ~is_done.all() & (count < 200)
+
+        interpolated = a + (b - a) * (y - ya) / (yb - ya)
+        start = 0, inside(interpolated, a, b), a, b, is_done
+        _, root, *_ = while_loop(goes_on, step, start)
+        return root
 
 
 class Inverse:
-    """The inverses of strictly monotone arcs. A value out of reach gives the nearer end."""
+    """The inverses of strictly monotone arcs. A value out of range gives the nearer end."""
 
     def __init__(self, arcs: Sequence[Arc]) -> None:
         forms = [_closed_form(arc) for arc in arcs]
@@ -128,9 +139,9 @@ class Inverse:
 
     def __call__(self, y: Array) -> Array:
         """For each arc, the point where it takes its entry of `y`."""
-        found = [self._forms.rowwise(JAX, take(y, self._solved))] if len(self._solved) else []
-        found += [self._newton(take(y, self._rest))] if self.iterates else []
-        x = take(jnp.concatenate(found), np.argsort(np.r_[self._solved, self._rest]))
+        by_method = [self._forms.rowwise(JAX, take(y, self._solved))] if len(self._solved) else []
+        by_method += [self._newton(take(y, self._rest))] if self.iterates else []
+        x = take(jnp.concatenate(by_method), np.argsort(np.r_[self._solved, self._rest]))
         low, high = self._range
         is_lost = jnp.isnan(x)  # rounding can leave a closed form's domain next to an end
         x = jnp.where((y >= high) | is_lost, self._ends[1], x)

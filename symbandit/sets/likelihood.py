@@ -1,4 +1,10 @@
-"""Confidence sets that pool all arms through the likelihood."""
+"""Confidence sets that pool all arms through the likelihood.
+
+    Θ̂_t = {θ : D(θ) ≤ −2 log δ − 2 log E_prior[exp(−D / 2)]}
+
+D is the deviance, and Ville's inequality gives the coverage. Both sides are bounded on each
+cell of a partition, so the answer is an outer set. A mask has an entry for each arm or each cell.
+"""
 
 from dataclasses import dataclass
 
@@ -131,22 +137,23 @@ class Likelihood(Sets):
 def _on_line(part: Line, cover: Enclosure, is_in: np.ndarray) -> list[Cell]:
     """The marked cells of a cover. Each lies in the closure of one chart, and is cut to it."""
     charts = [chart for kind in charts_of(part) for chart in kind]
-    found: list[Cell] = []
+    members: list[Cell] = []
     for tag in np.unique(cover.axis[is_in]):
-        own, chart = is_in & (cover.axis == tag), charts[tag].cell
+        in_chart, chart = is_in & (cover.axis == tag), charts[tag].cell
         ends = {float(x): x for x in chart}
-        lows, highs = np.unique(cover.low[0, own]), np.unique(cover.high[0, own])
+        lows, highs = np.unique(cover.low[0, in_chart]), np.unique(cover.high[0, in_chart])
         pairs = zip(np.setdiff1d(lows, highs), np.setdiff1d(highs, lows), strict=True)
         stretches = [
             Stretch(ends.get(a) or rounded(a), ends.get(b) or rounded(b), True, True)
             for a, b in pairs
         ]
-        found += (
+        members += (
             [chart]
             if chart.is_point
             else cells.intersect([chart], [c for s in stretches for c in s.cells()])
         )
     # A point of the atlas with no cell of its own belongs to the set if a neighbour reaches it.
     points = [chart.cell for chart in atlas(part).charts if chart.cell.is_point]
-    plain = [x for x in points if not any(x.meet(own.cell) for own in charts_of(part)[1])]
-    return found + [x for x in plain if any(x.low.same(end) for cell in found for end in cell)]
+    _, point_charts = charts_of(part)
+    plain = [x for x in points if not any(x.meet(special.cell) for special in point_charts)]
+    return members + [x for x in plain if any(x.low.same(end) for cell in members for end in cell)]

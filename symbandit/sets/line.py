@@ -1,4 +1,9 @@
-"""One continuous parameter as arrays: a band meets each monotone arc in one interval."""
+"""One continuous parameter as arrays: a band meets each monotone arc in one interval.
+
+Within a chart of the atlas, the θ that all bands allow therefore run from the largest of those
+intervals' starts to the smallest of their stops, and the utilities are extreme at these two ends.
+The bands' edges are arrays by arm; utilities and the mask of best arms are arms by charts.
+"""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -42,10 +47,10 @@ class LoweredLine:
         flat = [arc for arc in owners if not arc.direction]
         number = {arc: i for i, arc in enumerate(self._moving + flat)}
         uses = np.zeros((len(self.spans), len(number)), bool)
-        for own, chart in zip(uses, self.spans, strict=True):
-            own[[number[arc] for arc in chart.means]] = True
+        for chart_uses, chart in zip(uses, self.spans, strict=True):
+            chart_uses[[number[arc] for arc in chart.means]] = True
         first, from_last = uses.argmax(0), uses[::-1].argmax(0)
-        self._reaches = self.ends[0][first], self.ends[1][::-1][from_last]
+        self._arc_lows, self._arc_highs = self.ends[0][first], self.ends[1][::-1][from_last]
         self._forward, self._backward = (_RunningMax(x, len(uses)) for x in (first, from_last))
         self._moving_arms, self._flat_arms = (
             np.array([owners[arc] for arc in arcs], int) for arcs in (self._moving, flat)
@@ -57,7 +62,7 @@ class LoweredLine:
         self._payoffs = _Payoffs([chart.payoffs[k] for k in arms for chart in self.spans])
 
     def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
-        """The bounds, for open bands from `low` to `high`."""
+        """The bounds on the utilities, for open bands from `low` to `high`."""
         is_level = (take(low, self._flat_arms) < self._levels[1]) & (
             self._levels[0] < take(high, self._flat_arms)
         )
@@ -67,7 +72,7 @@ class LoweredLine:
             a, b = (self._inverse(take(edge, self._moving_arms)) for edge in (low, high))
             starts = jnp.concatenate([jnp.minimum(a, b), starts])
             stops = jnp.concatenate([jnp.maximum(a, b), stops])
-        starts, stops = jnp.minimum(starts, self._reaches[1]), jnp.maximum(stops, self._reaches[0])
+        starts, stops = jnp.minimum(starts, self._arc_highs), jnp.maximum(stops, self._arc_lows)
         left = jnp.maximum(self.ends[0], self._forward(starts))
         right = jnp.minimum(self.ends[1], -self._backward(-stops)[::-1])
         if available is not None:
@@ -82,7 +87,7 @@ class LoweredLine:
     def _among(
         self, left: Array, right: Array, bands: tuple[Array, Array], available: Array
     ) -> UtilityBounds:
-        """The atlas knows only the best arm of all, so the intervals are searched for the rest."""
+        """The bounds among some arms, by a search, since the atlas knows only the best of all."""
         points = np.array([float(chart.cell.low) for chart in self.points])
         is_met = jnp.r_[left < right, np.ones(len(points), bool)]
         low, high = (
@@ -108,10 +113,10 @@ class _RunningMax:
         self._rows = np.searchsorted(begins[self._later], np.arange(charts), side="right")
 
     def __call__(self, values: Array) -> Array:
-        found = jnp.r_[take(values, self._first).max(), take(values, self._later)]
+        maxima = jnp.r_[take(values, self._first).max(), take(values, self._later)]
         for gap in 2 ** np.arange(len(self._later).bit_length()):
-            found = jnp.r_[found[:gap], jnp.maximum(found[gap:], found[:-gap])]
-        return take(found, self._rows)
+            maxima = jnp.r_[maxima[:gap], jnp.maximum(maxima[gap:], maxima[:-gap])]
+        return take(maxima, self._rows)
 
 
 class _Payoffs:

@@ -1,4 +1,10 @@
-"""Linear means: one small linear program for each arm, by the dual simplex method."""
+"""Linear means: one small linear program for each arm, by the dual simplex method.
+
+    maximise goal @ θ   subject to   link⁻¹(low) ≤ slopes @ θ + offsets ≤ link⁻¹(high)
+
+Further rows hold θ to Θ and, to see whether the arm can be best, hold the other arms behind it.
+`slopes` is arms by parameters, and a program's `rows` are inequalities by parameters.
+"""
 
 from functools import partial
 
@@ -19,7 +25,10 @@ _TINY = 1e-11
 
 
 class LoweredLinear(LoweredBoxes):
-    """HiGHS cannot run inside compiled code. An arm is dropped only on a dual certificate."""
+    """The linear programs of one part. An arm is dropped only on a dual certificate.
+
+    The solver is our own, since HiGHS cannot run inside compiled code.
+    """
 
     def __init__(self, part: Linear) -> None:
         super().__init__(part)
@@ -30,25 +39,25 @@ class LoweredLinear(LoweredBoxes):
         self._box = np.concatenate([form.high * form.scales, -form.low * form.scales])
 
     def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
-        """The bounds, for open bands from `low` to `high`."""
-        if not ((own := self._part.constraint) and own.linear):
+        """The bounds on the utilities, for open bands from `low` to `high`."""
+        constraint = self._part.constraint
+        if not (constraint and constraint.linear):
             return self._bounds(
                 low, high, available, np.zeros((0, len(self._box) // 2)), np.zeros(0)
             )
-        walls, limits = (
-            own.linear[0] / self._form.scales,
-            np.where(own.pieces, own.linear[1], np.inf),
-        )
+        coefficients, constants = constraint.linear
+        walls = coefficients / self._form.scales
+        limits = np.where(constraint.pieces, constants, np.inf)
         sizes = np.maximum(abs(walls).max(1), 1e-300)
-        each = jax.lax.map(
+        by_piece = jax.lax.map(
             lambda x: self._bounds(low, high, available, walls / sizes[:, None], x), limits / sizes
         )
-        return united(each)
+        return united(by_piece)
 
     def _bounds(
         self, low: Array, high: Array, available: Array | None, walls: np.ndarray, room: Array
     ) -> UtilityBounds:
-        """In one piece of the constraints, where walls @ θ <= room."""
+        """The bounds within one piece of the constraints, where walls @ θ <= room."""
         slopes, offsets, link = self._slopes, self._form.offsets, self._form.link
         bottom, top = (jax.vmap(self._inverse)(edge[:, None])[:, 0] for edge in (low, high))
         rows = np.vstack([slopes, -slopes, walls])
@@ -112,11 +121,13 @@ class LoweredLinear(LoweredBoxes):
             basis = jnp.where(is_done, basis, basis.at[leaving].set(entering))
             return count + 1, basis, inverse, is_done, is_void
 
+        def goes_on(carry: tuple[jax.Array, ...]) -> jax.Array:
+            count, _, _, is_done, _ = carry
+            return ~is_done & (count < 30 + 10 * size)
+
         corner = jnp.arange(size) + size * (goal < 0)
         start = 0, corner, jnp.diag(jnp.where(goal < 0, -1.0, 1.0)), False, False
-        _, basis, inverse, _, is_void = while_loop(
-            lambda carry: ~carry[3] & (carry[0] < 30 + 10 * size), pivot, start
-        )
+        _, basis, inverse, _, is_void = while_loop(goes_on, pivot, start)
         prices = goal @ inverse
         is_leaning = (is_wall[basis] & (prices > _TINY)).any()
         bound = jnp.where(is_wall[basis], 0, prices * limits[basis]).sum()

@@ -17,7 +17,7 @@ _OUTER_MARGIN = 0.02
 
 
 class Memo(NamedTuple):
-    """`possible` stands while each band's edges stay between `least` and `most`."""
+    """The mask `possible`, which holds while each band's edges stay between `least` and `most`."""
 
     least: Array
     most: Array
@@ -61,14 +61,14 @@ def possible(
         margin: Scalar
         if is_exact:
             tried = edges + old.margin * steps * np.array([-1, 0, 1])[:, None, None]
-            inner, found, outer = jax.vmap(lambda edges: engine.possible(*edges))(tried)
+            inner, candidates, outer = jax.vmap(lambda edges: engine.possible(*edges))(tried)
             holds = (inner == outer).all()
             inner, outer = jnp.where(holds, tried[0], edges), jnp.where(holds, tried[2], edges)
             margin = jnp.clip(old.margin * jnp.where(holds, 1.5, 0.25), 1e-6, 0.3)
         else:
             inner, outer = edges - _OUTER_MARGIN * steps, edges + _OUTER_MARGIN * steps
-            found, margin = engine.possible(*outer), old.margin
-        return Memo(jnp.minimum(inner, outer), jnp.maximum(inner, outer), margin, found)
+            candidates, margin = engine.possible(*outer), old.margin
+        return Memo(jnp.minimum(inner, outer), jnp.maximum(inner, outer), margin, candidates)
 
     least, most = memo.value.least, memo.value.most
     if not is_exact:  # the answer depends on where the memo was made, which its origin gives

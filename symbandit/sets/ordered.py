@@ -1,4 +1,10 @@
-"""Arms whose means are bounded by their differences: the bands are passed along shortest paths."""
+"""Arms whose means are bounded by their differences: the bands are passed along shortest paths.
+
+    highest_j = min_i (high_i + d_ij),   lowest_i = max_j (low_j − d_ij)
+
+d_ij is the most by which the constraints let arm j's mean exceed arm i's. These extents are arrays
+of the constraints' pieces by arms.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,7 +27,7 @@ class LoweredOrdered(LoweredBoxes):
         self.cost = float(self._form.reach.size)
 
     def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
-        """The bounds, for open bands from `low` to `high`."""
+        """The bounds on the utilities, for open bands from `low` to `high`."""
         form = self._form
         is_in = np.ones(len(form.low), bool) if available is None else available
         low, high = jnp.maximum(low + form.hair, form.low), jnp.minimum(high - form.hair, form.high)

@@ -31,26 +31,22 @@ _GROWTH, _MARGIN = 1.2, 1.0
 
 
 class Polytopes:
-    """Of a problem in one part.
+    """What stands in for the partition of a problem that has one linear part.
 
     Between refreshes the bounds are those of the earlier tally. That is sound, since the
     likelihood set holds θ* at all times.
     """
 
     def __init__(self, problem: Problem, part: Linear, solver: Convex, uses_prior: bool) -> None:
-        self._noise, self._n_arms, self._part, self._solver = (
-            problem.noise,
-            len(part.arms),
-            part,
-            solver,
-        )
+        self._noise, self._n_arms = problem.noise, len(part.arms)
+        self._part, self._solver = part, solver
         self._method = stated_posterior(problem).methods.first if uses_prior else None
         self.fingerprint = described((problem, uses_prior))  # its code holds the problem's numbers
         self._all = np.indices((self._n_arms, len(solver.pieces))).reshape(2, -1)
 
     @classmethod
     def of(cls, problem: Problem, uses_prior: bool) -> "Polytopes | None":
-        """If they serve the problem better than a partition."""
+        """The problem's polytopes, if they serve it better than a partition; else None."""
         part, *others = problem.parts
         if (
             others
@@ -60,8 +56,9 @@ class Polytopes:
             return None
         if (solver := convex(part)) is None:
             return None
-        found = cls(problem, part, solver, uses_prior)
-        return found if found._is_unimodal or found._all.shape[1] <= _MOST_PROGRAMS else None
+        polytopes = cls(problem, part, solver, uses_prior)
+        is_affordable = polytopes._is_unimodal or polytopes._all.shape[1] <= _MOST_PROGRAMS
+        return polytopes if is_affordable else None
 
     @property
     def _is_unimodal(self) -> bool:
@@ -80,60 +77,64 @@ class Polytopes:
     def _build(
         self, deviance: Deviance, pairs: np.ndarray, available: Array
     ) -> tuple[Least, Array]:
+        """The least deviance for each pair of an arm and a piece, and the log evidence."""
+
         def one(pair: Array) -> Least:
-            return self._solver.least(deviance, pair[1], (pair[0], available))
+            piece, arm = pair[1], pair[0]
+            return self._solver.least(deviance, piece, (arm, available))
 
-        found = jax.lax.map(one, pairs.T, batch_size=64 if pairs.shape[1] > 64 else pairs.shape[1])
+        minima = jax.lax.map(one, pairs.T, batch_size=64 if pairs.shape[1] > 64 else pairs.shape[1])
         if self._method is None:
-            return found, jnp.zeros(())
+            return minima, jnp.zeros(())
         grid = self._method.build(deviance, keys.key(0), QUICK)
-        return found, jax.nn.logsumexp(grid.log_posterior(deviance)) - _MARGIN
+        return minima, jax.nn.logsumexp(grid.log_posterior(deviance)) - _MARGIN
 
-    def _own(self, tally: TallyArrays) -> Deviance:
-        found = deviance_of(self._noise, tally)
-        return Deviance(found.family, found.weights, found.observed)
+    def _plain_deviance(self, tally: TallyArrays) -> Deviance:
+        """The tally's deviance, with its estimated dispersion taken as known."""
+        estimated = deviance_of(self._noise, tally)
+        return Deviance(estimated.family, estimated.weights, estimated.observed)
 
     def _bounds(
-        self, found: Least, arms: np.ndarray, deviance: Deviance, evidence: Array
+        self, minima: Least, arms: np.ndarray, deviance: Deviance, evidence: Array
     ) -> Bounds:
-        theta, means = jnp.asarray(found.theta).T, jnp.asarray(found.means).T
+        theta, means = jnp.asarray(minima.theta).T, jnp.asarray(minima.means).T
         far, wide = jnp.full_like(theta, jnp.inf), jnp.full_like(means, jnp.inf)
         is_best = np.arange(len(means))[:, None] == arms
-        slopes, offsets = self._part.ranking[:2]
+        slopes, offsets = self._part.ranking.slopes, self._part.ranking.offsets
         payoffs = means if self._part.is_plain else slopes @ theta + offsets[:, None]
         cells = Enclosure(-far, far, theta, means, -wide, wide, payoffs, -wide, wide, is_best, arms)
-        return Bounds(cells, deviance, jnp.asarray(found.bound), evidence)
+        return Bounds(cells, deviance, jnp.asarray(minima.bound), evidence)
 
     def init(self, arms: int) -> Cache:
         """The state before any data."""
         count = self._pairs.shape[1]
         theta, means = np.zeros((count, len(self._part.params))), np.zeros((count, arms))
-        found = Least(theta, means, np.zeros(count), np.zeros(count, int))
-        return Cache.blank((found, np.zeros(())), arms)
+        minima = Least(theta, means, np.zeros(count), np.zeros(count, int))
+        return Cache.blank((minima, np.zeros(())), arms)
 
     def current(
         self, cache: Cache | None, tally: TallyArrays, deviance: Deviance
     ) -> tuple[Bounds, Cache]:
         """The bounds for a `deviance` that may have another dispersion, and the next state."""
         assert cache is not None
-        own, everyone = self._own(tally), np.ones(self._n_arms, bool)
+        plain, everyone = self._plain_deviance(tally), np.ones(self._n_arms, bool)
         cache = cache.current(
             tally,
-            own.outdates(self._own(cache.tally), _GROWTH),
-            lambda _, tally, __: self._build(self._own(tally), self._pairs, everyone),
+            plain.outdates(self._plain_deviance(cache.tally), _GROWTH),
+            lambda _, tally, __: self._build(self._plain_deviance(tally), self._pairs, everyone),
         )
-        (found, evidence), is_seen = cache.value, own.weights > 0
-        ratios = deviance.weights / jnp.where(is_seen, own.weights, 1)
-        found = found._replace(bound=found.bound * jnp.where(is_seen, ratios, 1).min())
-        return self._bounds(
-            found, self._pairs[0], deviance, evidence * jnp.maximum(ratios.max(), 1)
-        ), cache
+        (minima, evidence), is_seen = cache.value, plain.weights > 0
+        ratios = deviance.weights / jnp.where(is_seen, plain.weights, 1)
+        minima = minima._replace(bound=minima.bound * jnp.where(is_seen, ratios, 1).min())
+        evidence = evidence * jnp.maximum(ratios.max(), 1)
+        return self._bounds(minima, self._pairs[0], deviance, evidence), cache
 
     def thorough(self, deviance: Deviance, available: Array | None) -> Bounds:
         """The bounds for a single look."""
         is_masked = available is not None and self._all.shape[1] <= _MOST_PROGRAMS
         pairs = self._all if is_masked else self._pairs
         marks = available if is_masked and available is not None else np.ones(self._n_arms, bool)
-        found, evidence = self._build(deviance, pairs, marks)
-        found = found._replace(bound=jnp.where(jnp.asarray(marks)[pairs[0]], found.bound, jnp.inf))
-        return self._bounds(found, pairs[0], deviance, evidence)
+        minima, evidence = self._build(deviance, pairs, marks)
+        arms = pairs[0]
+        minima = minima._replace(bound=jnp.where(jnp.asarray(marks)[arms], minima.bound, jnp.inf))
+        return self._bounds(minima, arms, deviance, evidence)

@@ -1,4 +1,10 @@
-"""The least deviance at which each arm wins, or is beaten: lower bounds from the partition."""
+"""The least deviance at which each arm wins, or is beaten: lower bounds from the partition.
+
+    wins_k = min {least(cell) − min least : arm k may be best in the cell}
+
+The deviances of independent parts add up, so several parts are joined over a ladder of utility
+levels. A part's `excess` has an entry for each of its cells, and the results have one for each arm.
+"""
 
 from collections.abc import Sequence
 
@@ -20,7 +26,7 @@ def evidence_level(tally: TallyArrays, delta: Scalar | float) -> Array:
 
 
 class Profile:
-    """Deviances count from the least one. The likelihood set holds those up to `budget`."""
+    """Deviances in excess of the least one. The likelihood set holds those up to `budget`."""
 
     def __init__(
         self,
@@ -31,14 +37,19 @@ class Profile:
     ) -> None:
         self._partitions, self._available = partitions, available
         self._parts = [
-            own._replace(cells=own.cells.among(jnp, None if available is None else available[arms]))
-            for own, arms in zip(parts, partitions.arms, strict=True)
+            part._replace(
+                cells=part.cells.among(jnp, None if available is None else available[arms])
+            )
+            for part, arms in zip(parts, partitions.arms, strict=True)
         ]
-        self.threshold = -2 * jnp.log(delta) - 2 * sum(own.log_evidence for own in parts)
-        self.budget = jnp.maximum(self.threshold - sum(own.least.min() for own in parts), 0) + 1e-9
-        self.excess = [own.least - own.least.min() for own in parts]
+        self.threshold = -2 * jnp.log(delta) - 2 * sum(part.log_evidence for part in parts)
+        self.budget = (
+            jnp.maximum(self.threshold - sum(part.least.min() for part in parts), 0) + 1e-9
+        )
+        self.excess = [part.least - part.least.min() for part in parts]
 
     def _least(self, g: int, where: Array) -> Array:
+        """The least excess among the marked cells of part number `g`."""
         return jnp.where(where, self.excess[g], jnp.inf).min(-1)
 
     def _levels(self) -> tuple[Array, Array]:
@@ -47,12 +58,12 @@ class Profile:
         Parts interact only through the level at which one overtakes another.
         """
         lows, highs = [], []
-        for own, excess in zip(self._parts, self.excess, strict=True):
+        for part, excess in zip(self._parts, self.excess, strict=True):
             lows.append(
-                jnp.where(excess <= self.budget, own.cells.payoff_low.max(0), jnp.inf).min()
+                jnp.where(excess <= self.budget, part.cells.payoff_low.max(0), jnp.inf).min()
             )
             highs.append(
-                jnp.where(excess <= self.budget, own.cells.payoff_high.max(0), -jnp.inf).max()
+                jnp.where(excess <= self.budget, part.cells.payoff_high.max(0), -jnp.inf).max()
             )
         leader = jnp.stack(lows).argmax()
         low, high = (jnp.clip(jnp.stack(ends)[leader], -1e100, 1e100) for ends in (lows, highs))
@@ -60,42 +71,40 @@ class Profile:
         return jnp.r_[-jnp.inf, marks][:, None], jnp.r_[marks, jnp.inf][:, None]
 
     def wins(self) -> Array:
-        """For each arm, over the θ at which it is best."""
+        """For each arm, the least excess deviance over the θ at which it is best."""
         if len(self._parts) == 1:
             return self._least(0, self._parts[0].cells.possible)
         start, stop = self._levels()
         under = [
-            self._least(g, own.cells.payoff_low.max(0) <= stop) for g, own in enumerate(self._parts)
+            self._least(g, part.cells.payoff_low.max(0) <= stop)
+            for g, part in enumerate(self._parts)
         ]
-        found = []
-        for g, (cells, *_) in enumerate(self._parts):
-            reaches = self._least(
-                g, cells.possible[:, None] & (cells.payoff_high[:, None] >= start)
-            )
-            found.append((reaches + sum(under[:g] + under[g + 1 :])).min(1))
-        return joined(jnp, found, self._partitions.arms)
+        by_part = []
+        for g, cells in enumerate(part.cells for part in self._parts):
+            rises = self._least(g, cells.possible[:, None] & (cells.payoff_high[:, None] >= start))
+            by_part.append((rises + sum(under[:g] + under[g + 1 :])).min(1))
+        return joined(jnp, by_part, self._partitions.arms)
 
     def beaten(self, margin: Scalar) -> Array:
-        """For each arm, over the θ at which another is better by more than the margin."""
-        found = []
-        for g, (cells, *_) in enumerate(self._parts):
+        """For each arm, the least excess deviance at which another leads it by over the margin."""
+        by_part = []
+        for g, cells in enumerate(part.cells for part in self._parts):
             # On a line or a table, an arm that may be best in a cell is best in all of it.
-            has_rival = ~cells.possible
+            has_challenger = ~cells.possible
             if not self._partitions.is_exact[g] or self._available is not None:
                 is_tie = (cells.low == cells.high).all(0) & cells.possible
-                has_rival = (cells.possible.sum(0) > cells.possible) & ~is_tie
+                has_challenger = (cells.possible.sum(0) > cells.possible) & ~is_tie
             is_far = (margin == 0) | (cells.payoff_high.max(0) > cells.payoff_low + margin)
-            found.append(self._least(g, has_rival & is_far))
+            by_part.append(self._least(g, has_challenger & is_far))
         if len(self._parts) > 1:
             start, stop = self._levels()
             over = [
-                self._least(g, v.cells.payoff_high.max(0) >= start + margin)
-                for g, v in enumerate(self._parts)
+                self._least(g, part.cells.payoff_high.max(0) >= start + margin)
+                for g, part in enumerate(self._parts)
             ]
-            for g, (cells, *_) in enumerate(self._parts):
+            for g, cells in enumerate(part.cells for part in self._parts):
                 sinks = self._least(g, cells.payoff_low[:, None] <= stop)
-                found[g] = jnp.minimum(
-                    found[g], (sinks + jnp.stack(over[:g] + over[g + 1 :]).min(0)).min(1)
-                )
-        beaten = joined(jnp, found, self._partitions.arms)
+                another_rises = jnp.stack(over[:g] + over[g + 1 :]).min(0)
+                by_part[g] = jnp.minimum(by_part[g], (sinks + another_rises).min(1))
+        beaten = joined(jnp, by_part, self._partitions.arms)
         return beaten if self._available is None else jnp.where(self._available, beaten, 0)

@@ -17,6 +17,6 @@ class LoweredRivals:
         self._rivals, self.cost = rivals, sum(rival.cost for rival in rivals)
 
     def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
-        """The bounds, for open bands from `low` to `high`."""
+        """The bounds on the utilities, for open bands from `low` to `high`."""
         by_rival = (rival.bounds(low, high, available) for rival in self._rivals)
         return united(UtilityBounds(*map(jnp.stack, zip(*by_rival, strict=True))))

@@ -1,4 +1,8 @@
-"""A finite Θ as arrays."""
+"""A finite Θ as arrays.
+
+A row of the table is in the set if low_k < μ_k(θ) < high_k for every arm k. Means and utilities are
+arrays of arms by rows.
+"""
 
 from functools import partial
 
@@ -25,14 +29,14 @@ class LoweredTable:
         self.cost = float(self.means.size)
 
     def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
-        """The bounds, for open bands from `low` to `high`."""
+        """The bounds on the utilities, for open bands from `low` to `high`."""
         is_large = self.means.shape[1] >= _MANY_ROWS
         is_met = self._inside_by_rank(low, high) if is_large else rows_inside(self.means, low, high)
         cells = self._rows.among(jnp, available)
         return over_cells(is_met, cells.possible, cells.payoffs, cells.payoffs)
 
     def _inside_by_rank(self, low: Array, high: Array) -> Array:
-        """A band is a range of ranks, and small integers compare faster than floats."""
+        """Marks the rows inside all bands by their ranks, which compare faster than floats."""
         ranks = self.means.argsort(1).argsort(1).astype(np.min_scalar_type(self.means.shape[1]))
         first, stop = (
             jax.vmap(partial(jnp.searchsorted, side=side))(np.sort(self.means), edge).astype(

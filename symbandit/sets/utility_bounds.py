@@ -27,24 +27,27 @@ class UtilityBounds(NamedTuple):
 
 
 def united(each: UtilityBounds) -> UtilityBounds:
-    """Over the union of the regions that are on the first axis."""
+    """The bounds over a union of regions, from those of each region on a first axis."""
     return UtilityBounds(
         jnp.any(each.possible, 0), each.highest.max(0), each.peak.max(0), each.floor.min()
     )
 
 
 class Lowered(Protocol):
-    """A part as arrays. `cost` is a rough count of operations for one `reach`."""
+    """A part as arrays. `cost` is a rough count of operations for one call of `bounds`."""
 
     is_exact: bool
     cost: float
 
     def bounds(self, low: Array, high: Array, available: Array | None = None) -> UtilityBounds:
-        """The bounds, for open bands from `low` to `high`. Only available arms can be best."""
+        """The bounds on the utilities, for open bands from `low` to `high`.
+
+        Only available arms can be best.
+        """
 
 
 def work(mask: np.ndarray) -> int:
-    """The values that `most` looks at for this mask."""
+    """The number of values that `most` looks at for this mask."""
     return int(len(mask) * mask.sum(1).max())
 
 
@@ -55,12 +58,12 @@ def most(values: Array, mask: np.ndarray, none: float) -> Array:
     columns = np.argsort(~mask, kind="stable")[:, : mask.sum(1).max()]
     # A short row repeats its first column, which leaves its largest value as it is.
     columns = np.where(np.take_along_axis(mask, columns, 1), columns, columns[:, :1]).T
-    found = values[columns].max(0)
-    return found if mask.any(1).all() else jnp.where(mask.any(1), found, none)
+    largest = values[columns].max(0)
+    return largest if mask.any(1).all() else jnp.where(mask.any(1), largest, none)
 
 
 def over_cells(is_met: Array, best: Array, lowest: Array, highest: Array) -> UtilityBounds:
-    """The UtilityBounds from cells with fixed best arms. The arrays are arms by cells."""
+    """The bounds over cells whose best arms are fixed. The arrays are arms by cells."""
     top = jnp.where(best, lowest, -jnp.inf).max(0)
     if isinstance(best, np.ndarray) and 8 * work(best) + 2_000 < best.size:
         possible = most(is_met, best, False)
