@@ -1,4 +1,8 @@
-"""Rewards of 0 and 1, such as conversions."""
+"""Rewards of 0 and 1, such as conversions.
+
+V(q) = q(1 − q) and KL(p, q) = p·log(p/q) + (1 − p)·log((1 − p)/(1 − q)), with φ = 1 and the logit
+as the link. A sum of rewards is binomial. Arrays are as in `family.py`.
+"""
 
 from dataclasses import dataclass
 
@@ -16,7 +20,7 @@ _NO_TILT, _EXPECTED_SIDE, _OTHER_SIDE = 0.05, 0.85, 0.1
 
 @dataclass(frozen=True)
 class Bernoulli(Family):
-    """The mean fixes the variance."""
+    """Rewards of 0 and 1, whose mean fixes their variance."""
 
     name = "bernoulli"
     link = LOGIT
@@ -48,13 +52,13 @@ class Bernoulli(Family):
         self, backend: Backend, counts: Array, sums: Array, dispersion: Array
     ) -> Array:
         xp, special = backend
-        ways = -xp.log1p(counts) - special.betaln(sums + 1, counts - sums + 1)
-        return ways - counts * (special.entr(sums / counts) + special.entr(1 - sums / counts))
+        log_ways = -xp.log1p(counts) - special.betaln(sums + 1, counts - sums + 1)
+        return log_ways - counts * (special.entr(sums / counts) + special.entr(1 - sums / counts))
 
     def draw_means(
         self, backend: Backend, random: Random, counts: Array, sums: Array, dispersion: Array
     ) -> Array:
-        """From the Beta posterior under a uniform prior."""
+        """Draw each arm's mean from its Beta posterior under a uniform prior."""
         return random.beta(1 + sums / dispersion, 1 + (counts - sums) / dispersion)
 
     def evidence(
@@ -66,14 +70,14 @@ class Bernoulli(Family):
         means: Array,
         looks_best: Array,
     ) -> Array:
-        """Likelihood ratios against shifted logits, which is exact.
+        """The log of a mixture of likelihood ratios against shifted logits, which is exact.
 
-        An arm that looks best by luck has usually come out too high, and its rivals too low, so
-        most of the weight lies on that side.
+        An arm that looks best by luck has usually come out too high, and its competitors too low,
+        so most of the weight lies on that side.
         """
         xp, tilts = backend[0], (np.array([[1], [-1]]) * _TILTS)[..., None, None]
-        ratios = tilts * sums - counts * xp.log1p(means[:, None] * np.expm1(tilts))
+        log_ratios = tilts * sums - counts * xp.log1p(means[:, None] * np.expm1(tilts))
         weights = (_WEIGHTS / _WEIGHTS.sum())[:, None, None]
-        mixed = (weights * xp.exp(xp.minimum(ratios, 700))).sum(1)
+        mixed = (weights * xp.exp(xp.minimum(log_ratios, 700))).sum(1)
         side = xp.where(xp.stack([looks_best, ~looks_best]), _EXPECTED_SIDE, _OTHER_SIDE)
         return xp.log(_NO_TILT + side[:, None] * mixed)

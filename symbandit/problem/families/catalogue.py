@@ -21,11 +21,11 @@ def family_named(name: object, **options: Any) -> Family:
     given = {key: value for key, value in options.items() if value is not None}
     for key in given.keys() - {field.name for field in dataclasses.fields(kind)}:
         raise InputError(f'The family "{kind.name}" has no {key}. Leave it out.')
-    found: Family = kind(**given)
-    return found
+    family: Family = kind(**given)
+    return family
 
 
 def _kinds(base: Any) -> list[Any]:
-    """All that inherit from it under a name of their own."""
-    found = [kind for kind in base.__subclasses__() if "name" in vars(kind)]
-    return found + [kind for child in base.__subclasses__() for kind in _kinds(child)]
+    """All classes that inherit from `base`, directly or not, and have a name of their own."""
+    children = [kind for kind in base.__subclasses__() if "name" in vars(kind)]
+    return children + [kind for child in base.__subclasses__() for kind in _kinds(child)]

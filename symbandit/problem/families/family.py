@@ -1,4 +1,17 @@
-"""What a reward family must provide, and all that follows from its variance and divergence."""
+"""What a reward family must provide, and all that follows from its variance and divergence.
+
+A reward with the mean μ has the variance φ·V(μ), where φ is the dispersion. The divergence is
+
+    KL(p, q) = ∫ (u − p) / V(u) du, from p to q,
+
+and n rewards with the sum s have, at the mean q, the log likelihood
+
+    log_saturated(n, s, φ) − n·KL(s/n, q) / φ.
+
+Methods work entry by entry on NumPy or JAX arrays that broadcast together, usually by arm. There
+are two exceptions: `draw_means` may pool the arms that it is given, and the means of `evidence`
+have the shape (2, steps, arms).
+"""
 
 import math
 from abc import abstractmethod
@@ -32,7 +45,7 @@ class Link(NamedTuple):
 
     @property
     def means(self) -> Stretch:
-        """Their range, with its finite ends."""
+        """The range of the means, with both its ends."""
         return Stretch(
             Real.of(sp.nsimplify(self.low)), Real.of(sp.nsimplify(self.high)), True, True
         )
@@ -44,7 +57,7 @@ LOGIT = Link(0, 1, sp.log(Q) - sp.log(1 - Q), 1 / (1 + sp.exp(-Q)))
 
 
 class Random(Protocol):
-    """The draws that a family may ask for. A NumPy Generator has them, as has `engine.draws`."""
+    """The draws that a family may ask for, from a NumPy Generator or from `_jax.draws.Draws`."""
 
     def random(self, size: tuple[int, ...], /) -> Array: ...
     def standard_normal(self, size: tuple[int, ...], /) -> Array: ...
@@ -61,8 +74,8 @@ class Family(Hashable, Protocol):
     abstract methods are all that it must state; the rest have defaults that it may replace.
 
     Attributes:
-        name: As in `Problem(family=...)`.
-        link: Also gives the range of the means.
+        name: The word that `Problem(family=...)` takes.
+        link: The map of the means onto the whole line, which also gives their range.
         rule: What a reward can be, in a sentence for error messages.
         dispersion: φ, if the family fixes it.
         least_dispersion: An estimated φ is at least this, which is assumed until scatter shows.
@@ -87,7 +100,7 @@ class Family(Hashable, Protocol):
 
     @abstractmethod
     def variance_formula(self) -> sp.Expr:
-        """V(Q)."""
+        """The variance function V, as a formula in Q."""
 
     @abstractmethod
     def divergence_formula(self) -> sp.Expr:
@@ -108,7 +121,7 @@ class Family(Hashable, Protocol):
     @property
     def range_rule(self) -> str:
         """What a mean can be, for error messages."""
-        low, high = self.link[:2]
+        low, high = self.link.low, self.link.high
         wanted = f"be at least {low:g}" if high == math.inf else f"lie in [{low:g}, {high:g}]"
         return f"A {self.name.title()} mean must {wanted}"
 
@@ -119,9 +132,9 @@ class Family(Hashable, Protocol):
 
     def impossible(self, counts: Scalar, sums: Scalar) -> Array | bool:
         """Marks the sums that so many rewards cannot make. A NaN is pending, and is not marked."""
-        low, high = self.link[:2]
-        is_outside = (sums < low * (counts + (counts == 0))) | (
-            sums > high * (counts + (counts == 0))
+        nonzero_counts = counts + (counts == 0)  # 0 times an infinite end would be NaN
+        is_outside = (sums < self.link.low * nonzero_counts) | (
+            sums > self.link.high * nonzero_counts
         )
         return is_outside | (self.is_discrete & (sums % 1 > 0))
 
@@ -136,7 +149,7 @@ class Family(Hashable, Protocol):
         return None
 
     def variance(self, backend: Backend, means: Array) -> Array:
-        """V at the means."""
+        """The variance function V at the means: a reward's variance at φ = 1."""
         return _evaluate(backend, _formulas(self).variance, means)
 
     def linked(self, backend: Backend, means: Array) -> Array:
@@ -161,8 +174,8 @@ class Family(Hashable, Protocol):
 
     def divergence(self, backend: Backend, p: Array, q: Array) -> Array:
         """KL(p, q) at φ = 1."""
-        found = _evaluate(backend, _formulas(self).divergence, self.inside(backend, q), p)
-        return found if self.link is IDENTITY else backend[0].maximum(found, 0)
+        kl = _evaluate(backend, _formulas(self).divergence, self.inside(backend, q), p)
+        return kl if self.link is IDENTITY else backend[0].maximum(kl, 0)
 
     def saturation(self, backend: Backend, p: Array, q: Array) -> Array:
         """KL's slope on the link's scale where q is rounded to an end of its range; else 0."""
@@ -174,8 +187,8 @@ class Family(Hashable, Protocol):
         """KL(p, q) at φ = 1 for an exact p, with 0·log 0 as 0. `q` may be a formula."""
         formula = _formulas(self).divergence
         vanishing = {x: 0 for x in formula.atoms(sp.log) if x.args[0].xreplace({P: p}).is_zero}
-        found = formula.xreplace(vanishing).xreplace({P: p}).xreplace({Q: q})
-        return sp.oo if found.has(sp.zoo, sp.nan) else found
+        kl = formula.xreplace(vanishing).xreplace({P: p}).xreplace({Q: q})
+        return sp.oo if kl.has(sp.zoo, sp.nan) else kl
 
     def inside(self, backend: Backend, means: Array) -> Array:
         """The means, kept just clear of the ends of their range."""
@@ -192,22 +205,21 @@ class Family(Hashable, Protocol):
         """
         xp, formulas, link = backend[0], _formulas(self), self.link
         means, budget = xp.broadcast_arrays(means, budget)
-        side, inner = np.reshape([-1.0, 1.0], (2, *[1] * means.ndim)), self.inside(backend, means)
+        side = np.reshape([-1.0, 1.0], (2, *[1] * means.ndim))
+        inner = self.inside(backend, means)
         centre = _evaluate(backend, link.forward, inner)
-        reach = xp.sqrt(2 * budget * self.variance(backend, inner)) + budget * (inner != means)
-        distance = xp.log1p(xp.minimum(reach * _evaluate(backend, formulas.stretch, inner), 1e300))
+        width = xp.sqrt(2 * budget * self.variance(backend, inner)) + budget * (inner != means)
+        distance = xp.log1p(xp.minimum(width * _evaluate(backend, formulas.stretch, inner), 1e300))
 
         def edges(distance: Array) -> Array:
             return _evaluate(backend, link.inverse, xp.clip(centre + side * distance, -700, 700))
 
         for _ in range(_NEWTON_STEPS):
             q = self.inside(backend, edges(distance))
-            found, slope = (
-                self.divergence(backend, means, q),
-                abs(q - means) * _evaluate(backend, formulas.rate, q),
-            )
-            new = distance + xp.log(budget / found) * found / slope
-            distance = xp.where(xp.isfinite(new), xp.maximum(new, distance / 10), distance)
+            kl = self.divergence(backend, means, q)
+            slope = abs(q - means) * _evaluate(backend, formulas.rate, q)
+            stepped = distance + xp.log(budget / kl) * kl / slope
+            distance = xp.where(xp.isfinite(stepped), xp.maximum(stepped, distance / 10), distance)
         low, high = xp.where(budget > 0, edges(distance), means)
         is_open = budget > 1e100
         return (
@@ -255,7 +267,10 @@ class Family(Hashable, Protocol):
 
 
 class _Formulas(NamedTuple):
-    """`stretch` is the link's slope, and KL's slope on the link's scale is (Q − P)·`rate`."""
+    """A family's formulas in P and Q, with those that follow from them.
+
+    `stretch` is the link's slope, and KL's slope on the link's scale is (Q − P)·`rate`.
+    """
 
     variance: sp.Expr
     divergence: sp.Expr
@@ -274,7 +289,7 @@ def _formulas(family: Family) -> _Formulas:
 
 @cache
 def _arithmetic(backend: Backend) -> Arithmetic:
-    """As for the means, but the log of 0 is finite, so that 0·log 0 is 0."""
+    """The usual arithmetic on arrays, but with a finite log of 0, so that 0·log 0 is 0."""
     xp, plain = backend[0], arrays.values(backend)
 
     def log(u: Array) -> Array:

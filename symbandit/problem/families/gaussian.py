@@ -1,4 +1,8 @@
-"""Rewards that scatter by the same σ at every mean."""
+"""Rewards that scatter by the same σ at every mean.
+
+V(q) = 1 and KL(p, q) = (p − q)²/2, with φ = σ² and the identity as the link. A sum of n rewards is
+Normal(nμ, nσ²). Arrays are as in `family.py`.
+"""
 
 from dataclasses import dataclass
 
@@ -11,7 +15,7 @@ from symbandit.problem.families.family import IDENTITY, Family, P, Q, Random
 
 @dataclass(frozen=True)
 class Gaussian(Family):
-    """φ is σ². With a stated σ, the guarantees hold for any sub-Gaussian noise of that scale."""
+    """Normal rewards. With a stated σ, the guarantees hold for any noise that is σ-sub-Gaussian."""
 
     name = "gaussian"
     link = IDENTITY
@@ -46,8 +50,8 @@ class Gaussian(Family):
     def draw_means(
         self, backend: Backend, random: Random, counts: Array, sums: Array, dispersion: Array
     ) -> Array:
-        """From Normal(μ̂, σ² / n), as in the paper."""
+        """Draw each arm's mean from Normal(μ̂, σ² / n), as in the paper."""
         counts = counts + (counts == 0)
-        return sums / counts + backend[0].sqrt(dispersion / counts) * random.standard_normal(
-            sums.shape
-        )
+        observed = sums / counts
+        standard_error = backend[0].sqrt(dispersion / counts)
+        return observed + standard_error * random.standard_normal(sums.shape)

@@ -1,4 +1,8 @@
-"""Counts, such as clicks or items bought."""
+"""Counts, such as clicks or items bought.
+
+V(q) = q and KL(p, q) = p·log(p/q) + q − p, with φ >= 1 and the log as the link. A sum of n rewards
+has the mean nμ and the variance φnμ. Arrays are as in `family.py`.
+"""
 
 from dataclasses import dataclass
 
@@ -10,7 +14,7 @@ from symbandit.problem.families.family import LOG, Family, P, Q, Random
 
 @dataclass(frozen=True)
 class Poisson(Family):
-    """φ is estimated, and above 1 it covers counts that scatter more than Poisson's law says."""
+    """Counts. An estimated φ above 1 covers those that scatter more than Poisson's law says."""
 
     name = "poisson"
     link = LOG
@@ -27,7 +31,7 @@ class Poisson(Family):
     def total(
         self, backend: Backend, random: Random, counts: Array, means: Array, dispersion: Array
     ) -> Array:
-        """Negative binomial where φ > 1: the rate is drawn from a gamma law."""
+        """Draw a Poisson sum whose rate follows a gamma law: a negative binomial where φ > 1."""
         xp = backend[0]
         extra, rate = xp.maximum(dispersion - 1, 1e-9), counts * xp.maximum(means, 0)
         return random.poisson(extra * random.standard_gamma(rate / extra))
@@ -35,6 +39,6 @@ class Poisson(Family):
     def log_saturated(
         self, backend: Backend, counts: Array, sums: Array, dispersion: Array
     ) -> Array:
-        """Of the double Poisson law (Efron, 1986), whose mass adds up to nearly 1."""
+        """The log density by the double Poisson law (Efron, 1986), whose mass is nearly 1."""
         xp, special = backend
         return special.xlogy(sums, sums) - sums - special.gammaln(sums + 1) - xp.log(dispersion) / 2

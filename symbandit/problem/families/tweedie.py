@@ -1,4 +1,10 @@
-"""Amounts that are often 0, such as revenue a visitor."""
+"""Amounts that are often 0, such as revenue a visitor.
+
+V(q) = q^power, with a power between 1 and 2 and the log as the link. A sum of n rewards adds up a
+Poisson number of gamma amounts. That number has the mean n·μ^(2 − power) / (φ·(2 − power)), and an
+amount has the shape (2 − power)/(power − 1) and the scale φ·(power − 1)·μ^(power − 1). Arrays are
+as in `family.py`.
+"""
 
 from dataclasses import dataclass
 
@@ -31,10 +37,11 @@ class Tweedie(Family):
 
     @property
     def _shape(self) -> float:
-        """Of one amount's gamma law."""
+        """The shape of one amount's gamma law."""
         return (2 - self.power) / (self.power - 1)
 
     def _events(self, counts: Array, means: Array, dispersion: Array) -> Array:
+        """The expected number of amounts in a sum of so many rewards."""
         return counts * means ** (2 - self.power) / (dispersion * (2 - self.power))
 
     def total(
@@ -48,7 +55,10 @@ class Tweedie(Family):
     def log_saturated(
         self, backend: Backend, counts: Array, sums: Array, dispersion: Array
     ) -> Array:
-        """A series over the number of amounts (Dunn and Smyth, 2005), in strides past its peak."""
+        """The log density as a series over the number of amounts (Dunn and Smyth, 2005).
+
+        It takes 48 terms around the series' peak, in strides that grow with the peak's width.
+        """
         xp, special = backend
         amounts = xp.where(sums > 0, sums, 1.0)
         rate = self._events(counts, amounts / counts, dispersion)[..., None]
