@@ -46,7 +46,7 @@ NO_GUARD = (
 
 
 def without_password(text: str) -> str:
-    """With stars for the password in any URL, also one that has been taken for a path."""
+    """The text with stars for the password in any URL, even one that was taken for a path."""
     text = re.sub(r"(\w\w:/+[^\s:/]{0,200}:)[^\n]{0,500}@", r"\1***@", text)
     return re.sub(r"(password\s?=\s?)('[^']*'|[^&\s\"]*)", r"\1***", text)
 
@@ -74,12 +74,12 @@ def listing(names: Iterable[object], most: int = 12) -> str:
 
 def known_keys(owner: str, given: Mapping[Any, Any], allowed: Collection[str]) -> dict[str, Any]:
     """`given` with its keys in lower case, after checking that each is allowed."""
-    found = {str(key).strip().lower(): value for key, value in given.items()}
-    if len(found) < len(given):
+    lowered = {str(key).strip().lower(): value for key, value in given.items()}
+    if len(lowered) < len(given):
         raise InputError(f"{owner} has one key twice, in different letter case. Remove one.")
-    for key in found.keys() - set(allowed):
+    for key in lowered.keys() - set(allowed):
         raise InputError(f'{owner} has the unknown key "{key}". {suggest(key, allowed)}')
-    return found
+    return lowered
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
@@ -97,11 +97,11 @@ def number(
 ) -> float:
     """`value` as a float between `low` and `high`; `closed` admits `low` itself."""
     try:
-        found = math.nan if isinstance(value, bool | str) else float(value)
+        as_float = math.nan if isinstance(value, bool | str) else float(value)
     except (TypeError, ValueError):
-        found = math.nan
-    if not (low < found < high or (closed and found == low)):
+        as_float = math.nan
+    if not (low < as_float < high or (closed and as_float == low)):
         wanted = f"{'at least' if closed else 'above'} {low:g}"
         wanted += f" and below {high:g}" if high < math.inf else ""
         raise InputError(f"{name} must be a number {wanted}, not {value!r}.")
-    return found
+    return as_float

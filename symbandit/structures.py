@@ -28,12 +28,16 @@ def _arms(arms: int | Iterable[Any]) -> dict[str, sp.Symbol]:
 
 
 def _problem(
-    arms: dict[str, sp.Symbol], means: Any, sigma: Any, own: Sequence[Any], options: dict[str, Any]
+    arms: dict[str, sp.Symbol],
+    means: Any,
+    sigma: Any,
+    structure: Sequence[Any],
+    options: dict[str, Any],
 ) -> Problem:
-    more = options.pop("constraints", None) or []
-    more = [more] if isinstance(more, str | sp.Basic) else more
+    extra = options.pop("constraints", None) or []
+    extra = [extra] if isinstance(extra, str | sp.Basic) else extra
     params = dict.fromkeys(arms.values(), means)
-    return Problem(arms, params, sigma, constraints=[*own, *more], **options)
+    return Problem(arms, params, sigma, constraints=[*structure, *extra], **options)
 
 
 def unimodal(arms: int | Iterable[Any], means: Any, sigma: Any = None, **options: Any) -> Problem:
@@ -53,8 +57,8 @@ def unimodal(arms: int | Iterable[Any], means: Any, sigma: Any = None, **options
         >>> sb.analyze(problem).at([0.2, 0.7, 0.5, 0.1]).lower_bound().constant
         14
     """
-    own = _arms(arms)
-    return _problem(own, means, sigma, [parse.unimodal(*own.values())], options)
+    symbols = _arms(arms)
+    return _problem(symbols, means, sigma, [parse.unimodal(*symbols.values())], options)
 
 
 def monotone(
@@ -81,9 +85,9 @@ def monotone(
         >>> sb.structures.monotone(3, (0, 1), sigma=1).constraints
         (mu1 <= mu2, mu2 <= mu3)
     """
-    own = _arms(arms)
-    steps = [a >= b if decreasing else a <= b for a, b in pairwise(own.values())]
-    return _problem(own, means, sigma, steps, options)
+    symbols = _arms(arms)
+    steps = [a >= b if decreasing else a <= b for a, b in pairwise(symbols.values())]
+    return _problem(symbols, means, sigma, steps, options)
 
 
 def lipschitz(x: Iterable[Any], L: Any, means: Any, sigma: Any = None, **options: Any) -> Problem:
@@ -103,16 +107,20 @@ def lipschitz(x: Iterable[Any], L: Any, means: Any, sigma: Any = None, **options
         >>> sb.structures.lipschitz([0, 0.5], 1, (0, 1), sigma=1).constraints
         (Abs(mu1 - mu2) <= 1/2,)
     """
-    given = [[*own] if np.ndim(own) else [own] for own in x] if isinstance(x, Iterable) else []
+    given = (
+        [[*place] if np.ndim(place) else [place] for place in x] if isinstance(x, Iterable) else []
+    )
     if len({*map(len, given)}) != 1 or (len(given[0]) > 1 and len(given) > _MOST_POINTS):
         raise InputError(f"x must list numbers, or up to {_MOST_POINTS} points of one length.")
-    own = _arms(", ".join(map(label, point)) for point in given)
+    symbols = _arms(", ".join(map(label, point)) for point in given)
     with about("x"):
         points = [sp.Matrix([*map(exact_number, point)]) for point in given]
     with about("L"):
         if not (slope := exact_number(L)) > 0:
             raise InputError(f"is {L}. Give a number above 0.")
-    arms = sorted(zip(points, own.values(), strict=True), key=lambda arm: arm[0][0])
+    order = sorted(range(len(points)), key=lambda k: points[k][0])
+    mus = [*symbols.values()]
+    arms = [(points[k], mus[k]) for k in order]
     pairs = pairwise(arms) if len(given[0]) == 1 else combinations(arms, 2)
     limits = [abs(a - b) <= slope * (p - q).norm() for (p, a), (q, b) in pairs]
-    return _problem(own, means, sigma, limits, options)
+    return _problem(symbols, means, sigma, limits, options)

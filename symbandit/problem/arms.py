@@ -57,20 +57,20 @@ def named(arms: Any) -> dict[str, Any]:
     """The arms by name, from a mapping, from pairs, or from a list of formulas."""
     if isinstance(arms, str) or not isinstance(arms, Iterable):
         raise InputError('arms must map names to formulas, such as {"low": "1 - theta", ...}.')
-    found: dict[str, Any] = {}
-    for i, item in enumerate(arms.items() if isinstance(arms, Mapping) else arms, 1):
-        key, mean = item if isinstance(item, tuple) and len(item) == 2 else (f"arm{i}", item)
+    by_name: dict[str, Any] = {}
+    for i, entry in enumerate(arms.items() if isinstance(arms, Mapping) else arms, 1):
+        key, mean = entry if isinstance(entry, tuple) and len(entry) == 2 else (f"arm{i}", entry)
         name = str(key).strip()
         if not name:
             raise InputError(f"Arm number {i} has an empty name. Give it one.")
-        if name in found:
+        if name in by_name:
             raise InputError(f'The arm "{name}" is given twice. Give each arm its own name.')
         if i > MAX_ARMS:
             raise InputError(f"There are more arms than the limit of {MAX_ARMS:,}.")
-        found[name] = mean
-    if not found:
+        by_name[name] = mean
+    if not by_name:
         raise InputError("There are no arms. Give at least one.")
-    return found
+    return by_name
 
 
 def per_arm(what: str, given: Any, names: Sequence[str], default: Any = None) -> list[Any]:

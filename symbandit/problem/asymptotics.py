@@ -77,14 +77,17 @@ class Asymptotics:
         if self._derivatives == _MAX_DERIVATIVES:
             raise NoLimit
         self._derivatives += 1
-        found = self._cancelled(expr, term)
+        leading = self._cancelled(expr, term)
         self._derivatives -= 1
-        return found
+        return leading
 
     def _cancelled(self, expr: sp.Expr, term: Term) -> Term:
-        above, below = expr.as_numer_denom()
-        if expr.is_Add and below.has(T):
-            return self._product([self._leading(sp.expand_mul(above)), self._leading(1 / below)])
+        """The leading term of a formula whose first terms cancel."""
+        numerator, denominator = expr.as_numer_denom()
+        if expr.is_Add and denominator.has(T):
+            return self._product(
+                [self._leading(sp.expand_mul(numerator)), self._leading(1 / denominator)]
+            )
         if self._growth(term, _ONE) > 0:
             raise NoLimit
         slope = self._leading(to_core(expr.diff(T)))  # l'Hôpital: the formula tends to 0
@@ -130,7 +133,8 @@ class Asymptotics:
                         return inner(branch)
                 raise NoLimit(_NOT_REAL)
             case sp.sin() | sp.cos():
-                return Term(expr.func(end) if not (end := self.limit(u)).is_infinite else sp.nan)
+                end = self.limit(u)
+                return Term(sp.nan if end.is_infinite else expr.func(end))
             case sp.atan() | sp.erf() | sp.asin():
                 return Term(expr.func(self.limit(u)))
             case sp.asinh():
@@ -138,6 +142,7 @@ class Asymptotics:
         raise NoLimit
 
     def _side(self, expr: sp.Expr) -> int:
+        """The sign of a formula for all T that are small enough."""
         return self._sign(self._leading(expr).scale)
 
     def _holds(self, test: sp.Basic) -> bool:
@@ -148,7 +153,9 @@ class Asymptotics:
     def _sum(self, a: Term, b: Term) -> Term:
         if _ZERO in (a, b):
             return b if a == _ZERO else a
-        return (a._replace(scale=a.scale + b.scale), a, b)[self._growth(a, b)]
+        if growth := self._growth(a, b):
+            return a if growth > 0 else b
+        return a._replace(scale=a.scale + b.scale)
 
     def _product(self, terms: list[Term]) -> Term:
         if _ZERO in terms:

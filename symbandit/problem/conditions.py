@@ -22,7 +22,10 @@ class exactly(BooleanFunction):
 
 
 def holds(condition: sp.Basic, point: Mapping[sp.Symbol, sp.Expr], slack: float = 0) -> bool:
-    """At exact numbers. Sides that differ by a share of `slack` may count as equal."""
+    """Whether a condition holds at a point of exact numbers.
+
+    Sides that differ by less than a share of `slack` may count as equal.
+    """
 
     @cache
     def value(expr: sp.Expr) -> Real:
@@ -31,16 +34,16 @@ def holds(condition: sp.Basic, point: Mapping[sp.Symbol, sp.Expr], slack: float 
     def signs(left: sp.Expr, right: sp.Expr) -> set[int]:
         a, b = value(left), value(right)
         is_near = slack and abs(float(a) - float(b)) < slack * abs(float(a))
-        return {(b < a) - (a < b), *[0] * bool(is_near)}
+        sign = (b < a) - (a < b)
+        return {sign, 0} if is_near else {sign}
 
     @cache
     def test(node: sp.Basic) -> bool:
         if type(node) in RELATIONS:
             return not signs(*node.args).isdisjoint(RELATIONS[type(node)])
         if isinstance(node, unimodal):
-            steps = [
-                max(own) + min(own) for a, b in pairwise(node.args) if 0 not in (own := signs(b, a))
-            ]
+            step_signs = (signs(after, before) for before, after in pairwise(node.args))
+            steps = [max(possible) for possible in step_signs if 0 not in possible]
             return steps == sorted(steps, reverse=True)
         if isinstance(node, exactly):
             return bool(sum(map(test, node.args[1:])) == node.args[0])
@@ -53,13 +56,15 @@ def holds(condition: sp.Basic, point: Mapping[sp.Symbol, sp.Expr], slack: float 
 
 
 def joined(kind: Any, conditions: Sequence[sp.Basic]) -> sp.Basic:
-    """And or Or, without SymPy's simplification, which is slow on many terms."""
-    kept = [own for own in dict.fromkeys(conditions) if own is not kind.identity]
-    if kind.zero in kept or len(kept) < 2:
-        return kind.zero if kind.zero in kept else kept[0] if kept else kind.identity
-    found = sp.Basic.__new__(kind, *kept)
-    found._argset = frozenset(kept)
-    return found
+    """Join conditions by And or Or, without SymPy's simplification, which is slow on many terms."""
+    terms = [term for term in dict.fromkeys(conditions) if term is not kind.identity]
+    if kind.zero in terms:
+        return kind.zero
+    if len(terms) < 2:
+        return terms[0] if terms else kind.identity
+    combined = sp.Basic.__new__(kind, *terms)
+    combined._argset = frozenset(terms)
+    return combined
 
 
 def _as_point(given: Any) -> Any:

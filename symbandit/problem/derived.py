@@ -17,13 +17,13 @@ _OF_THE_DRAWS = (
 
 
 def quantities(given: Any, symbols: Sequence[sp.Symbol]) -> dict[str, sp.Expr]:
-    """Each as a formula in the parameters alone. One may use those that stand before it."""
+    """Each quantity as a formula in the parameters alone. One may use those listed before it."""
     if not isinstance(given, Mapping | None) or len(given or ()) > MAX_DERIVED:
         raise InputError(
             f'derived must map up to {MAX_DERIVED} names to formulas: {{"ed90": "9*ed50"}}.'
         )
     known: dict[str, sp.Expr] = {symbol.name: symbol for symbol in symbols}
-    found = {}
+    derived = {}
     for key, text in (given or {}).items():
         name = str(key).strip()
         with about(f'the derived quantity "{name}"'):
@@ -31,7 +31,7 @@ def quantities(given: Any, symbols: Sequence[sp.Symbol]) -> dict[str, sp.Expr]:
                 raise InputError("needs another name: one word, such as ed90.")
             if name in _OF_THE_DRAWS or spelled(name) in map(spelled, known):
                 raise InputError("has a name that is taken. Rename it.")
-            found[name] = known[name] = formula(text, known)
-            if not found[name].free_symbols:
+            derived[name] = known[name] = formula(text, known)
+            if not derived[name].free_symbols:
                 raise InputError("names no parameter, so it is the same in every draw. Remove it.")
-    return found
+    return derived

@@ -42,7 +42,7 @@ class Ranges:
         return number
 
     def to_dict(self) -> dict[str, Any]:
-        """The form in a model file."""
+        """Write the domain with the keys of a model file."""
         return {
             "range": [
                 f"{'(['[part.has_low]}{written(part.low.expr)}, "
@@ -78,15 +78,15 @@ class Values:
         """The domain as a SymPy set."""
         if len(self.floats) <= MANY or self.labels:
             return sp.FiniteSet(*self.shown)
-        found = runs(self.starts) if self.numbers.is_whole else None
-        return LongSet(self.numbers) if found is None else found
+        as_runs = runs(self.starts) if self.numbers.is_whole else None
+        return LongSet(self.numbers) if as_runs is None else as_runs
 
     def subset(self, marked: np.ndarray) -> sp.Set:
         """The marked values as a SymPy set."""
         chosen = self.order[marked[self.order]]
         is_long = len(chosen) > MANY and not self.labels
-        if is_long and self.numbers.is_whole and (found := runs(self.floats[chosen])) is not None:
-            return found
+        if is_long and self.numbers.is_whole and (as_runs := runs(self.floats[chosen])) is not None:
+            return as_runs
         members = [self.shown[i] for i in chosen.tolist()]
         return listed(members) if is_long else sp.FiniteSet(*members)
 
@@ -100,18 +100,18 @@ class Values:
 
     def index(self, number: sp.Expr) -> int:
         """Where a number stands in the order given."""
-        found = np.flatnonzero(self.floats == as_float(number))
-        if not len(found):
+        matches = np.flatnonzero(self.floats == as_float(number))
+        if not len(matches):
             nearest = self.numbers[abs(self.floats - as_float(number)).argmin()]
             raise InputError(f"has no value {brief(number)}. The nearest is {brief(nearest)}.")
-        return int(found[0])
+        return int(matches[0])
 
     def member(self, given: Any) -> sp.Expr:
         """The exact number, after checking that it is in the domain."""
         return self.numbers[self.position(given)]
 
     def to_dict(self) -> dict[str, Any]:
-        """The form in a model file."""
+        """Write the domain with the keys of a model file."""
         return {"labels": self.labels} if self.labels else self.numbers.to_dict()
 
 
@@ -133,10 +133,10 @@ def domain(given: Any) -> Domain:
             x if isinstance(x, int | float) and abs(x) < 1e15 else exact_number(x) for x in given
         )
         return Values(sorted(members, key=as_float))
-    found = Ranges(_stretches(given))
-    if all(cell.is_point for cell in found.cells):
-        return Values([cell.low.expr for cell in found.cells])
-    return found
+    ranges = Ranges(_stretches(given))
+    if all(cell.is_point for cell in ranges.cells):
+        return Values([cell.low.expr for cell in ranges.cells])
+    return ranges
 
 
 def _stretches(given: Any) -> list[Stretch]:
@@ -161,20 +161,20 @@ def _stretches(given: Any) -> list[Stretch]:
 
 
 def _stretch(low: Any, high: Any, has_low: bool, has_high: bool) -> Stretch:
-    ends = [Real.of(exact_number(end, infinite=True)) for end in (low, high)]
-    found = Stretch(ends[0], ends[1], has_low and ends[0].is_finite, has_high and ends[1].is_finite)
-    if found.high < found.low or not found.cells():
+    lower, upper = (Real.of(exact_number(end, infinite=True)) for end in (low, high))
+    stretch = Stretch(lower, upper, has_low and lower.is_finite, has_high and upper.is_finite)
+    if stretch.high < stretch.low or not stretch.cells():
         raise InputError(f"has an empty range from {low} to {high}. Put the lower end first.")
-    return found
+    return stretch
 
 
-def check_assumptions(symbol: sp.Symbol, found: Domain) -> None:
+def check_assumptions(symbol: sp.Symbol, allowed: Domain) -> None:
     """Refuse a domain that a symbol's assumptions rule out: SymPy has simplified with them."""
     broken: Mapping[str, object] = {
         "an integer": symbol.is_integer
-        and not (isinstance(found, Values) and found.numbers.is_whole),
-        "not negative": symbol.is_nonnegative and found.starts[0] < 0,
-        "not positive": symbol.is_nonpositive and found.ends[-1] > 0,
+        and not (isinstance(allowed, Values) and allowed.numbers.is_whole),
+        "not negative": symbol.is_nonnegative and allowed.starts[0] < 0,
+        "not positive": symbol.is_nonpositive and allowed.ends[-1] > 0,
     }
     for assumption, is_broken in broken.items():
         if is_broken:

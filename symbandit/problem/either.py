@@ -35,8 +35,8 @@ class Either(Problem):
         self, rivals: Any, weights: Any = None, prior: Any = None, description: str = ""
     ) -> None:
         self._stated = _checked(rivals)
-        own = [*self._stated.values()]
-        first = own[0]
+        problems = [*self._stated.values()]
+        first = problems[0]
         self.description, self.names, self.table = str(description), first.names, None
         self.noise, self.family = first.noise, first.family
         self.cells, self.window, self.period = first.cells, first.window, first.period
@@ -44,21 +44,24 @@ class Either(Problem):
         self.symbols = (MODEL, *(symbol for names in renamed for symbol in names.values()))
         self.given_symbols = [*self.symbols]
         labels = Values([*self._stated], labels=True)
-        self.domains = (labels, *(domain for rival in own for domain in rival.domains))
+        self.domains = (labels, *(domain for rival in problems for domain in rival.domains))
         self._ranges, self.constraints = self.domains, ()  # each rival keeps its own
         self._rows = [tuple(map(self.symbols.index, names.values())) for names in renamed]
-        self.means = _joined([rival.means for rival in own], renamed)
-        self.utilities = [*_joined([rival.utilities for rival in own], renamed)]
-        self.derived = _derived(own, renamed)
+        self.means = _joined([rival.means for rival in problems], renamed)
+        self.utilities = [*_joined([rival.utilities for rival in problems], renamed)]
+        self.derived = _derived(problems, renamed)
         self.shared, self._renamed = (), renamed
-        if all(rival.shared and rival.cells.settings == first.cells.settings for rival in own):
-            pairs = zip(own, renamed, strict=True)
+        if all(rival.shared and rival.cells.settings == first.cells.settings for rival in problems):
             self.shared = tuple(
-                x.shared[0].by_segment(x.cells).renamed(names) for x, names in pairs
+                rival.shared[0].by_segment(rival.cells).renamed(names)
+                for rival, names in zip(problems, renamed, strict=True)
             )
         self.priors = reading.priors(prior, self.symbols, self.domains)
         self._add_priors(weights)
-        parts = [solved(_whole(*pair), None) for pair in zip(own, self._rows, strict=True)]
+        parts = [
+            solved(_whole(rival, rows), None)
+            for rival, rows in zip(problems, self._rows, strict=True)
+        ]
         whole = _whole(self, tuple(range(len(self.symbols))))
         self._joint = Rivals(whole, parts, [*map(_member, self.domains)])
         self.parts = (self._joint,)
@@ -80,7 +83,8 @@ class Either(Problem):
                     "spans two rivals. State it once, with its own rival."
                 )
         self.priors |= added
-        if not isinstance(chances := self.priors.get((0,), ()), tuple) or 0 in chances:
+        chances = self.priors.get((0,), ())
+        if not isinstance(chances, tuple) or 0 in chances:
             raise InputError("Give each rival a weight above 0, or leave that rival out.")
 
     @cached_property
@@ -88,13 +92,15 @@ class Either(Problem):
         """The rivals' templates joined, wherever they agree on what their settings are."""
         by_rival = [rival.templates for rival in self._stated.values()]
         means = _joined([[x.mean for x in templates] for templates in by_rival], self._renamed)
-        paid = _joined([[x.utility for x in templates] for templates in by_rival], self._renamed)
+        utilities = _joined(
+            [[x.utility for x in templates] for templates in by_rival], self._renamed
+        )
         joined = []
         for k, templates in enumerate(zip(*by_rival, strict=True)):
             settings = {name: value for x in templates for name, value in x.settings.items()}
             do_agree = all(x.settings.items() <= settings.items() for x in templates)
             if do_agree and settings.keys().isdisjoint(self.symbols):
-                joined.append(Template(means[k], paid[k], settings))
+                joined.append(Template(means[k], utilities[k], settings))
             else:
                 joined.append(Template(self.means[k], self.utilities[k], {}))
         return tuple(joined)
@@ -102,14 +108,14 @@ class Either(Problem):
     @property
     def rivals(self) -> dict[str, Problem]:
         """Each rival as a problem of its own."""
-        found = {}
+        by_name = {}
         for (name, rival), rows in zip(self._stated.items(), self._rows, strict=True):
             priors = {tuple(map(rows.index, k)): p for k, p in self.priors.items() if k[0] in rows}
             cells = rival.cells if rival.cells == self.cells else self.cells
-            found[name] = rival.changed(
+            by_name[name] = rival.changed(
                 noise=self.noise, cells=cells, rules=self.rules, priors=priors
             )
-        return found
+        return by_name
 
     def only(self, is_kept: np.ndarray) -> Problem:
         if is_kept.all() and not self.cells.segments:
@@ -120,7 +126,7 @@ class Either(Problem):
         return problem
 
     def point(self, theta: Any) -> tuple[sp.Expr, ...]:
-        """θ names a `model`, and gives that rival's parameters."""
+        """A value of θ, which names a `model` and gives its parameters, as exact numbers."""
         given = {str(k): x for k, x in theta.items()} if isinstance(theta, Mapping) else {}
         if MODEL.name not in given:
             name, rival = next(iter(self._stated.items()))
@@ -130,31 +136,30 @@ class Either(Problem):
             index = self.domains[0].member(given.pop(MODEL.name))
         rival, rows = [*self._stated.values()][int(index)], self._rows[int(index)]
         plain = {self.symbols[i].name: s for i, s in zip(rows, rival.symbols, strict=True)}
-        own = rival.point({plain.get(key, key): x for key, x in given.items()})
-        return tuple(self._joint.layout.filled(int(index), index, own))
+        rival_point = rival.point({plain.get(key, key): x for key, x in given.items()})
+        return tuple(self._joint.layout.filled(int(index), index, rival_point))
 
     def by_param(self, values: Iterable[T]) -> dict[str, T]:
-        """The model's label and its own parameters."""
-        found = [*values]
-        rows = self._rows[[*self._stated].index(str(found[0]))]
-        return {self.symbols[i].name: found[i] for i in (0, *rows)}
+        """The model's label and the values of that rival's parameters, keyed by name."""
+        joint = [*values]
+        rows = self._rows[[*self._stated].index(str(joint[0]))]
+        return {self.symbols[i].name: joint[i] for i in (0, *rows)}
 
     def in_force(self, points: np.ndarray) -> np.ndarray:
-        """NaN for the parameters of the rivals that a point does not name."""
-        found = np.array(points)
+        """Draws of θ, with NaN for the parameters of the rivals that a draw does not name."""
+        masked = np.array(points)
         for i, rows in enumerate(self._rows):
-            found[..., rows] = np.where(points[..., :1] == i, points[..., rows], np.nan)
-        return found
+            masked[..., rows] = np.where(points[..., :1] == i, points[..., rows], np.nan)
+        return masked
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("params", "arms", "constraints", "derived")
-        found = {k: v for k, v in super().to_dict().items() if k not in keys}
+        common = {k: v for k, v in super().to_dict().items() if k not in keys}
         stated = {name: rival.to_dict() for name, rival in self._stated.items()}
-        if "utility" in found:
-            found["utility"] = next(iter(stated.values()))["utility"]
-        return found | {
-            "models": {name: {k: own[k] for k in keys if k in own} for name, own in stated.items()}
-        }
+        if "utility" in common:
+            common["utility"] = next(iter(stated.values()))["utility"]
+        models = {name: {k: model[k] for k in keys if k in model} for name, model in stated.items()}
+        return common | {"models": models}
 
     def __repr__(self) -> str:
         return "\n".join(f"{name}: {rival!r}" for name, rival in self._stated.items())
@@ -165,9 +170,9 @@ def _checked(rivals: Any) -> dict[str, Problem]:
         raise InputError(
             f'Rivals are 2 to {MAX_RIVALS} problems by name: {{"emax": ..., "linear": ...}}.'
         )
-    found = {str(name): checked(rival) for name, rival in rivals.items()}
-    leader, first = next(iter(found.items()))
-    for name, rival in found.items():
+    by_name = {str(name): checked(rival) for name, rival in rivals.items()}
+    first_name, first = next(iter(by_name.items()))
+    for name, rival in by_name.items():
         if isinstance(rival, Either) or rival.table is not None:
             raise InputError(f'The rival "{name}" must be formulas, not a table or other rivals.')
         differences = {
@@ -179,23 +184,23 @@ def _checked(rivals: Any) -> dict[str, Problem]:
             "window and period": (rival.window, rival.period) != (first.window, first.period),
         }
         for what in (what for what, differs in differences.items() if differs):
-            raise InputError(f'The rivals "{leader}" and "{name}" need the same {what}.')
-    return found
+            raise InputError(f'The rivals "{first_name}" and "{name}" need the same {what}.')
+    return by_name
 
 
 def _joint_names(rivals: Mapping[str, Problem]) -> list[dict[sp.Symbol, sp.Symbol]]:
     """For each rival, its symbols mapped to those of the joint problem."""
     uses = Counter([MODEL, *(symbol for rival in rivals.values() for symbol in rival.symbols)])
-    found = []
+    renamed = []
     for name, rival in rivals.items():
         word = re.sub(r"\W+", "_", name, flags=re.ASCII)
-        found.append(
+        renamed.append(
             {s: sp.Symbol(f"{s}_{word}", real=True) if uses[s] > 1 else s for s in rival.symbols}
         )
-    for symbol, count in Counter(s for names in found for s in names.values()).most_common(1):
+    for symbol, count in Counter(s for names in renamed for s in names.values()).most_common(1):
         if count > 1:
             raise InputError(f'Two parameters would both be "{symbol}". Rename one, or its rival.')
-    return found
+    return renamed
 
 
 def _joined(
@@ -203,26 +208,31 @@ def _joined(
 ) -> tuple[sp.Expr, ...]:
     """For each arm, one formula that follows `model`."""
     tests = [*(sp.Lt(MODEL, i + sp.S.Half) for i in range(len(renamed) - 1)), True]
-    found = []
+    by_arm = []
     for by_rival in zip(*formulas, strict=True):
-        own = [f.xreplace(names) for f, names in zip(by_rival, renamed, strict=True)]
-        found.append(sp.Piecewise(*zip(own, tests, strict=True)))
-    return tuple(found)
+        branches = [f.xreplace(names) for f, names in zip(by_rival, renamed, strict=True)]
+        by_arm.append(sp.Piecewise(*zip(branches, tests, strict=True)))
+    return tuple(by_arm)
 
 
 def _derived(
     rivals: Sequence[Problem], renamed: Sequence[Mapping[sp.Symbol, sp.Symbol]]
 ) -> dict[str, sp.Expr]:
-    """Quantities of one name are one quantity. It has no value under a rival that lacks it."""
+    """The rivals' derived quantities, with those of one name joined into one formula.
+
+    A quantity has no value under a rival that lacks it.
+    """
     cases: dict[str, list[tuple[sp.Expr, sp.Basic]]] = {}
     for i, (rival, names) in enumerate(zip(rivals, renamed, strict=True)):
-        for name, own in rival.derived.items():
-            cases.setdefault(name, []).append((own.xreplace(names), abs(MODEL - i) < sp.S.Half))
+        for name, quantity in rival.derived.items():
+            cases.setdefault(name, []).append(
+                (quantity.xreplace(names), abs(MODEL - i) < sp.S.Half)
+            )
     for name in cases.keys() & {symbol.name for names in renamed for symbol in names.values()}:
         raise InputError(
             f'"{name}" is a parameter of one rival, and derived in another. Rename one.'
         )
-    return {name: sp.Piecewise(*own) for name, own in cases.items()}
+    return {name: sp.Piecewise(*branches) for name, branches in cases.items()}
 
 
 def _member(domain: Domain) -> sp.Expr:

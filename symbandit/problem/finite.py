@@ -28,8 +28,8 @@ def _plain(given: Any) -> Any:
     if isinstance(given, float) and 1e-100 < abs(given) < 1e15:
         return int(given) if given.is_integer() else float(given)
     if isinstance(given, str) and _RATIO.fullmatch(given):
-        above, _, below = given.partition("/")
-        ratio = Fraction(int(above), int(below)) if below else int(above)
+        numerator, _, denominator = given.partition("/")
+        ratio = Fraction(int(numerator), int(denominator)) if denominator else int(numerator)
         return ratio.numerator if ratio.denominator == 1 else ratio
     number = exact_number(given)
     return number.p if number.is_Integer else number
@@ -71,7 +71,7 @@ class Numbers(Sequence[sp.Expr]):
         return np.fromiter(map(ball, self._plain), object, len(self))
 
     def to_dict(self) -> dict[str, Any]:
-        """The form in a model file."""
+        """Write the numbers with the keys of a model file."""
         if len(self) <= MANY:
             return {"values": [*map(written, self)]}
         if self.is_whole and (np.diff(self.floats) == 1).all():
@@ -94,15 +94,15 @@ def runs(whole: np.ndarray) -> sp.Set | None:
     breaks = np.flatnonzero(np.diff(whole) != step) + 1
     if len(breaks) > MANY:
         return None
-    found = [sp.Range(int(run[0]), int(run[-1]) + 1, step) for run in np.split(whole, breaks)]
-    return sp.Union(*found, evaluate=False) if len(found) > 1 else found[0]
+    ranges = [sp.Range(int(run[0]), int(run[-1]) + 1, step) for run in np.split(whole, breaks)]
+    return sp.Union(*ranges, evaluate=False) if len(ranges) > 1 else ranges[0]
 
 
 def listed(members: Sequence[sp.Basic]) -> sp.FiniteSet:
     """A FiniteSet of distinct members in rising order, without the constructor's slow sort."""
-    found = sp.Basic.__new__(sp.FiniteSet, *members)
-    found._args_set = set(members)
-    return found
+    finite_set = sp.Basic.__new__(sp.FiniteSet, *members)
+    finite_set._args_set = set(members)
+    return finite_set
 
 
 class LongSet(sp.Set):
@@ -111,9 +111,9 @@ class LongSet(sp.Set):
     is_finite_set, is_empty, is_iterable = True, False, True
 
     def __new__(cls, numbers: Numbers) -> "LongSet":
-        found = super().__new__(cls)
-        found.numbers, found.order = numbers, np.argsort(numbers.floats)
-        return found
+        long_set = super().__new__(cls)
+        long_set.numbers, long_set.order = numbers, np.argsort(numbers.floats)
+        return long_set
 
     def __getnewargs__(self) -> tuple[Numbers]:
         return (self.numbers,)

@@ -70,13 +70,13 @@ def rebuilt(expr: sp.Basic, values: Mapping[sp.Basic, sp.Basic]) -> sp.Basic:
         return known[node]
 
     def cases(node: sp.Piecewise) -> list[Any]:
-        found = []
+        branches = []
         for branch, test in node.args:
             if (holds := build(test)) != sp.false:
-                found.append((build(branch), holds))
+                branches.append((build(branch), holds))
             if holds == sp.true:
                 break
-        return found or [(sp.nan, True)]
+        return branches or [(sp.nan, True)]
 
     try:
         return build(expr)
@@ -121,16 +121,15 @@ def condition(given: Any, names: Mapping[str, sp.Expr]) -> sp.Basic:
     """A condition on the given names."""
     if isinstance(given, bool):
         raise InputError('was worked out by Python. Write it as text, such as "a <= b".')
-    found = _expression(given, names).replace(sp.ITE, lambda a, b, c: (a & b) | (~a & c))
-    for node in sp.preorder_traversal(found):
+    test = _expression(given, names).replace(sp.ITE, lambda a, b, c: (a & b) | (~a & c))
+    for node in sp.preorder_traversal(test):
         if node.is_Relational and not all(isinstance(x, sp.Expr) for x in node.args):
             raise InputError('compares two conditions. Join them with "and" and "or".')
         is_logic = isinstance(node, sp.And | sp.Or | sp.Not)
-        if (isinstance(node, sp.Expr) and node is found) or (
-            is_logic and any(isinstance(x, sp.Expr) for x in node.args)
-        ):
+        is_bare_formula = isinstance(node, sp.Expr) and node is test
+        if is_bare_formula or (is_logic and any(isinstance(x, sp.Expr) for x in node.args)):
             raise InputError('is not a condition. Write one such as "a <= b", or "a < 0 or b < 0".')
-    return checked(found, unimodal)
+    return checked(test, unimodal)
 
 
 def checked(expr: sp.Expr, *also: type) -> sp.Expr:
@@ -172,7 +171,7 @@ def exact_number(given: Any, *, infinite: bool = False) -> sp.Expr:
 
 
 class _Printer(StrPrinter):
-    """Avoids the names E and pi, which a parameter may have taken."""
+    """A printer that avoids the names E and pi, which a parameter may have taken."""
 
     def _print_Exp1(self, _: sp.Expr) -> str:
         return "exp(1)"

@@ -58,19 +58,19 @@ def text(words: object, is_trimmed: bool = True) -> str:
     """A user's text, which stays text. A character that pdflatex lacks is named by its code."""
     plain = unicodedata.normalize("NFC", re.sub(r"\s+", " ", str(words)))
     plain = plain.strip() if is_trimmed else plain
-    found = "".join(map(_character, plain)).replace(r"$\theta$*", r"$\theta^*$")
-    return re.sub(r"(?<!\\)\$\$", "${}$", found)
+    escaped = "".join(map(_character, plain)).replace(r"$\theta$*", r"$\theta^*$")
+    return re.sub(r"(?<!\\)\$\$", "${}$", escaped)
 
 
 class _LatexPrinter(LatexPrinter):
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
         if re.fullmatch(r"[A-Za-z]+\d*(_[A-Za-z0-9]+)?", symbol.name):
-            found = str(super()._print_Symbol(symbol, style))
-            return re.sub(r"^[A-Za-z]{2,}", lambda word: rf"\mathit{{{word[0]}}}", found)
+            printed = str(super()._print_Symbol(symbol, style))
+            return re.sub(r"^[A-Za-z]{2,}", lambda word: rf"\mathit{{{word[0]}}}", printed)
         return rf"\text{{{text(symbol.name)}}}"
 
     def _print_Rational(self, number: sp.Rational) -> str:
-        """One that was typed as a decimal is printed so."""
+        """Print a fraction as a decimal if it looks as if it was typed as one."""
         is_decimal = number.q > 4 and 10**6 % number.q == 0 and abs(number) < 1e9
         return (
             f"{float(number):.6f}".rstrip("0")
@@ -81,9 +81,9 @@ class _LatexPrinter(LatexPrinter):
     def _print_Float(self, number: sp.Float) -> str:
         return str(super()._print_Float(sp.Float(number, 7)))
 
-    def _print_Interval(self, own: sp.Interval) -> str:
-        opening, closing = "[("[bool(own.left_open)], "])"[bool(own.right_open)]
-        return rf"\left{opening}{math(own.start)},\ {math(own.end)}\right{closing}"
+    def _print_Interval(self, interval: sp.Interval) -> str:
+        opening, closing = "[("[bool(interval.left_open)], "])"[bool(interval.right_open)]
+        return rf"\left{opening}{math(interval.start)},\ {math(interval.end)}\right{closing}"
 
     def _print_Piecewise(self, cases: sp.Piecewise) -> str:
         rows = (f"{{{math(value)}}} & {_when(test)}" for value, test in cases.args)
@@ -94,37 +94,35 @@ class _LatexPrinter(LatexPrinter):
 
 
 def _when(test: sp.Basic) -> str:
+    """The condition of one case, with two bounds on one symbol chained as a < θ < b."""
     if test is sp.true:
         return r"\text{otherwise}"
     is_range = len(test.free_symbols) == 1 and all(
-        own.lts.is_Symbol or own.gts.is_Symbol for own in test.args if hasattr(own, "lts")
+        bound.lts.is_Symbol or bound.gts.is_Symbol for bound in test.args if hasattr(bound, "lts")
     )
-    if (
-        isinstance(test, sp.And)
-        and is_range
-        and [hasattr(own, "lts") for own in test.args] == [True] * 2
-    ):
-        below, above = sorted(test.args, key=lambda own: own.lts.is_Symbol)
+    has_two_bounds = len(test.args) == 2 and all(hasattr(bound, "lts") for bound in test.args)
+    if isinstance(test, sp.And) and is_range and has_two_bounds:
+        below, above = sorted(test.args, key=lambda bound: bound.lts.is_Symbol)
         if below.gts == above.lts:
-            first, second = ("<" if len(own.rel_op) == 1 else r"\le" for own in (below, above))
+            first, second = ("<" if len(bound.rel_op) == 1 else r"\le" for bound in (below, above))
             return f"{math(below.lts)} {first} {math(below.gts)} {second} {math(above.gts)}"
     return math(test)
 
 
 def math(value: sp.Basic) -> str:
-    """For math mode. A closed form that is hard to read has its decimal value beside it."""
+    """A formula or set for math mode. A number that is hard to read has its decimal beside it."""
     if not (isinstance(value, sp.Expr) and value.is_number and value.is_finite):
         return str(_LatexPrinter().doprint(value))
     if value.has(sp.Float, sp.ComplexRootOf) or len(str(value)) > _LONGEST:
         return r"{\approx}" + str(_LatexPrinter().doprint(sp.Float(float(value))))
-    found = str(_LatexPrinter().doprint(value))
-    if decimal_beside(value) and not re.fullmatch(r"[-\d.]+", found):
-        found += r" \approx " + sp.latex(sp.Float(float(value), 5))
-    return found
+    printed = str(_LatexPrinter().doprint(value))
+    if decimal_beside(value) and not re.fullmatch(r"[-\d.]+", printed):
+        printed += r" \approx " + sp.latex(sp.Float(float(value), 5))
+    return printed
 
 
 def tabular(rows: Sequence[Sequence[str]]) -> str:
-    """From a header and rows that are LaTeX already."""
+    """A centred table, from a header and rows that are LaTeX already."""
     header, *body = (" & ".join(f"{{{cell}}}" for cell in row) + r" \\" for row in rows)
     lines = [rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}", r"\hline", header, r"\hline", *body]
     return "\n".join(
@@ -139,7 +137,7 @@ def tabular(rows: Sequence[Sequence[str]]) -> str:
 
 
 def document(paragraphs: Iterable[str], standalone: bool) -> str:
-    """The paragraphs; if `standalone`, as a whole file."""
+    """The paragraphs as one text; if `standalone`, as a whole file for pdflatex."""
     body = "\n\n".join(filter(None, paragraphs)) + "\n"
     start = "\\documentclass{article}\n\\usepackage{amsmath,amssymb}\n"
     start += "\\usepackage[margin=2cm]{geometry}\n"
@@ -147,32 +145,37 @@ def document(paragraphs: Iterable[str], standalone: bool) -> str:
 
 
 def statement(problem: "Problem") -> list[str]:
-    """A problem's arms, domain, constraints and priors."""
+    """The paragraphs that state a problem's arms, domain, constraints and priors."""
     if hasattr(problem, "rivals"):
         pairs = problem.rivals.items()
-        return [x for name, own in pairs for x in (rf"\paragraph{{{text(name)}}}", *statement(own))]
+        return [
+            paragraph
+            for name, rival in pairs
+            for paragraph in (rf"\paragraph{{{text(name)}}}", *statement(rival))
+        ]
     columns: dict[str, Iterable[Any]] = {"mean": problem.means} if problem.table is None else {}
     columns |= {} if problem.is_plain else {"utility": problem.utilities}
     columns |= {"σ": problem.noise.sigmas} if problem.noise.sigmas else {}
     rows = [
-        [text(name), *(f"${math(x)}$" for x in own)]
-        for name, *own in zip(problem.names, *columns.values(), strict=True)
+        [text(name), *(f"${math(x)}$" for x in entries)]
+        for name, *entries in zip(problem.names, *columns.values(), strict=True)
     ]
     facts = [
         rf"${math(s)} \in {math(d.set)}$"
         for s, d in zip(problem.symbols, problem.domains, strict=True)
     ]
-    facts += [f"${math(own)}$" for own in problem.constraints]
+    facts += [f"${math(constraint)}$" for constraint in problem.constraints]
     for key, prior in problem.priors.items():
         names = ", ".join(math(problem.symbols[i]) for i in key)
         facts.append(rf"${names} \sim$ {text(stated_prior(prior))}")
-    found = [text(problem.description), tabular([["arm", *map(text, columns)], *rows])]
+    paragraphs = [text(problem.description), tabular([["arm", *map(text, columns)], *rows])]
     if problem.table is not None and len(problem.table) <= _MOST_ROWS:
         labels = (f"${math(label)}$" for label in problem.domains[0].shown)  # type: ignore[union-attr]
         table = [
-            [x, *(f"${y:g}$" for y in own)] for x, own in zip(labels, problem.table, strict=True)
+            [label, *(f"${mean:g}$" for mean in means)]
+            for label, means in zip(labels, problem.table, strict=True)
         ]
-        found.append(
+        paragraphs.append(
             tabular([[f"${math(problem.symbols[0])}$", *map(text, problem.names)], *table])
         )
-    return [*found, f"The rewards are {problem.family.title()}, and {'; '.join(facts)}."]
+    return [*paragraphs, f"The rewards are {problem.family.title()}, and {'; '.join(facts)}."]

@@ -1,4 +1,11 @@
-"""Recognises means that are linear in θ, or one shared monotone link of linear formulas."""
+"""Recognises means that are linear in θ, or one shared monotone link of linear formulas.
+
+The form is means = link(slopes @ θ + offsets), for θ in a box, and the link's argument is an arm's
+index. The link must be monotone over all the indices that the box allows. A falling link is
+mirrored so that it rises, and a constant arm gets the offset that the link takes to its mean.
+
+`slopes` has the shape (arms, parameters), `offsets` (arms,), and the box's ends (parameters,).
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -55,10 +62,12 @@ def form(
     for k, index in indices.items():
         *slopes[k], offsets[k] = map(float, linear_row(index, symbols))
 
+    varying = list(indices)
     with np.errstate(invalid="ignore"):
-        corners = np.where(slopes != 0, [slopes * low, slopes * high], 0)[:, list(indices)]
-    reach = [pick(pick(corners, 0).sum(1) + offsets[list(indices)]) for pick in (np.min, np.max)]
-    for ends in ((-np.inf, np.inf), reach):
+        corners = np.where(slopes != 0, [slopes * low, slopes * high], 0)[:, varying]
+    least_index = np.min(corners.min(0).sum(1) + offsets[varying])
+    largest_index = np.max(corners.max(0).sum(1) + offsets[varying])
+    for ends in ((-np.inf, np.inf), (least_index, largest_index)):
         if (arc := _monotone(link, ends)) is not None:
             break
     else:
@@ -82,12 +91,12 @@ def with_ranking(
 ) -> tuple[Form, Form] | None:
     """The forms of the means and of the utilities. If those differ, both must be linear."""
     if [*means] == [*payoffs]:
-        found = form(means, symbols, domains)
-        return found and (found, found)
+        shared = form(means, symbols, domains)
+        return shared and (shared, shared)
     both = form([*means, *payoffs], symbols, domains)
     if both is None or both.link.expr != X or not both.slopes[: len(means)].any(0).all():
         return None
-    first, second = (
+    of_means, of_payoffs = (
         both._replace(
             slopes=both.slopes[rows],
             offsets=both.offsets[rows],
@@ -95,7 +104,7 @@ def with_ranking(
         )
         for rows in np.arange(2 * len(means)).reshape(2, -1).tolist()
     )
-    return first, second
+    return of_means, of_payoffs
 
 
 def _monotone(link: sp.Expr, ends: Sequence[float]) -> Arc | None:
@@ -132,5 +141,8 @@ def linear_row(expr: sp.Expr, symbols: Sequence[sp.Symbol]) -> list[sp.Expr]:
 
 
 def float_rows(rows: Sequence[Sequence[sp.Expr]]) -> np.ndarray:
-    """Such rows as an array. Most entries are 0, and are spared SymPy's slow conversion."""
+    """Rows from `linear_row` as an array of floats.
+
+    Most entries are 0, and are spared SymPy's slow conversion.
+    """
     return np.array([[float(x) if x else 0.0 for x in row] for row in rows])

@@ -89,18 +89,19 @@ def from_dict(model: Mapping[str, Any], own_priors: Mapping[str, Any] | None = N
 
 
 def _with_calls(model: Mapping[str, Any]) -> dict[str, Any]:
-    rivals = {name: _with_calls(own) for name, own in model.get("models", {}).items()}
-    params = [name for own in (model, *rivals.values()) for name in own.get("params", ())]
+    """The model with another letter case for each function whose name a parameter has."""
+    rivals = {name: _with_calls(rival) for name, rival in model.get("models", {}).items()}
+    params = [name for section in (model, *rivals.values()) for name in section.get("params", ())]
 
     def calls(given: Any) -> Any:
         return unshadowed(given, params) if isinstance(given, str) else given
 
-    found = dict(model) | ({"models": rivals} if rivals else {})
-    if isinstance(found.get("arms"), Mapping):
-        found["arms"] = {name: calls(mean) for name, mean in found["arms"].items()}
-    if isinstance(found.get("utility"), list):
-        found["utility"] = [*map(calls, found["utility"])]
-    return found
+    respelled = dict(model) | ({"models": rivals} if rivals else {})
+    if isinstance(respelled.get("arms"), Mapping):
+        respelled["arms"] = {name: calls(mean) for name, mean in respelled["arms"].items()}
+    if isinstance(respelled.get("utility"), list):
+        respelled["utility"] = [*map(calls, respelled["utility"])]
+    return respelled
 
 
 def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Path) -> Problem:
@@ -130,7 +131,10 @@ def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Pa
 def _either(
     model: Mapping[str, Any], options: Mapping[str, Any], own_priors: Mapping[str, Any]
 ) -> Problem:
-    """Each of `[models]` has its own formulas. They share the settings and the other arms."""
+    """The problem whose rival formulas are under `[models]`.
+
+    Each rival has its own formulas. They share the settings and the other arms.
+    """
     if model.keys() & {"params", "constraints"} or "mean" in model.get("each", {}):
         raise InputError(
             "each of the [models] has its own params, mean and constraints. Move them there."
@@ -141,13 +145,15 @@ def _either(
     for name, given in _section("[models]", model["models"]).items():
         keys = _section(f"[models.{name}]", given, _RIVAL_KEYS)
         with about(f"[models.{name}]:"):
-            own = {"arms": model.get("arms", {}) | _section("arms", keys.get("arms", {}))}
-            own |= {"params": _section("params", keys["params"])} if "params" in keys else {}
+            rival_model = {"arms": model.get("arms", {}) | _section("arms", keys.get("arms", {}))}
+            rival_model |= (
+                {"params": _section("params", keys["params"])} if "params" in keys else {}
+            )
             if "mean" in keys:
-                own["each"] = model.get("each", {}) | {"mean": keys["mean"]}
+                rival_model["each"] = model.get("each", {}) | {"mean": keys["mean"]}
             stated = {key: keys.get(key, {}) for key in ("prior", "derived")}
             stated["constraints"] = keys.get("constraints")
-            rivals[name] = _formulas(own, shared | stated, {})
+            rivals[name] = _formulas(rival_model, shared | stated, {})
         weights |= {name: keys["weight"]} if "weight" in keys else {}
     if weights and len(weights) < len(rivals):
         raise InputError("some of the [models] have a weight. Give one to each, or to none.")
@@ -158,19 +164,22 @@ def _either(
 
 
 def _with_derived(rivals: Mapping[str, Problem], name: str, text: Any) -> dict[str, Problem]:
-    """With that quantity in each rival that has its parameters, and no formula of its own."""
-    found, errors = dict(rivals), []
+    """The rivals, with a derived quantity added to each that has its parameters.
+
+    A rival that states its own formula for the quantity keeps that one.
+    """
+    extended, errors = dict(rivals), []
     for label, rival in rivals.items():
         try:
             derived = quantities(
                 rival.derived | {name: rival.derived.get(name, text)}, rival.symbols
             )
-            found[label] = rival.changed(derived=derived)
+            extended[label] = rival.changed(derived=derived)
         except InputError as error:
             errors.append(InputError(f"[models.{label}]: {error}"))
     if len(errors) == len(rivals):
         raise errors[0]
-    return found
+    return extended
 
 
 def _formulas(

@@ -45,7 +45,7 @@ class Noise:
                     raise InputError(f"is {given}. A standard deviation must be above 0.")
 
     def only(self, arms: Sequence[int]) -> "Noise":
-        """The noise of some of the arms."""
+        """The same noise for a problem that has only the arms with these numbers."""
         sigma = [self.sigmas[k] for k in arms] if self.sigmas else self.sigma_prior
         return Noise(self.family, sigma, [*map(str, arms)])
 
@@ -88,9 +88,8 @@ class Noise:
             if family.dispersion is not None:
                 raise InputError(f"{family.name.title()} rewards have no dispersion to give.")
             least = family.least_dispersion
-            return [
-                exact_number(number("dispersion", dispersion, least, closed=least > 0))
-            ] * self._arms
+            given = number("dispersion", dispersion, least, closed=least > 0)
+            return [exact_number(given)] * self._arms
         if self.sigmas:
             return [sigma**2 for sigma in self.sigmas]
         if usual := family.dispersion or family.least_dispersion:
@@ -121,9 +120,9 @@ class Noise:
         return self.fingerprint or id(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """The keys of a model file."""
-        found: dict[str, Any] = {"family": self.family.name}
-        found |= dataclasses.asdict(self.family)  # type: ignore[call-overload]
+        """Write the family and σ with the keys of a model file."""
+        stated: dict[str, Any] = {"family": self.family.name}
+        stated |= dataclasses.asdict(self.family)  # type: ignore[call-overload]
         if self.sigmas or self.sigma_prior is not None:
-            found["sigma"] = [*map(written, self.sigmas)] or stated_prior(self.sigma_prior)
-        return found
+            stated["sigma"] = [*map(written, self.sigmas)] or stated_prior(self.sigma_prior)
+        return stated

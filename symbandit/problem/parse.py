@@ -131,7 +131,7 @@ def decimal(text: str) -> sp.Rational:
 
 
 def refuse_name(word: object, names: Collection[str]) -> NoReturn:
-    """For a name that a formula uses, and that is none of those known."""
+    """Raise the error for a name that a formula uses, and that is none of those known."""
     hint = suggest(word, names) if names else "Write a number."
     raise InputError(f'uses "{word}", which is not a parameter. {hint}')
 

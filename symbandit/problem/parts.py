@@ -52,24 +52,25 @@ class Part:
     @cached_property
     def differences(self) -> orders.Differences | None:
         """The constraint as bounds on the differences between the means, if it is that."""
-        own = self.constraint
-        return orders.differences(self.means, own, self.domains) if own else None
+        if not self.constraint:
+            return None
+        return orders.differences(self.means, self.constraint, self.domains)
 
-    def refuse_mean(self, found: str) -> NoReturn:
-        """For a mean that the family cannot have. The message continues one about its arm."""
+    def refuse_mean(self, mean_and_place: str) -> NoReturn:
+        """Refuse a mean that the family cannot have. The message continues one about its arm."""
         link = "expit" if math.isfinite(self.family.link.high) else "exp"
         raise InputError(
-            f"has mean {found}. {self.family.range_rule}: narrow the range, or use {link}."
+            f"has mean {mean_and_place}. {self.family.range_rule}: narrow the range, or use {link}."
         )
 
     @cached_property
     def payoffs(self) -> tuple[sp.Expr, ...]:
         """Each arm's utility as a formula in the parameters."""
-        found = []
+        payoffs = []
         for name, utility, mean in zip(self.names, self.utilities, self.means, strict=True):
             with about(f'the utility of arm "{name}"'):
-                found.append(rebuilt(utility, {MEAN: mean}))
-        return tuple(found)
+                payoffs.append(rebuilt(utility, {MEAN: mean}))
+        return tuple(payoffs)
 
     @property
     def box(self) -> Axes:
@@ -100,23 +101,22 @@ class Part:
 
 
 class Line(Part):
-    """One continuous parameter."""
+    """A part with one continuous parameter, whose means and utilities are cut into arcs."""
 
     def __init__(self, part: Part) -> None:
         vars(self).update(vars(part))
         (symbol,), (domain,) = self.symbols, self.domains
         assert isinstance(domain, Ranges)
-        self.cells, (low, high, *_) = domain.cells, self.family.link.means
+        self.cells, allowed = domain.cells, self.family.link.means
         self.mean_curves: list[Curve] = []
         self.payoff_curves: list[Curve] = []
         for name, mean, payoff in zip(self.names, self.means, self.payoffs, strict=True):
             with about(f'arm "{name}"', symbol.name):
                 curve = Curve(mean.xreplace({symbol: X}), self.cells)
-                for x, y in (
-                    end for arc in curve.arcs for end in zip(arc.cell, arc.limits, strict=True)
-                ):
-                    if y < low or high < y:
-                        self.refuse_mean(f"{y} at {symbol} = {x}")
+                for arc in curve.arcs:
+                    for end, limit in zip(arc.cell, arc.limits, strict=True):
+                        if limit < allowed.low or allowed.high < limit:
+                            self.refuse_mean(f"{limit} at {symbol} = {end}")
             self.mean_curves.append(curve)
             with about(f'the utility of arm "{name}"', symbol.name):
                 same = payoff == mean
@@ -149,13 +149,14 @@ class Table(Part):
             self.best = stated == stated.max(axis=1, keepdims=True)
         else:
             size = len(self.points)
-            blocks = np.array_split(
-                np.arange(size), min(size, 1 + size * len(self.arms) // _MEANS_AT_ONCE)
-            )
+            n_blocks = min(size, 1 + size * len(self.arms) // _MEANS_AT_ONCE)
+            blocks = np.array_split(np.arange(size), n_blocks)
             with balls.precise():
                 axes = [axis.numbers.to_balls() for axis in self.axes]
-                found = [self._block(rows, axes, stated) for rows in blocks]
-            self.mean_table, self.payoff_table, self.best = map(np.vstack, zip(*found, strict=True))
+                by_block = [self._block(rows, axes, stated) for rows in blocks]
+            self.mean_table, self.payoff_table, self.best = map(
+                np.vstack, zip(*by_block, strict=True)
+            )
         wrong = (self.mean_table < self.family.link.low) | (self.mean_table > self.family.link.high)
         for row, k in np.argwhere(wrong)[:1]:
             with about(f'arm "{self.names[k]}"'):
@@ -174,7 +175,7 @@ class Table(Part):
         return mean, rebuilt(self.utilities[arm], at | {MEAN: mean})
 
     def numbers(self, row: int) -> list[sp.Expr]:
-        """The inverse of `row`."""
+        """A row's point as exact numbers. This is the inverse of `row`."""
         positions = self._positions(row)
         return [axis.numbers[i] for axis, i in zip(self.axes, positions, strict=True)]
 
@@ -190,8 +191,8 @@ class Table(Part):
         marked = np.flatnonzero(rows)
         positions = self._positions(marked[np.lexsort(self.points[marked].T[::-1])])
         columns = [
-            map(cache(axis.shown.__getitem__), own.tolist())
-            for axis, own in zip(self.axes, positions, strict=True)
+            map(cache(axis.shown.__getitem__), along_axis.tolist())
+            for axis, along_axis in zip(self.axes, positions, strict=True)
         ]
         points = [sp.Tuple(*point, sympify=False) for point in zip(*columns, strict=True)]
         return listed(points) if len(points) > MANY else sp.FiniteSet(*points)
@@ -213,21 +214,21 @@ class Table(Part):
         """The means, the utilities and the best arms in some rows."""
         positions = self._positions(rows)
         at = {s: axis[i] for s, axis, i in zip(self.symbols, axes, positions, strict=True)}
-        found = []
+        by_arm = []
         for k, (formula, utility) in enumerate(zip(self.means, self.utilities, strict=True)):
             with about(f'arm "{self.names[k]}"'):
                 if stated is None:
-                    mean, means = self._column(formula, at, rows)
+                    mean_balls, means = self._column(formula, at, rows)
                 else:
                     means = stated[rows, k]
-                    mean = np.fromiter((arb(repr(x)) for x in means.tolist()), object, len(rows))
-                own = (
-                    (mean, means)
-                    if utility == MEAN
-                    else self._column(utility, at | {MEAN: mean}, rows)
-                )
-            found.append((means, *own))
-        means, exact, payoffs = (np.stack(columns, axis=1) for columns in zip(*found, strict=True))
+                    typed = (arb(repr(mean)) for mean in means.tolist())
+                    mean_balls = np.fromiter(typed, object, len(rows))
+                if utility == MEAN:
+                    payoff_balls, payoffs = mean_balls, means
+                else:
+                    payoff_balls, payoffs = self._column(utility, at | {MEAN: mean_balls}, rows)
+            by_arm.append((means, payoff_balls, payoffs))
+        means, exact, payoffs = (np.stack(columns, axis=1) for columns in zip(*by_arm, strict=True))
         return means, payoffs, tabulation.best(exact, payoffs)
 
     def _column(
@@ -284,7 +285,10 @@ class Layout(NamedTuple):
         return [given.get(i, spare) for i, spare in enumerate(self.somewhere)]
 
     def embedded(self, xp: ModuleType, rival: int, points: Array) -> Array:
-        """The same for points, with the parameters on the first axis. Further rows stay last."""
+        """Points of one rival as points of the joint problem.
+
+        The parameters are on the first axis. Any further rows stay last.
+        """
         size = len(self.rows[rival])
         rows = [*self.filled(rival, float(rival), points[:size]), *points[size:]]
         numbers = (float(x) if isinstance(x, sp.Expr) else x for x in rows)
@@ -327,12 +331,13 @@ def solved(part: Part, stated: np.ndarray | None, sound: Collection[int] = ()) -
     if constraint := part.constraint:
         constraint.check(part.domains)
     where = part.symbols, part.domains, constraint
+    link = part.family.link
     for k, name, mean, payoff in zip(part.arms, part.names, part.means, part.payoffs, strict=True):
         if k in sound:
             continue
         with about(f'arm "{name}"'):
             screening.check_defined(mean, *where)
-            if place := screening.outside(mean, part.family.link[:2], *where):
+            if place := screening.outside(mean, (link.low, link.high), *where):
                 part.refuse_mean(place)
         if payoff != mean:
             with about(f'the utility of arm "{name}"'):
@@ -340,4 +345,5 @@ def solved(part: Part, stated: np.ndarray | None, sound: Collection[int] = ()) -
     forms = linear.with_ranking(part.means, part.payoffs, part.symbols, part.domains)
     if forms is None or (constraint and constraint.linear is None):
         return Boxes(part)
-    return (Ordered if part.is_plain and part.differences else Linear)(part, *forms)
+    kind = Ordered if part.is_plain and part.differences else Linear
+    return kind(part, *forms)

@@ -1,4 +1,9 @@
-"""A formula at settings of 0: its value where it has one, and else its limit at each θ."""
+"""A formula at settings of 0: its value where it has one, and else its limit at each θ.
+
+The limit is taken from each side on which the setting's other values lie, by leading terms
+(`asymptotics.py`). Where it depends on the sign of a formula in θ, Θ is split by that sign and the
+answer is a Piecewise. Ball arithmetic next to 0 then checks the limit at some θ.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -44,16 +49,16 @@ class Placebo:
         self._zero = dict.fromkeys(sides, sp.S.Zero)
         self._mean_at: dict[sp.Basic, sp.Expr] = {}
         self._mean_near: dict[sp.Basic, sp.Expr] = {}
-        self._found: dict[sp.Basic, np.ndarray | None] = {}
+        self._witnesses: dict[sp.Basic, np.ndarray | None] = {}
         self._cases = 0
 
     def mean(self, expr: sp.Expr) -> sp.Expr:
         """The arm's mean. It must be asked for before the utility."""
         if not self._zero:
             return expr
-        found = self._resolved(expr)
-        self._mean_at, self._mean_near = {MEAN: found}, {MEAN: self._stated_cases(expr)}
-        return found
+        at_zero = self._resolved(expr)
+        self._mean_at, self._mean_near = {MEAN: at_zero}, {MEAN: self._stated_cases(expr)}
+        return at_zero
 
     def utility(self, expr: sp.Expr) -> sp.Expr:
         """The arm's utility, as a formula in its mean."""
@@ -83,18 +88,20 @@ class Placebo:
     def _stated_cases(self, expr: sp.Expr) -> sp.Expr:
         """The formula with its tests of the settings alone decided."""
         tests = expr.atoms(sp.core.relational.Relational)
-        own = [t for t in tests if t.free_symbols <= self._zero.keys() and not self._singular(t)]
-        return rebuilt(expr, {test: rebuilt(test, self._zero) for test in own})
+        of_settings = [
+            t for t in tests if t.free_symbols <= self._zero.keys() and not self._singular(t)
+        ]
+        return rebuilt(expr, {test: rebuilt(test, self._zero) for test in of_settings})
 
     def _where(self, condition: sp.Basic) -> np.ndarray | None:
         """A θ at which the condition holds when the settings are 0."""
-        if condition not in self._found:
+        if condition not in self._witnesses:
             whole = rebuilt(condition, self._mean_at)
             is_thin = any(isinstance(part, sp.Eq) for part in sp.And.make_args(whole))
             symbols = [*self._symbols, *self._zero]
             domains = [*self._domains, *[Values([0])] * len(self._zero)]
-            self._found[condition] = screening.search(whole, symbols, domains, is_thin)
-        return self._found[condition]
+            self._witnesses[condition] = screening.search(whole, symbols, domains, is_thin)
+        return self._witnesses[condition]
 
     def _singular(self, expr: sp.Basic) -> list[sp.Symbol]:
         """The settings that leave the formula without a value at some θ."""
@@ -113,13 +120,15 @@ class Placebo:
         if len(singular) > 1:
             return self._by_continuity(expr)
         (x,) = singular
-        found = []
+        limits = []
         for side in self._sides[x]:
-            found.append(self._limit(to_core(rebuilt(expr, {x: side * T})), {}))
-            self._confirm(expr, x, side, found[-1])
-        if self._where(sp.Ne(found[0] - found[-1], 0)) is not None:
+            approaching = to_core(rebuilt(expr, {x: side * T}))
+            limit = self._limit(approaching, {})
+            self._confirm(expr, x, side, limit)
+            limits.append(limit)
+        if self._where(sp.Ne(limits[0] - limits[-1], 0)) is not None:
             raise NoLimit("its limits from above and from below differ")
-        return found[0]
+        return limits[0]
 
     def _power_of_zero(self, exponent: sp.Expr) -> sp.Expr:
         """0^exponent without the power, whose slope is NaN in floats."""
@@ -147,6 +156,7 @@ class Placebo:
         return self._at_zero(expr.func(*args))
 
     def _sign(self, expr: sp.Expr, case: Case) -> int:
+        """The sign of a formula throughout a case. Raises `_Split` unless it has just one."""
         if expr.has(sp.nan, sp.zoo, sp.I):
             raise NoLimit
         if expr.is_number:
@@ -173,26 +183,26 @@ class Placebo:
             raise NoLimit("its limit there has too many cases")
         zeros = {known: sp.S.Zero for known, sign in case.items() if not sign}
         try:
-            found = Asymptotics(lambda e: self._sign(e, case)).limit(rebuilt(expr, zeros))
+            limit = Asymptotics(lambda e: self._sign(e, case)).limit(rebuilt(expr, zeros))
         except _Split as split:
             if not split.signs:
                 raise NoLimit from None
             limits = {s: self._limit(expr, {**case, split.expr: s}) for s in split.signs}
             return _joined(split.expr, limits)
-        if found.has(sp.nan, sp.oo, -sp.oo, sp.zoo, sp.I):
+        if limit.has(sp.nan, sp.oo, -sp.oo, sp.zoo, sp.I):
             place = " and ".join(f"{known} {'=><'[sign]} 0" for known, sign in case.items())
-            cause = "its limit there is infinite" if found.is_infinite else "it has no limit there"
+            cause = "its limit there is infinite" if limit.is_infinite else "it has no limit there"
             raise NoLimit(f"{cause} where {place}" if place else cause)
-        return found
+        return limit
 
     def _confirm(self, expr: sp.Expr, x: sp.Symbol, side: int, limit: sp.Expr) -> None:
-        """Compare with the formula next to 0, at random θ and at each θ that a search found."""
+        """Check a limit against the formula next to 0, at random θ and at those from searches."""
         others = {other: zero for other, zero in self._zero.items() if other != x}
         near = to_core(rebuilt(expr, self._mean_near))
         at = to_core(rebuilt(limit, self._mean_at))
         generator = np.random.default_rng(0)
         points = [[_draw(domain, generator) for domain in self._domains] for _ in range(8)]
-        points += [point.tolist() for point in self._found.values() if point is not None]
+        points += [point.tolist() for point in self._witnesses.values() if point is not None]
         with balls.precise():
             for point in points:
                 known = {

@@ -72,10 +72,10 @@ def _parse(text: str) -> Named:
         match ast.parse(text[:100_000].strip().replace("−", "-"), mode="eval").body:
             case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("dist"), name), args, keywords):
                 named = tuple((str(k.arg), ast.literal_eval(k.value)) for k in keywords)
-                found = Named(name, tuple(map(ast.literal_eval, args)), named)
-                for value in (*found.args, *dict(named).values()):
+                prior = Named(name, tuple(map(ast.literal_eval, args)), named)
+                for value in (*prior.args, *dict(named).values()):
                     np.asarray(value, dtype=float)
-                return found
+                return prior
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         pass
     raise InputError(f'is "{text[:80]}". Write a distribution with numbers, like "Normal(0, 1)".')

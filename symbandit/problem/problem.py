@@ -109,10 +109,8 @@ class Problem:
         stated, cells = paired(Statement(arms, params, sigma, prior, utility), segments)
         self.cells: Cells = cells.retiring(retired)
         self.names: tuple[str, ...] = cells.names
-        self.window, self.period = (
-            dates.duration("window", window),
-            dates.duration("period", period),
-        )
+        self.window = dates.duration("window", window)
+        self.period = dates.duration("period", period)
         self.given_symbols, self.symbols, self.domains = reading.parameters(stated.params)
         self._read_constraints(constraints, stated.arms.values())
         self.noise = Noise(family_named(family, power=power), stated.sigma, self.names)
@@ -174,23 +172,30 @@ class Problem:
         return Either(rivals, weights)
 
     def _read_constraints(self, given: Any, arms: Collection[Any]) -> None:
-        """One that names a single continuous parameter becomes part of its range."""
+        """Read the constraints. One on a single continuous parameter becomes part of its range."""
         known = {symbol.name: symbol for symbol in self.symbols}
-        self.constraints = narrowing.read(
-            given, [{**known, **own} for own in aliases_by_segment(arms)]
-        )
+        names_by_segment = [{**known, **aliases} for aliases in aliases_by_segment(arms)]
+        self.constraints = narrowing.read(given, names_by_segment)
         if self.constraints and any(isinstance(arm, list | np.ndarray) for arm in arms):
             raise InputError("Constraints need formulas. From a table, remove the rows instead.")
-        self._ranges, pairs = self.domains, zip(self.symbols, self.domains, strict=True)
-        self.domains = tuple(narrowing.narrowed(*own, self.constraints) for own in pairs)
+        self._ranges = self.domains
+        self.domains = tuple(
+            narrowing.narrowed(symbol, domain, self.constraints)
+            for symbol, domain in zip(self.symbols, self._ranges, strict=True)
+        )
 
     @cached_property
     def _ties(self) -> dict[sp.Basic, set[int]]:
-        """The other constraints, each with the numbers of its parameters."""
+        """The constraints that are not part of a range, each with its parameters' numbers."""
         numbers = {symbol: i for i, symbol in enumerate(self.symbols)}
-        found = {own: {numbers[s] for s in own.free_symbols} for own in self.constraints}
+        params_by_condition = {
+            condition: {numbers[s] for s in condition.free_symbols}
+            for condition in self.constraints
+        }
         return {
-            k: x for k, x in found.items() if len(x) > 1 or isinstance(self._ranges[min(x)], Values)
+            tie: params
+            for tie, params in params_by_condition.items()
+            if len(params) > 1 or isinstance(self._ranges[min(params)], Values)
         }
 
     def _read_formulas(self, unpaired: Sequence[Any], arms: Sequence[Any], utility: Any) -> None:
@@ -218,7 +223,8 @@ class Problem:
 
     def _proven_sound(self) -> set[int]:
         """The cells whose formulas need no check of their own, since the shared one passes."""
-        args = self.cells, self.symbols, ranges_of(self.domains), self.noise.family.link[:2]
+        link = self.noise.family.link
+        args = self.cells, self.symbols, ranges_of(self.domains), (link.low, link.high)
         return {cell for shared in self.shared for cell in shared.sound(*args)}
 
     @working("Checking the formulas")
@@ -248,9 +254,9 @@ class Problem:
         return [model for part in self.parts for model in getattr(part, "rivals", [part])]
 
     def part(self, params: Sequence[int], arms: Sequence[int]) -> parts.Part:
-        """Some of the parameters and arms, by their numbers."""
+        """The part that has the parameters and the arms with these numbers."""
         symbols = tuple(self.symbols[i] for i in params)
-        own = [condition for condition, tied in self._ties.items() if tied <= {*params}]
+        conditions = [condition for condition, tied in self._ties.items() if tied <= {*params}]
         return parts.Part(
             tuple(params),
             tuple(arms),
@@ -261,7 +267,7 @@ class Problem:
             tuple(self.utilities[k] for k in arms),
             tuple(self.templates[k] for k in arms),
             self.noise.family,
-            narrowing.Constraint(own, symbols) if own else None,
+            narrowing.Constraint(conditions, symbols) if conditions else None,
         )
 
     @cached_property
@@ -269,8 +275,8 @@ class Problem:
         """Each arm's mean: a formula in the symbols that were given, or a table's column."""
         if self.table is not None:
             return self.by_name(self.table.T)
-        own = dict(zip(self.symbols, self.given_symbols, strict=True))
-        return self.by_name(mean.xreplace(own) for mean in self.means)
+        as_given = dict(zip(self.symbols, self.given_symbols, strict=True))
+        return self.by_name(mean.xreplace(as_given) for mean in self.means)
 
     @property
     def params(self) -> dict[str, sp.Set]:
@@ -342,7 +348,8 @@ class Problem:
             return self
         kept = np.flatnonzero(is_kept).tolist()
         params, cells = self.params_of(kept), self.cells.only(kept)
-        symbols, segment = {self.symbols[i] for i in params}, kept[0] // len(self.cells.arms)
+        symbols = {self.symbols[i] for i in params}
+        segment = kept[0] // len(self.cells.arms)
         problem = self.changed(
             whole=self.whole or self,
             cells=cells,
@@ -393,14 +400,15 @@ class Problem:
         if sorted(given) != list(range(len(self.symbols))):
             example = ", ".join(f"{symbol}=..." for symbol in self.symbols)
             raise InputError(f"θ needs one value for each parameter: {example}.")
-        found = []
+        numbers = []
         for i, symbol in enumerate(self.symbols):
             with about(symbol.name):
-                found.append(self.domains[i].member(given[i]))
-        at = dict(zip(self.symbols, found, strict=True))
-        for own in (own for own in self._ties if not holds(own, at, slack=1e-13)):
-            raise InputError(f'θ breaks the constraint "{written(own)[:80]}".')
-        return tuple(found)
+                numbers.append(self.domains[i].member(given[i]))
+        at = dict(zip(self.symbols, numbers, strict=True))
+        for condition in self._ties:
+            if not holds(condition, at, slack=1e-13):
+                raise InputError(f'θ breaks the constraint "{written(condition)[:80]}".')
+        return tuple(numbers)
 
     def shown(self, point: Sequence[sp.Expr]) -> tuple[sp.Basic, ...]:
         """A value of θ with a label in place of its number."""
@@ -438,8 +446,12 @@ class Problem:
     @cached_property
     def payoffs(self) -> tuple[sp.Expr, ...]:
         """Each arm's utility as a formula in the parameters."""
-        found = {k: f for part in self.parts for k, f in zip(part.arms, part.payoffs, strict=True)}
-        return tuple(found[k] for k in range(len(found)))
+        by_arm = {
+            k: payoff
+            for part in self.parts
+            for k, payoff in zip(part.arms, part.payoffs, strict=True)
+        }
+        return tuple(by_arm[k] for k in range(len(by_arm)))
 
     def evaluate(self, point: Sequence[sp.Expr]) -> tuple[list[Real], list[Real]]:
         """Each arm's mean and utility at exact numbers."""
@@ -454,26 +466,27 @@ class Problem:
 
     def to_dict(self) -> dict[str, Any]:
         """Write the problem as a dictionary that is fit for JSON, with the keys of a model file."""
-        found: dict[str, Any] = {"description": self.description} | self.noise.to_dict()
-        found["params"] = {
+        model: dict[str, Any] = {"description": self.description} | self.noise.to_dict()
+        model["params"] = {
             s.name: d.to_dict() for s, d in zip(self.symbols, self._ranges, strict=True)
         }
         text = partial(written, names=self.symbols)
         columns = map(text, self.means) if self.table is None else self.table.T.tolist()
-        found["arms"] = self.by_name(columns)
+        model["arms"] = self.by_name(columns)
         if not self.is_plain:
-            found["utility"] = [*map(text, self.utilities)]
-        found["prior"] = self._stated_priors()
-        found |= {"constraints": [*map(text, self.constraints)]} if self.constraints else {}
-        found |= {"rules": self.rules.to_dict()} if self.rules else {}
-        found |= {"derived": {k: text(x) for k, x in self.derived.items()}} if self.derived else {}
-        found |= {"curve": [x.to_dict(self.cells) for x in self.shared]} if self.shared else {}
+            model["utility"] = [*map(text, self.utilities)]
+        model["prior"] = self._stated_priors()
+        if self.constraints:
+            model["constraints"] = [*map(text, self.constraints)]
+        if self.rules:
+            model["rules"] = self.rules.to_dict()
+        if self.derived:
+            model["derived"] = {name: text(quantity) for name, quantity in self.derived.items()}
+        if self.shared:
+            model["curve"] = [shared.to_dict(self.cells) for shared in self.shared]
         lengths = {"window": self.window, "period": self.period}
-        return (
-            found
-            | {key: dates.in_words(x) for key, x in lengths.items() if x}
-            | self.cells.to_dict()
-        )
+        model |= {key: dates.in_words(length) for key, length in lengths.items() if length}
+        return model | self.cells.to_dict()
 
     def _stated_priors(self) -> dict[str, Any]:
         return {
@@ -508,7 +521,7 @@ class Problem:
 
     @property
     def _identity(self) -> tuple[str | int, ...]:
-        """Arms that are listed one by one are the same problem as those of one curve."""
+        """The statement without its curve: arms listed one by one equal those of one curve."""
         return self.statement[:-1]
 
     @property
@@ -531,14 +544,14 @@ class Problem:
     def __repr__(self) -> str:
         lines = [f"Problem with {len(self.names)} arms and {self.family} rewards"]
         lines += [f"  {name} in {describe(members)}" for name, members in self.params.items()]
-        lines += [f"  where {written(own)}" for own in self.constraints[:20]]
+        lines += [f"  where {written(condition)}" for condition in self.constraints[:20]]
         if self.table is None:
             lines += [f"  {name}: {mean}" for name, mean in self.arms.items()][:20]
         return "\n".join(lines)
 
 
-def _some(values: Sequence[T], kept: Sequence[int]) -> tuple[T, ...]:
-    return tuple(values[i] for i in kept)
+def _some(values: Sequence[T], indices: Sequence[int]) -> tuple[T, ...]:
+    return tuple(values[i] for i in indices)
 
 
 def checked(problem: Any) -> Problem:

@@ -49,18 +49,18 @@ def priors(
     prior: Any, symbols: tuple[sp.Symbol, ...], domains: Sequence[Domain]
 ) -> dict[tuple[int, ...], Any]:
     """Each prior under the numbers of its parameters."""
-    found: dict[tuple[int, ...], Any] = {}
+    by_params: dict[tuple[int, ...], Any] = {}
     if prior is not None and not isinstance(prior, Mapping):
         prior = {symbols: prior}
     for key, given in (prior or {}).items():
         keys = key if isinstance(key, tuple) else str(key).split(",")
         indices = tuple(position("The prior", k, symbols) for k in keys)
         with about(f'the prior of "{listing(symbols[i] for i in indices)}"'):
-            if any(i in other for other in found for i in indices):
+            if any(i in other for other in by_params for i in indices):
                 raise InputError("is given twice. Remove one.")
             one = domains[indices[0]] if len(indices) == 1 else None
-            found[indices] = distribution(given) if one is None else prior_on(given, one)
-    return found
+            by_params[indices] = distribution(given) if one is None else prior_on(given, one)
+    return by_params
 
 
 def table(arms: Mapping[str, Any], domains: Sequence[Domain]) -> np.ndarray:

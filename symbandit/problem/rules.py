@@ -76,7 +76,7 @@ class Rules:
         return self.cohort is not None or self.max_step is not None
 
     def to_dict(self) -> dict[str, Any]:
-        """The keys of a model file's [rules]."""
+        """Write the rules with the keys of a model file's [rules]."""
         return {key: x for key, x in dataclasses.asdict(self).items() if x is not None}
 
 

@@ -1,4 +1,12 @@
-"""Searches a domain of several parameters for a place where a formula goes wrong."""
+"""Searches a domain of several parameters for a place where a formula goes wrong.
+
+What can go wrong is stated as a condition on θ. A beam search splits boxes along each parameter in
+turn, and drops those on which interval bounds rule the condition out. In the others it tries the
+centre and three corners. It keeps a random few hundred boxes, so finding nothing is no proof;
+`never` gives one.
+
+A point has the shape (parameters,), and the boxes' low and high corners (parameters, boxes).
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -87,10 +95,14 @@ def beyond(expr: sp.Expr, ends: tuple[float, float]) -> sp.Basic:
 
 
 def never(condition: sp.Basic, symbols: Sequence[sp.Symbol], box: np.ndarray) -> bool:
-    """Whether interval bounds prove that it holds nowhere in a box: a low and a high a row."""
+    """Whether interval bounds prove that a condition holds nowhere in a box.
+
+    The box has a row for each symbol, with its lowest and its highest value.
+    """
     stack = Stack([sp.Piecewise((1, condition), (0, True))], symbols)
     with np.errstate(all="ignore"):
-        return bool(stack.bounds(NUMPY, box[:, :1], box[:, 1:])[1][0, 0] == 0)
+        _, most = stack.bounds(NUMPY, box[:, :1], box[:, 1:])
+    return bool(most[0, 0] == 0)
 
 
 def _within(
@@ -110,11 +122,24 @@ def _within(
     if (point := search(both, symbols, domains, True)) is None:
         return None
     near = point[:, None] + 1e-9 * (1 + abs(point[:, None])) * np.array([-1, 1])
-    return point if constraint.on_boxes(NUMPY, near[:, :1], near[:, 1:])[0][0] else None
+    is_inside, _ = constraint.on_boxes(NUMPY, near[:, :1], near[:, 1:])
+    return point if is_inside[0] else None
 
 
 def _place(symbols: Sequence[sp.Symbol], point: np.ndarray) -> str:
     return "at " + ", ".join(f"{s} = {x:.6g}" for s, x in zip(symbols, point, strict=True))
+
+
+def _open_ends(domain: Domain) -> list[float]:
+    """The ends of a domain's intervals that do not belong to it."""
+    if not isinstance(domain, Ranges):
+        return []
+    return [
+        float(end)
+        for part in domain.parts
+        for end, is_included in ((part.low, part.has_low), (part.high, part.has_high))
+        if not is_included
+    ]
 
 
 def search(
@@ -126,12 +151,7 @@ def search(
     stack = Stack([sp.Piecewise((1, condition), (0, True))], symbols)
     axes = Axes([(d.starts, d.ends) for d in domains])
     used = [i for i, s in enumerate(symbols) if s in condition.free_symbols] or [0]
-    excluded = [
-        [float(x) for p in d.parts for x, has in zip(p[:2], p[2:], strict=True) if not has]
-        if isinstance(d, Ranges)
-        else []
-        for d in domains
-    ]
+    excluded = [_open_ends(domain) for domain in domains]
 
     def allowed(points: np.ndarray) -> np.ndarray:
         return ~np.any([np.isin(x, ends) for x, ends in zip(points, excluded, strict=True)], axis=0)
@@ -145,8 +165,9 @@ def search(
             wrong = (stack(NUMPY, points)[0] == 1) & allowed(points)
             if wrong.any():
                 return np.asarray(points[:, wrong.argmax()])
-            open_ = np.flatnonzero(stack.bounds(NUMPY, low, high)[1][0] > 0)
-            keep = generator.permutation(open_)[:_BEAM]
+            _, most = stack.bounds(NUMPY, low, high)
+            undecided = np.flatnonzero(most[0] > 0)
+            keep = generator.permutation(undecided)[:_BEAM]
             if not len(keep):
                 return None
             halves = axes.split(np, low[:, keep], high[:, keep], np.full(len(keep), axis))

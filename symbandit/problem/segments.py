@@ -73,15 +73,15 @@ def paired(stated: Statement, segments: Any) -> tuple[Statement, Cells]:
         raise InputError(f"Arms times segments pass the limit of {MAX_ARMS:,}.")
     copies = _copies(stated.params, columns)
     params = {
-        own: given.domain if isinstance(given, By) else given
+        name: given.domain if isinstance(given, By) else given
         for key, given in stated.params.items()
-        for own in copies.get(spelled(str(key)), [key])
+        for name in copies.get(spelled(str(key)), [key])
     }
     arms = []
     for i in range(len(names)):
-        aliases = {key: sp.Symbol(own[i], real=True) for key, own in copies.items()}
-        own = {key: values[i] for key, values in settings.items()}
-        arms += [_in_segment(arm, own, aliases) for arm in stated.arms.values()]
+        aliases = {key: sp.Symbol(by_segment[i], real=True) for key, by_segment in copies.items()}
+        segment_settings = {key: values[i] for key, values in settings.items()}
+        arms += [_in_segment(arm, segment_settings, aliases) for arm in stated.arms.values()]
 
     def repeated(what: str, given: Any, default: Any = None) -> Any:
         is_by_arm = isinstance(given, Mapping | list | tuple) or np.ndim(given) == 1
@@ -89,7 +89,7 @@ def paired(stated: Statement, segments: Any) -> tuple[Statement, Cells]:
 
     prior = stated.prior
     if isinstance(prior, Mapping):
-        shared = {own: x for key, x in prior.items() for own in copies.get(spelled(str(key)), ())}
+        shared = {name: x for key, x in prior.items() for name in copies.get(spelled(str(key)), ())}
         prior = shared | {key: x for key, x in prior.items() if spelled(str(key)) not in copies}
     sigma, utility = repeated("sigma", stated.sigma), repeated("utility", stated.utility, MEAN)
     pairs = dict(zip(cells.names, arms, strict=True))
@@ -98,8 +98,8 @@ def paired(stated: Statement, segments: Any) -> tuple[Statement, Cells]:
 
 def aliases_by_segment(pairs: Iterable[Any]) -> list[Mapping[str, Any]]:
     """The parameters that differ by segment, as each segment's arms name them."""
-    found = [dict(pair.aliases) if isinstance(pair, Shared) else {} for pair in pairs]
-    return [own for i, own in enumerate(found) if own not in found[i - 1 : i]]
+    by_cell = [dict(pair.aliases) if isinstance(pair, Shared) else {} for pair in pairs]
+    return [aliases for i, aliases in enumerate(by_cell) if aliases not in by_cell[i - 1 : i]]
 
 
 def _is_text(values: list[Any]) -> bool:
@@ -108,22 +108,27 @@ def _is_text(values: list[Any]) -> bool:
 
 def _columns(segments: Any) -> dict[str, list[Any]]:
     is_table = hasattr(segments, "items") and all(
-        isinstance(own, Iterable) and not isinstance(own, str) for _, own in segments.items()
+        isinstance(column, Iterable) and not isinstance(column, str)
+        for _, column in segments.items()
     )
-    columns = {str(key): list(own) for key, own in segments.items()} if is_table else {}
+    columns = {str(key): list(column) for key, column in segments.items()} if is_table else {}
     if len(sizes := {*map(len, columns.values())}) != 1 or 0 in sizes:
         raise InputError(
             'segments must map names to lists of one length, such as {"country": ["US", "DE"]}.'
         )
     return {
-        key: [x.strip() if isinstance(x, str) else x for x in own] for key, own in columns.items()
+        key: [x.strip() if isinstance(x, str) else x for x in column]
+        for key, column in columns.items()
     }
 
 
 def _copies(params: Mapping[Any, Any], columns: Mapping[str, list[Any]]) -> dict[str, list[str]]:
     """For each parameter that differs by segment, its name in each."""
-    found, taken = {}, {spelled(str(key)) for key in params}
-    for key, given in ((key, given) for key, given in params.items() if isinstance(given, By)):
+    copies = {}
+    taken = {spelled(str(key)) for key in params}
+    for key, given in params.items():
+        if not isinstance(given, By):
+            continue
         if given.column not in columns:
             hint = suggest(given.column, columns)
             raise InputError(
@@ -136,8 +141,8 @@ def _copies(params: Mapping[Any, Any], columns: Mapping[str, list[Any]]) -> dict
                 name += "_"
             taken.add(name)
             names[value] = name
-        found[spelled(str(key))] = [names[value] for value in columns[given.column]]
-    return found
+        copies[spelled(str(key))] = [names[value] for value in columns[given.column]]
+    return copies
 
 
 def _in_segment(arm: Any, settings: Mapping[str, Any], aliases: Mapping[str, sp.Symbol]) -> Shared:

@@ -44,7 +44,7 @@ class SharedFormula:
 
     Attributes:
         means: The curve in each segment, as a formula in the parameters and the settings.
-        utilities: The same for the utility; empty if the arms do not share one.
+        utilities: The utility in each segment; empty if the arms do not share one.
     """
 
     means: tuple[sp.Expr, ...]
@@ -63,7 +63,7 @@ class SharedFormula:
 
         Args:
             arms: The arms as the user stated them.
-            by_cell: The same in each segment.
+            by_cell: Each arm in each segment, with that segment's settings and parameters.
             utilities: Each cell's utility as the user stated it.
             symbols: The parameters.
             cells: The cells, with no settings yet.
@@ -73,9 +73,8 @@ class SharedFormula:
             return (), cells
         first = arms[members[0]]
         statements = ((arms[k].mean, [*arms[k].settings]) for k in members)
-        if "mean" in first.settings or any(
-            x != (first.mean, [*first.settings]) for x in statements
-        ):
+        first_statement = first.mean, [*first.settings]
+        if "mean" in first.settings or any(other != first_statement for other in statements):
             return (), cells
         shares_utility = all(utilities[k] == utilities[members[0]] for k in members)
         by_segment = by_cell[members[0] :: len(arms)]
@@ -85,8 +84,10 @@ class SharedFormula:
         try:
             means = tuple(formula(first.mean, in_segment) for in_segment in names)
             utility = utilities[members[0]]
-            paid = (formula(utility, in_segment | {"mean": MEAN}) for in_segment in names)
-            shared = cls(means, tuple(paid) if shares_utility else ())
+            utility_by_segment = (
+                formula(utility, in_segment | {"mean": MEAN}) for in_segment in names
+            )
+            shared = cls(means, tuple(utility_by_segment) if shares_utility else ())
         except InputError:  # with numbers for its settings, it was within the limits
             return (), cells
 
@@ -119,7 +120,7 @@ class SharedFormula:
         return [name for name in cells.settings if name in used]
 
     def by_segment(self, cells: Cells) -> "SharedFormula":
-        """The same with each segment's own settings put in."""
+        """The shared formula with each segment's own settings put in."""
 
         def filled(formulas: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
             return tuple(
@@ -144,13 +145,12 @@ class SharedFormula:
         for segment, mean in enumerate(self.means):
             stated = (mean, *self.utilities[segment : segment + 1])
             in_segment = cells.in_segment(segment)
-            settings = {
-                k: _exact(x) for k in in_segment if all((x := cells.settings_of(k)).values())
-            }
+            by_cell = {k: cells.settings_of(k) for k in in_segment}
+            settings = {k: _exact(floats) for k, floats in by_cell.items() if all(floats.values())}
             if not all(_is_safe_in_floats(f, symbols, box, [*settings.values()]) for f in stated):
                 continue
             for k, numbers in settings.items():
-                pairs = zip(stated, expanded[k][:2], strict=False)
+                pairs = zip(stated, (expanded[k].mean, expanded[k].utility), strict=False)
                 if all(f.free_symbols & parameters == exact.free_symbols for f, exact in pairs):
                     utility = stated[-1] if self.utilities else expanded[k].utility
                     templates[k] = Template(mean, utility, numbers)
@@ -183,13 +183,13 @@ class SharedFormula:
         return proven
 
     def renamed(self, names: Mapping[sp.Symbol, sp.Symbol]) -> "SharedFormula":
-        """The same with other symbols for the parameters."""
+        """The shared formula with other symbols for the parameters."""
         return SharedFormula(
             *(tuple(f.xreplace(names) for f in x) for x in (self.means, self.utilities))
         )
 
     def to_dict(self, cells: Cells) -> dict[str, Any]:
-        """Write it with the arms' settings, fit for JSON."""
+        """Write the shared formula with the arms' settings, fit for JSON."""
         filled = self.by_segment(cells)
         return {
             "names": sorted(filled.names),
@@ -232,6 +232,7 @@ def _is_safe_in_floats(
     for base in (power.base for power in powers if not power.exp.has(*parameters)):
         with np.errstate(all="ignore"):
             bases = Stack([base] * len(settings), [MEAN, *symbols], settings)
-            if not (bases.bounds(NUMPY, low, high)[0] >= 0).all():
+            least, _ = bases.bounds(NUMPY, low, high)
+            if not (least >= 0).all():
                 return False
     return True

@@ -63,10 +63,10 @@ def tokens(text: str, words: Vocabulary) -> list[str]:
     text = _level(text, words)
     _check_numbers(text, words)
     typed = [part for word in _TOKEN.findall(text) for part in _split(word, words)]
-    found: list[str] = []
+    written: list[str] = []
     brackets: list[str] = []
     for i, token in enumerate(typed):
-        after_value = bool(found) and (found[-1] == ")" or _is_word(found[-1]))
+        after_value = bool(written) and (written[-1] == ")" or _is_word(written[-1]))
         if token == "|" and after_value:
             token = ")" if brackets[-1:] == ["|"] else "or"
         if not (_is_word(token) or token in (*KEYWORDS, *OPERATORS, "|", "√", _RAISED)):
@@ -76,22 +76,22 @@ def tokens(text: str, words: Vocabulary) -> list[str]:
                 + (hint if token == "=" else "Use numbers, names, + - * / ^ and round brackets.")
             )
         if after_value and token in ("**", _RAISED):
-            start = _start(found, len(found))
-            if found[start] == "√" or found[start - 1 : start] == [_RAISED]:
-                _two_ways([*found[start - (found[start] != "√") :], "^"], "Add brackets.")
+            start = _start(written, len(written))
+            if written[start] == "√" or written[start - 1 : start] == [_RAISED]:
+                _two_ways([*written[start - (written[start] != "√") :], "^"], "Add brackets.")
         is_factor = after_value and (_is_word(token) or token in ("(", "√"))
-        if is_factor and not _is_call(found[-1], typed[i:], words):
-            _check_product(found, token, words)
-            found.append("*")
+        if is_factor and not _is_call(written[-1], typed[i:], words):
+            _check_product(written, token, words)
+            written.append("*")
         if token in ("(", "|"):
             brackets.append(token)
         elif token == ")":
             brackets = brackets[:-1]
-        found += ["Abs", "("] if token == "|" else [token]
-    for i in reversed([i for i, token in enumerate(found) if token == "√"]):
-        end = _end(found, i + 1)
-        found[i:end] = ["sqrt", "(", *found[i + 1 : end], ")"]
-    return ["**" if token == _RAISED else token for token in found]
+        written += ["Abs", "("] if token == "|" else [token]
+    for i in reversed([i for i, token in enumerate(written) if token == "√"]):
+        end = _end(written, i + 1)
+        written[i:end] = ["sqrt", "(", *written[i + 1 : end], ")"]
+    return ["**" if token == _RAISED else token for token in written]
 
 
 def _two_ways(shown: Sequence[str], remedy: str) -> NoReturn:
@@ -144,7 +144,7 @@ def _is_word(token: str) -> bool:
 
 
 def _split(word: str, words: Vocabulary) -> list[str]:
-    """θp as θ and p, where both are known and no longer name is among the letters."""
+    """Split a word such as θp into θ and p, if both are known and it holds no longer name."""
     if not word.isidentifier() or word.isascii() or words.is_value(word):
         return [word]
     letters = re.findall(r"[^\W\d_]_?\d*", word)
@@ -177,48 +177,50 @@ def _is_call(last: str, ahead: Sequence[str], words: Vocabulary) -> bool:
     return False
 
 
-def _start(found: Sequence[str], end: int) -> int:
+def _start(written: Sequence[str], end: int) -> int:
     """Where the number, name, bracket, call or root that ends before `end` starts."""
     start, depth = end, 0
     while start and (start == end or depth):
         start -= 1
-        depth += (found[start] == ")") - (found[start] == "(")
-    if start and found[start] == "(" and _is_word(found[start - 1]):
+        depth += (written[start] == ")") - (written[start] == "(")
+    if start and written[start] == "(" and _is_word(written[start - 1]):
         start -= 1
-    while start and found[start - 1] == "√":
+    while start and written[start - 1] == "√":
         start -= 1
     return start
 
 
-def _end(found: Sequence[str], start: int) -> int:
+def _end(written: Sequence[str], start: int) -> int:
     """Where the number, name, bracket or call at `start` ends."""
     depth = 0
-    for i in range(start, len(found)):
-        depth += (found[i] == "(") - (found[i] == ")")
-        if not depth and not (_is_word(found[i]) and "(" in found[i + 1 : i + 2]):
+    for i in range(start, len(written)):
+        depth += (written[i] == "(") - (written[i] == ")")
+        if not depth and not (_is_word(written[i]) and "(" in written[i + 1 : i + 2]):
             return i + 1
-    return len(found)
+    return len(written)
 
 
-def _check_product(found: Sequence[str], token: str, words: Vocabulary) -> None:
+def _check_product(written: Sequence[str], token: str, words: Vocabulary) -> None:
     """Refuse a factor that may or may not belong to the divisor, exponent or root before it."""
     if NUMBER.fullmatch(token):
-        raise InputError(f'has nothing between "{found[-1]}" and "{token}". Put an operator there.')
+        raise InputError(
+            f'has nothing between "{written[-1]}" and "{token}". Put an operator there.'
+        )
     remedy = 'Add brackets or a "*".'
-    end = len(found)
+    end = len(written)
     while end:
-        start = signed = _start(found, end)
-        if found[start] == "√" and found[start + 1] not in ("(", "Abs") and token != "√":
-            _two_ways([*found[start:], token], remedy)
-        while signed and found[signed - 1] in ("+", "-"):
+        start = signed = _start(written, end)
+        if written[start] == "√" and written[start + 1] not in ("(", "Abs") and token != "√":
+            _two_ways([*written[start:], token], remedy)
+        while signed and written[signed - 1] in ("+", "-"):
             signed -= 1
-        operator = found[signed - 1] if signed else ""
+        operator = written[signed - 1] if signed else ""
         if operator not in ("/", "%", "**", _RAISED):
             return
-        left = _start(found, signed - 1)
+        left = _start(written, signed - 1)
         # θ^2p and e^(-θ)p are read as in print. In e^2θ, the power may be waiting for its variable.
-        is_closed = signed == start and (found[start] == "(" or NUMBER.fullmatch(found[start]))
-        varies = any(spelled(word) in words.variables for word in found[left:end])
+        is_closed = signed == start and (written[start] == "(" or NUMBER.fullmatch(written[start]))
+        varies = any(spelled(word) in words.variables for word in written[left:end])
         if operator != _RAISED and not (operator == "**" and is_closed and varies):
-            _two_ways([*found[left:], token], remedy)
+            _two_ways([*written[left:], token], remedy)
         end = signed - 1

@@ -1,4 +1,9 @@
-"""Formulas at many points of a finite Θ at once, as arrays of balls."""
+"""Formulas at many points of a finite Θ at once, as arrays of balls.
+
+A ball is a midpoint with a radius that covers all rounding. Each symbol is an object array of balls
+with the shape (rows,), one for each point, and a formula is worked out on those entry by entry.
+`best` takes the utilities of all arms as (rows, arms).
+"""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -21,8 +26,8 @@ def _entrywise(operation: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _with_last(operation: Callable[..., Any]) -> Callable[..., Any]:
-    """For an operation whose last argument is the same in every row, and no ball."""
-    return lambda *args: _entrywise(lambda *own: operation(*own, args[-1]))(*args[:-1])
+    """Apply an operation entry by entry, but for a last argument that all rows share."""
+    return lambda *args: _entrywise(lambda *entries: operation(*entries, args[-1]))(*args[:-1])
 
 
 _OPERATIONS = balls.BALLS.operations
@@ -51,30 +56,33 @@ def column(expr: sp.Basic, at: Columns) -> np.ndarray:
 
 
 def _cases(expr: sp.Piecewise, at: Columns, size: int) -> np.ndarray:
-    """Each branch only in the rows that take it, since it need not be defined in the others."""
-    found, left = np.empty(size, object), np.arange(size)
+    """A Piecewise formula in every row.
+
+    Each branch is worked out only in the rows that take it, since it need not be defined in others.
+    """
+    values, remaining = np.empty(size, object), np.arange(size)
     for branch, test in expr.args:
-        holds = column(test, {s: x[left] for s, x in at.items()}).astype(bool)
-        rows, left = left[holds], left[~holds]
+        holds = column(test, {s: x[remaining] for s, x in at.items()}).astype(bool)
+        rows, remaining = remaining[holds], remaining[~holds]
         if len(rows):
-            found[rows] = column(branch, {s: x[rows] for s, x in at.items()})
-        if not len(left):
-            return found
+            values[rows] = column(branch, {s: x[rows] for s, x in at.items()})
+        if not len(remaining):
+            return values
     raise Undefined(NO_BRANCH)
 
 
 def floats(values: np.ndarray) -> np.ndarray:
     """The nearest floats. Raises Undefined where there is none."""
-    found = np.fromiter(map(balls.to_float, values), float, len(values))
-    if not np.isfinite(found).all():
+    rounded = np.fromiter(map(balls.to_float, values), float, len(values))
+    if not np.isfinite(rounded).all():
         raise Undefined("its value, or a term in it, is too large to compute with")
-    return found
+    return rounded
 
 
 def best(payoffs: np.ndarray, rounded: np.ndarray) -> np.ndarray:
     """Which arms are best in each row. The balls decide where their floats are close."""
-    found = np.isclose(rounded, rounded.max(axis=1, keepdims=True), rtol=1e-12, atol=1e-20)
-    for row in np.flatnonzero(found.sum(axis=1) > 1):
+    is_best = np.isclose(rounded, rounded.max(axis=1, keepdims=True), rtol=1e-12, atol=1e-20)
+    for row in np.flatnonzero(is_best.sum(axis=1) > 1):
         top = max(payoffs[row], key=arb.mid)
-        found[row] = [not payoff < top for payoff in payoffs[row]]
-    return found
+        is_best[row] = [not payoff < top for payoff in payoffs[row]]
+    return is_best
