@@ -85,7 +85,7 @@ def known_keys(owner: str, given: Mapping[Any, Any], allowed: Collection[str]) -
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int, after checking its range. 1e6 counts as whole."""
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (is_number and math.isfinite(value) and value == int(value) and value >= least):
+    if not (is_number and least <= value < math.inf and value == int(value)):
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if value > most:
         raise InputError(f"{name} is {int(value):,}; the limit is {int(most):,}.")
@@ -98,7 +98,7 @@ def number(
     """`value` as a float between `low` and `high`; `closed` admits `low` itself."""
     try:
         as_float = math.nan if isinstance(value, bool | str) else float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         as_float = math.nan
     if not (low < as_float < high or (closed and as_float == low)):
         wanted = f"{'at least' if closed else 'above'} {low:g}"

@@ -180,7 +180,7 @@ class Bound:
         if self._is_traced or any(issubclass(x, jax.core.Tracer) for x in {*map(type, leaves)}):
             return jax.jit(functools.partial(self._function, *self._fixed), inline=True)(*args)
         kinds = [(x.shape, x.dtype) if hasattr(x, "shape") else type(x) for x in leaves]
-        shape = tree, jax.enable_x64.value, *kinds
+        shape = tree, jax.enable_x64.value, jax.default_device.value, *kinds
         if shape not in self._by_shape:
             with jax.core.eval_context():
                 numbers = jax.device_put(_packed(self._numbers))

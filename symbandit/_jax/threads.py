@@ -13,6 +13,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+import jax
+
 T = TypeVar("T")
 _NAME = "symbandit worker"
 
@@ -26,10 +28,10 @@ def cores() -> int:
 def started(tasks: Iterable[Callable[[], T]]) -> Iterator[list[Future[T]]]:
     """The tasks' futures. Those that have not begun when the block ends are dropped."""
     waiting: deque[tuple[Future[T], Callable[[], T]]] = deque((Future(), task) for task in tasks)
-    futures = [future for future, _ in waiting]
+    futures, device = [future for future, _ in waiting], jax.default_device.value
 
     def work() -> None:
-        with suppress(IndexError):  # nothing is left
+        with jax.default_device(device), suppress(IndexError):  # until nothing is left
             while True:
                 future, task = waiting.popleft()
                 try:

@@ -76,7 +76,7 @@ def _parse(text: str) -> Named:
                 for value in (*prior.args, *dict(named).values()):
                     np.asarray(value, dtype=float)
                 return prior
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
         pass
     raise InputError(f'is "{text[:80]}". Write a distribution with numbers, like "Normal(0, 1)".')
 

@@ -76,7 +76,7 @@ def next_arms(
         raise InputError(
             f"Users times arms pass the limit of {MAX_CELLS:,}. Split the log by user."
         )
-    rounds = rows.by_group(codes, len(users)).pulls.sum(1).astype(int).tolist()
+    rounds = np.bincount(codes, rows.counts, len(users)).astype(int).tolist()
     seeds = np.array([_seed(agent.seed, *x) for x in zip(users, rounds, strict=True)], np.int64)
     if problem.rules or agent.policy.learns or not agent.policy.traceable:
         names: list[str | None] = []
