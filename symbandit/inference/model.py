@@ -66,7 +66,7 @@ class ByPart(Numeric, Generic[T]):
             if not at.number.ndim:
                 results.append(function(*args))
             elif at_once:
-                results.append(jax.vmap(function)(*args))
+                results.append(jax.vmap(function)(*jax.tree.map(jnp.asarray, args)))
             else:
                 results.append(jax.lax.map(lambda one: function(*one), args))
         return results

@@ -89,3 +89,10 @@ def test_segments_that_share_nothing_are_compiled_once_and_saved(tmp_path):
     fitted = np.array([*sb.check(problem, tally).means.values()])
     lines = [np.polyval(np.polyfit(X, means, 1), X) for means in observed.reshape(-1, len(X))]
     assert fitted == pytest.approx(np.ravel(lines), abs=1e-4)
+
+
+@pytest.mark.parametrize("policy", ["ts-theta-c", "ts-robust-c", "design"])
+def test_stacked_parts_serve_policies_that_take_the_engine(policy):
+    problem = sb.Problem([*"abc"], dict.fromkeys("abc", (0, 1)), sigma=0.1)
+    result = sb.simulate(problem, [{"a": 0.2, "b": 0.8, "c": 0.3}], policy, 60, 3)
+    assert (result["recommended"] == "arm2").all()
