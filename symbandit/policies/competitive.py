@@ -6,12 +6,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from symbandit._jax.backend import Array, unless_all
+from symbandit._jax.backend import Array, Scalar, unless_all
 from symbandit._jax.programs import jit
 from symbandit.data.arrays import TallyArrays
-from symbandit.policies.policy import Choice, Rng, Sampler, State, looks_best
+from symbandit.policies.policy import Choice, Policy, Rng, Sampler, State, looks_best
+from symbandit.policies.short_forms import as_policy
 from symbandit.policies.user_policy import PolicyLike
-from symbandit.policies.wrapper import Wrapper
 from symbandit.sets.bands import Bands
 from symbandit.sets.confidence import checked_sets
 from symbandit.sets.confidence_set import Sets
@@ -37,7 +37,7 @@ def _candidates(
 
 
 @dataclass(frozen=True)
-class Competitive(Wrapper):
+class Competitive(Policy):
     """Lets a policy choose only the arms that can be best of those allowed, by the confidence set.
 
     If the set is empty, the policy chooses as it would alone.
@@ -54,10 +54,32 @@ class Competitive(Wrapper):
     policy: PolicyLike
     sets: Sets = Bands()
 
+    def __init_subclass__(cls) -> None:
+        """It is as traceable as what it wraps, whichever methods a subclass overrides."""
+
     def __post_init__(self) -> None:
-        super().__post_init__()
-        vars(self).update(uses_prior=checked_sets(self.sets).uses_prior or self.uses_prior)
-        vars(self).update(ignores_pending=self.wrapped.ignores_pending)
+        inner = as_policy(self.policy, Competitive)
+        vars(self).update(
+            policy=inner,
+            traceable=inner.traceable,
+            reads_squares=inner.reads_squares,
+            ignores_pending=inner.ignores_pending,
+            uses_prior=checked_sets(self.sets).uses_prior or inner.uses_prior,
+        )
+
+    @property
+    def wrapped(self) -> Policy:
+        """`policy`, which is resolved as soon as the wrapper is made."""
+        assert isinstance(self.policy, Policy)
+        return self.policy
+
+    @property
+    def is_built_in(self) -> bool:
+        return super().is_built_in and self.wrapped.is_built_in
+
+    @property
+    def learns(self) -> bool:
+        return self.wrapped.learns
 
     @property
     def name(self) -> str:
@@ -69,6 +91,12 @@ class Competitive(Wrapper):
 
     def init(self, engine: Engine) -> CompetitiveState:
         return CompetitiveState(self.wrapped.init(engine), self.sets.init(engine))
+
+    def choose(
+        self, engine: Engine, state: CompetitiveState, tally: TallyArrays, allowed: Array, rng: Rng
+    ) -> tuple[Array, State]:
+        choice, state = self.decide(engine, state, tally, allowed, rng)
+        return choice.arm, state
 
     def decide(
         self, engine: Engine, state: CompetitiveState, tally: TallyArrays, allowed: Array, rng: Rng
@@ -93,6 +121,19 @@ class Competitive(Wrapper):
         draw, inner = self.wrapped.sampler(engine, state.inner, tally, allowed, rng)
         state = CompetitiveState(inner, sets)
         return lambda *args: draw(*args)._replace(is_pruned=is_pruned), state
+
+    def update(
+        self,
+        engine: Engine,
+        state: State,
+        tally: TallyArrays,
+        arm: Array | int,
+        reward: Scalar,
+        rng: Rng,
+    ) -> State:
+        return state._replace(
+            inner=self.wrapped.update(engine, state.inner, tally, arm, reward, rng)
+        )
 
     def recommend(self, engine: Engine, state: CompetitiveState, tally: TallyArrays) -> Array:
         candidates, *_ = _candidates(self.sets, engine, state.sets, tally, None)

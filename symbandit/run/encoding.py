@@ -10,10 +10,10 @@ import numpy as np
 
 from symbandit._jax.cache import Cache
 from symbandit.errors import InputError
-from symbandit.policies.catalogue import PLAIN, resolve
+from symbandit.policies.catalogue import resolve
 from symbandit.policies.competitive import Competitive
+from symbandit.policies.short_forms import PLAIN
 from symbandit.policies.user_policy import PolicyLike, UserPolicy
-from symbandit.policies.wrapper import Wrapper
 from symbandit.sets.bands import Bands
 from symbandit.sets.likelihood import Likelihood
 
@@ -55,7 +55,7 @@ def policy_from_json(saved: Any, given: PolicyLike | None) -> Any:
             f"the policy {saved['own']} is an object of your own. Pass it again as policy=."
         )
     unwrapped = resolve(given)
-    while isinstance(unwrapped, Wrapper):
+    while isinstance(unwrapped, Competitive):
         unwrapped = unwrapped.wrapped
     if unwrapped.name != saved["own"]:
         raise InputError(

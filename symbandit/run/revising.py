@@ -4,8 +4,8 @@ import numpy as np
 
 from symbandit.data.arrays import TallyArrays
 from symbandit.errors import InputError
+from symbandit.policies.competitive import Competitive
 from symbandit.policies.policy import Policy, State
-from symbandit.policies.wrapper import Wrapper
 from symbandit.problem.problem import Problem
 
 
@@ -32,6 +32,6 @@ def carried(policy: Policy, old: State, fresh: State, is_same: bool) -> State:
     """The state after a revision: fresh, unless it is a user's policy's and the arms stay."""
     if policy.is_built_in or not is_same:
         return fresh
-    if isinstance(policy, Wrapper):
+    if isinstance(policy, Competitive):
         return fresh._replace(inner=carried(policy.wrapped, old.inner, fresh.inner, is_same))
     return old
