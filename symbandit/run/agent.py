@@ -63,6 +63,7 @@ class _Look:
     """What has been worked out at one position, so that the next segment need not do it again."""
 
     position: Position
+    bars: Bars | None = None
     evidence: Evidence | None = None
     renewed_state: State = None
 
@@ -150,8 +151,9 @@ class Agent:
         """What a trial's rules say now. A stop that they reach is kept for good."""
         if self._course is None:
             return None
-        self._course, bars = self._course.bars(self._position.tally)
-        return bars
+        if (look := self._current_look()).bars is None:
+            self._course, look.bars = self._course.bars(self._position.tally)
+        return look.bars
 
     def _allowed(self, among: Among, segment: Segment) -> np.ndarray:
         """The available arms that no rule bars. Refuses if there is none."""

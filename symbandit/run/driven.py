@@ -13,7 +13,6 @@ import numpy as np
 
 from symbandit._jax import keys
 from symbandit._jax.backend import Array
-from symbandit._jax.keys import Streams
 from symbandit._jax.programs import jit
 from symbandit.data import dates
 from symbandit.data.arrays import TallyArrays
@@ -22,7 +21,7 @@ from symbandit.inference.timeline import Usable
 from symbandit.policies.revision import revised
 from symbandit.run.agent import Agent
 from symbandit.run.job import Job, Outcome, Progress
-from symbandit.run.planner import planner
+from symbandit.run.planner import planner, streams_of
 from symbandit.run.rewards import Kinds, Pool, Source, delivered, reward
 
 _AHEAD = 1024
@@ -126,7 +125,7 @@ class _Run:
     def __init__(self, job: Job, lane: int) -> None:
         self._job, self.agent = job, SimulatedAgent(job, int(job.runs[lane]))
         self._source: Source = jax.tree.map(lambda x: x[lane], job.source)
-        self._stream = Streams.of(job.seed, job.runs[lane]).reward
+        self._stream = streams_of(job.seed, int(job.runs[lane])).reward
         self._block = lru_cache(maxsize=1)(self._draw_block)
         self._undrawn: list[int] = []
         self._drawn = 0

@@ -240,7 +240,7 @@ class PlainPlanner(Planner):
     ) -> Plan:
         tally, state, seed, rng, ahead = position
         arms, reasons = [], np.zeros(len(Reason))
-        streams = _streams(*seed.tolist())
+        streams = streams_of(*seed.tolist())
         rng = copy.deepcopy(rng) if is_trial else rng
         for _ in range(count):
             step, t = self.step, int(tally.pulls.sum() + ahead)
@@ -267,7 +267,8 @@ class PlainPlanner(Planner):
         return copy.deepcopy(value, {id(self.step.view): self.step.view})
 
 
-_streams = lru_cache(maxsize=16)(Streams.of)
+streams_of = lru_cache(maxsize=16)(jit("soon")(Streams.of))
+"""The keys of a seed and a run, for code that is not compiled."""
 
 
 def _made(engine: Engine, policy: Policy, shares: tuple[float, ...], cohort: int) -> Planner:
