@@ -148,7 +148,9 @@ def read_log(
     log.attrs |= {"from_means": True} if "mean" in columns else {}
     if roles := [x for x in ("time", "id", "segment") if x in (log if x == "time" else named)]:
         log.attrs["roles"] = roles
-    if now is not None and len(log):
+    if now is not None and not len(log):
+        log.attrs["now"] = dates.moment(now)
+    elif now is not None:
         if "time" not in log:
             raise InputError(f"{name} has no time, so now has no use. Name the column of times.")
         log.attrs["now"] = dates.moment(now)

@@ -212,6 +212,10 @@ class Watch(Numeric):
         state = self._partitions.init() if self._partitions else ()
         return Stops(-np.ones((2, 2)), state, np.float64(0))
 
+    def scoped(self, tally: TallyArrays) -> TallyArrays:
+        """The part of a tally that the record's caches are built from. Runs may come first."""
+        return TallyArrays(*tally.columns[..., self._cells])
+
     @jit("soon", 1)
     def __call__(self, stops: Stops, tally: TallyArrays, allowed: Array | None = None) -> Stops:
         """The record after new rewards. No stop names an arm that the rules have not `allowed`."""

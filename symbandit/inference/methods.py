@@ -158,7 +158,7 @@ class Tempering(Method):
 
     def __init__(self, problem: Problem, part: Part, stand_ins: bool) -> None:
         super().__init__(problem, part, stand_ins)
-        self._blocks = Blocks.of(part, self.prior)
+        self.blocks = Blocks.of(part, self.prior)
 
     def _sample(self, deviance: Deviance, rng: Array, quality: Quality) -> tuple[Array, Array]:
         """The coordinates of equally weighted draws, and the log of the evidence."""
@@ -176,11 +176,11 @@ class Tempering(Method):
 
             return at_share
 
-        if self._blocks is None:
+        if self.blocks is None:
             mover = smc.together(self.prior, log_likelihood, steps(quality, self.prior.size))
         else:
-            moves = steps(quality, sum(self._blocks.sizes))
-            mover = by_blocks(self._blocks, self.prior, deviance, divergences, moves)
+            moves = steps(quality, sum(self.blocks.sizes))
+            mover = by_blocks(self.blocks, self.prior, deviance, divergences, moves)
         return smc.temper(rng, self.prior, log_likelihood, quality.particles, mover)
 
     def build(self, deviance: Deviance, rng: Array, quality: Quality) -> Grid:

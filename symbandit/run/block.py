@@ -91,7 +91,7 @@ class LateRewards:
         has_drift = np.array([x.has_drift for x in usable])
         is_revised, self._had_drift = has_drift | self._had_drift, has_drift
         if self._watch:
-            stops = revised(self._stops, self.cautious, is_revised)
+            stops = revised(self._stops, self._watch.scoped(self.cautious), is_revised)
             self._stops = stops = _watch_all(self._watch, stops, self.cautious)
             self._stop_rounds[(self._stop_rounds < 0) & (stops.arms >= 0)] = done
         return self.told(runs._replace(state=revised(runs.state, self._for_choices, is_revised)))

@@ -208,7 +208,9 @@ def _play(job: Job, lane: int, progress: Progress) -> Outcome:
         if watch and stops and ends_batch:
             tally = usable.cautious if usable else agent.results
             has_drift = usable is not None and usable.has_drift
-            stops, had_drift = revised(stops, tally, has_drift or had_drift), has_drift
+            if has_drift or had_drift:
+                stops = revised(stops, watch.scoped(tally), True)
+            had_drift = has_drift
             stops = watch(stops, tally, agent.allowed() if is_trial else None)
             stop_rounds[(stop_rounds < 0) & (stops.arms >= 0)] = done
         if done in checkpoints:

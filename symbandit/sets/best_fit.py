@@ -12,12 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 import sympy as sp
 
+from symbandit._jax import keys
 from symbandit._jax.backend import JAX, Array, while_loop
 from symbandit._jax.forms import Numeric
 from symbandit._jax.programs import cached
 from symbandit.analysis.enclosure import Enclosure
 from symbandit.calculus.core import to_core
 from symbandit.inference.deviance import Deviance
+from symbandit.inference.methods import QUICK, Tempering
 from symbandit.inference.model import ByPart, Indices
 from symbandit.inference.refinement import refine
 from symbandit.problem.parts import Part, Rivals
@@ -30,8 +32,6 @@ _NOT_SMOOTH = sp.Abs, sp.Max, sp.Min, sp.floor, sp.Piecewise
 _AT_THE_EDGE = 1e-5
 """A parameter within so many standard errors of an edge of its range counts as on it,
 if the data press it against the edge by as much."""
-_MOST_SEARCHED = 12
-"""With more parameters, halving boxes cannot reach them all, and the steps alone find the fit."""
 
 
 class Fit(NamedTuple):
@@ -52,14 +52,18 @@ class _Descent(NamedTuple):
 class Fitter(Numeric):
     """Finds the best fit of one part. Deviances are of the part's own arms."""
 
-    numeric = "_cover", "first", "_rivals"
+    numeric = "_cover", "first", "_rivals", "_convex", "_by_blocks"
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, problem: Problem, part: Part) -> None:
         self._cover, self.first = cover_of(part), first_cells(part)
-        self._rivals = [*map(Fitter, getattr(part, "rivals", ()))]
+        self._rivals = [Fitter(problem, rival) for rival in getattr(part, "rivals", ())]
         self._layout = part.layout if isinstance(part, Rivals) else None
         self._axes, self._constraint = part.box, part.constraint
         self._convex = convex(part) if part.constraint else None
+        # Halving boxes cannot reach the parameters of many segments, but SMC goes block by block.
+        is_wide = isinstance(self._cover, BoxCover) and len(part.params) > 4 and not part.constraint
+        sampler = Tempering(problem, part, stand_ins=True) if is_wide else None
+        self._by_blocks = sampler if sampler and sampler.blocks else None
         kinks = {x for mean in set(part.mean_templates) for x in to_core(mean).atoms(*_NOT_SMOOTH)}
         kinked = {symbol for kink in kinks for symbol in kink.free_symbols}
         self._is_smooth = np.array([not (s in kinked or part.constraint) for s in part.symbols])
@@ -81,6 +85,10 @@ class Fitter(Numeric):
         points, means = jnp.asarray(cells.centre), jnp.asarray(cells.means)
         if isinstance(self._cover, BoxCover) and self._constraint is None:
             points = jnp.hstack([points, self._toward_zero()])
+            if self._by_blocks:
+                points = jnp.hstack(
+                    [points, self._by_blocks.build(deviance, keys.key(0), QUICK).low]
+                )
             means = jnp.asarray(self._cover.values(points)[0])
         best = jnp.where(jnp.isnan(means).any(0), jnp.inf, deviance(means)).argmin()
         start = Fit(points[:, best], means[:, best], 0)
@@ -91,7 +99,7 @@ class Fitter(Numeric):
     def _searched(self, deviance: Deviance, fine: bool) -> Enclosure:
         """Cells that are finest where a better fit may lie."""
         size = len(self._axes.low)
-        if isinstance(self._cover, TableCover) or (size > _MOST_SEARCHED and not self._constraint):
+        if isinstance(self._cover, TableCover) or self._by_blocks:
             return self.first
 
         def measure(cells: Enclosure) -> Array:
@@ -159,7 +167,7 @@ Fitters = ByPart[Fitter]
 @cached
 def fitters_of(problem: Problem) -> Fitters:
     """A fitter for each part of a problem."""
-    return ByPart(problem.parts, Fitter)
+    return ByPart(problem.parts, lambda part: Fitter(problem, part))
 
 
 def best_fit(fitters: Fitters, deviance: Deviance, fine: bool = False) -> Fit:

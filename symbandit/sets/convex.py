@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import JAX, Array, while_loop
-from symbandit._jax.forms import described
+from symbandit._jax.forms import Numeric
 from symbandit.calculus.arrays import NUMPY
 from symbandit.calculus.core import X
 from symbandit.calculus.stack import Stack
@@ -36,19 +36,30 @@ class Least(NamedTuple):
     rank: Array
 
 
-class Convex:
+class Convex(Numeric):
     """The solver for means that are a link of linear formulas. z is θ in units of the index."""
 
+    numeric = (
+        "_link",
+        "_slopes",
+        "_offsets",
+        "_scales",
+        "ranking",
+        "_width",
+        "_start",
+        "_box",
+        "_walls",
+    )
+
     def __init__(self, part: Part, form: linear.Form) -> None:
-        self.fingerprint = described(
-            (part.symbols, part.means, part.payoffs, part.box, part.constraint)
-        )
-        self._form, self._link = form, Stack([form.link.expr, form.link.expr.diff(X)], [X])
-        self._ranking = part.ranking if isinstance(part, Linear) else form
+        self._link = Stack([form.link.expr, form.link.expr.diff(X)], [X])
+        self._has_link, self._offsets, self._scales = form.link.expr != X, form.offsets, form.scales
+        ranking = part.ranking if isinstance(part, Linear) else form
+        self.ranking = ranking.slopes, ranking.offsets
         self._slopes, size = form.slopes / form.scales, len(form.scales)
         low, high = form.low * form.scales, form.high * form.scales
         widths = (high - low)[np.isfinite(high - low)]
-        self._width = float(np.median(widths)) if len(widths) else 1.0
+        self._width = np.array(np.median(widths) if len(widths) else 1.0)
         room = np.where(np.isfinite(high - low), (high - low) / 4, self._width)
         self._start = np.clip(0, low + room, high - room)
         ends = np.r_[high, -low]
@@ -69,7 +80,7 @@ class Convex:
 
         With `best`, an arm and a mask, it is taken only where no marked arm beats that arm.
         """
-        slopes, offsets = self._ranking.slopes / self._form.scales, self._ranking.offsets
+        slopes, offsets = self.ranking[0] / self._scales, self.ranking[1]
         rows: list[tuple[Array, Array, Array]] = [(*self._box, np.ones(len(self._box[1]), bool))]
         rows.append((*self._walls, jnp.asarray(self.pieces)[piece]))
         if best is not None:
@@ -90,7 +101,7 @@ class Convex:
 
         The rows past the box may give way a little, so that an empty polytope costs much.
         """
-        slopes, offsets, family = self._slopes, self._form.offsets, deviance.family
+        slopes, offsets, family = self._slopes, self._offsets, deviance.family
 
         def means(z: Array) -> Array:
             return self._link(JAX, [slopes @ z + offsets])[0]
@@ -120,7 +131,7 @@ class Convex:
             rise = stiffness * (a @ move) + push
             room = give * rise - a @ move - excess
             longest = jnp.maximum(-room / slack, -rise / price).max(initial=0) / 0.98
-            if self._form.link.expr != X:  # Newton's step overshoots on a link's flat tails
+            if self._has_link:  # Newton's step overshoots on a link's flat tails
                 longest = jnp.maximum(longest, jnp.abs(slopes @ move).max() / 2)
             share = 1 / jnp.maximum(longest, 1)
             error = gap + jnp.abs(residual @ alone) + jnp.abs(price * excess).sum()
@@ -144,7 +155,7 @@ class Convex:
         z, value = jnp.where(jnp.isfinite(z).all(), z, start), deviance(means(z)[:, None])[0]
         bound = value + price @ (a @ z - b - give * price / 2) - 2 * error
         return Least(
-            z / self._form.scales,
+            z / self._scales,
             means(z),
             jnp.where(error < 0.1 + 0.01 * bound, jnp.maximum(bound, 0), 0),
             jnp.round(jnp.nan_to_num(jnp.trace(jnp.linalg.solve(matrix, curvature)))).astype(int),

@@ -4,8 +4,6 @@ Where the means are linear, the θ at which an arm is best form polytopes, and a
 the least deviance on each. The evidence is a sampler's estimate, less a margin for its error.
 """
 
-from functools import cached_property
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +11,7 @@ import numpy as np
 from symbandit._jax import keys
 from symbandit._jax.backend import Array
 from symbandit._jax.cache import Cache
-from symbandit._jax.forms import described
+from symbandit._jax.forms import Numeric
 from symbandit.analysis.enclosure import Enclosure
 from symbandit.analysis.linear_region import LinearRegion
 from symbandit.data.arrays import TallyArrays
@@ -30,19 +28,35 @@ _MOST_PROGRAMS = 2_500
 _GROWTH, _MARGIN = 1.2, 1.0
 
 
-class Polytopes:
+def _is_unimodal(part: Linear) -> bool:
+    chain = isinstance(part, Ordered) and part.differences.chain
+    return bool(chain and chain.steps is None)
+
+
+def _winning(part: Linear, pairs: np.ndarray) -> np.ndarray:
+    """The pairs of an arm and a piece in which it can be best. A unimodal arm has just its own."""
+    everyone = np.ones(len(part.arms), bool)
+    if _is_unimodal(part) and part.differences and len(part.differences.reach) == len(everyone):
+        return np.array(np.nonzero((part.differences.reach <= 0).all(2).T))
+    regions = (LinearRegion(part, everyone, best=k, piece=i) for k, i in pairs.T.tolist())
+    return pairs[:, [not region.is_empty() for region in regions]]
+
+
+class Polytopes(Numeric):
     """What stands in for the partition of a problem that has one linear part.
 
     Between refreshes the bounds are those of the earlier tally. That is sound, since the
     likelihood set holds θ* at all times.
     """
 
+    numeric = "_solver", "_method"
+
     def __init__(self, problem: Problem, part: Linear, solver: Convex, uses_prior: bool) -> None:
-        self._noise, self._n_arms = problem.noise, len(part.arms)
-        self._part, self._solver = part, solver
+        self._noise, self._is_plain, self._solver = problem.noise, part.is_plain, solver
+        self._n_arms, self._n_params = len(part.arms), len(part.params)
         self._method = stated_posterior(problem).methods.first if uses_prior else None
-        self.fingerprint = described((problem, uses_prior))  # its code holds the problem's numbers
         self._all = np.indices((self._n_arms, len(solver.pieces))).reshape(2, -1)
+        self._pairs = _winning(part, self._all)
 
     @classmethod
     def of(cls, problem: Problem, uses_prior: bool) -> "Polytopes | None":
@@ -56,23 +70,8 @@ class Polytopes:
             return None
         if (solver := convex(part)) is None:
             return None
-        polytopes = cls(problem, part, solver, uses_prior)
-        is_affordable = polytopes._is_unimodal or polytopes._all.shape[1] <= _MOST_PROGRAMS
-        return polytopes if is_affordable else None
-
-    @property
-    def _is_unimodal(self) -> bool:
-        chain = isinstance(self._part, Ordered) and self._part.differences.chain
-        return bool(chain and chain.steps is None)
-
-    @cached_property
-    def _pairs(self) -> np.ndarray:
-        """The arms and the pieces in which they can be best. A unimodal arm needs its own alone."""
-        part, everyone = self._part, np.ones(self._n_arms, bool)
-        if self._is_unimodal and part.differences and len(part.differences.reach) == len(everyone):
-            return np.array(np.nonzero((part.differences.reach <= 0).all(2).T))
-        regions = (LinearRegion(part, everyone, best=k, piece=i) for k, i in self._all.T.tolist())
-        return self._all[:, [not region.is_empty() for region in regions]]
+        is_affordable = _is_unimodal(part) or len(part.arms) * len(solver.pieces) <= _MOST_PROGRAMS
+        return cls(problem, part, solver, uses_prior) if is_affordable else None
 
     def _build(
         self, deviance: Deviance, pairs: np.ndarray, available: Array
@@ -100,15 +99,15 @@ class Polytopes:
         theta, means = jnp.asarray(minima.theta).T, jnp.asarray(minima.means).T
         far, wide = jnp.full_like(theta, jnp.inf), jnp.full_like(means, jnp.inf)
         is_best = np.arange(len(means))[:, None] == arms
-        slopes, offsets = self._part.ranking.slopes, self._part.ranking.offsets
-        payoffs = means if self._part.is_plain else slopes @ theta + offsets[:, None]
+        slopes, offsets = self._solver.ranking
+        payoffs = means if self._is_plain else slopes @ theta + offsets[:, None]
         cells = Enclosure(-far, far, theta, means, -wide, wide, payoffs, -wide, wide, is_best, arms)
         return Bounds(cells, deviance, jnp.asarray(minima.bound), evidence)
 
     def init(self, arms: int) -> Cache:
         """The state before any data."""
         count = self._pairs.shape[1]
-        theta, means = np.zeros((count, len(self._part.params))), np.zeros((count, arms))
+        theta, means = np.zeros((count, self._n_params)), np.zeros((count, arms))
         minima = Least(theta, means, np.zeros(count), np.zeros(count, int))
         return Cache.blank((minima, np.zeros(())), arms)
 

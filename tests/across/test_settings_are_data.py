@@ -47,7 +47,12 @@ def trial(doses, first):
     )
 
 
-@pytest.mark.parametrize("make", [shop, line, trial])
+def cubic(doses, last):
+    arms = sb.each("a + b*x + c*x^2 + d*x^3", x=[*doses, 12, 12 + last])
+    return sb.Problem(arms, dict.fromkeys("abcd", (-1, 1)), 1, constraints=["a + b <= 0.5"])
+
+
+@pytest.mark.parametrize("make", [shop, line, trial, cubic])
 def test_other_settings_compile_nothing_on_the_default_path(make, compilations):
     def use(problem):
         segment = (problem.cells.segments or [None])[0]

@@ -96,3 +96,23 @@ def test_stacked_parts_serve_policies_that_take_the_engine(policy):
     problem = sb.Problem([*"abc"], dict.fromkeys("abc", (0, 1)), sigma=0.1)
     result = sb.simulate(problem, [{"a": 0.2, "b": 0.8, "c": 0.3}], policy, 60, 3)
     assert (result["recommended"] == "arm2").all()
+
+
+def test_the_check_finds_each_segments_own_peak():
+    x, sites = np.arange(1, 10), [f"s{i}" for i in range(14)]
+    params = {"m": sb.by("site", (0, 10)), "h": (0, 2)}
+    problem = sb.Problem(sb.each("h*exp(-(x - m)^2)", x=x), params, 1, segments={"site": sites})
+    means = np.exp(-((x - np.resize([1.5, 8.2, 4], len(sites))[:, None]) ** 2)).ravel()
+    tally = sb.Tally(dict.fromkeys(problem.names, 200), problem.by_name(means))
+    assert sb.check(problem, tally).deviance < 1e-6
+
+
+@pytest.mark.parametrize("filled", [2, 8])
+def test_the_check_finds_discrete_parameters_among_empty_segments(filled):
+    params = {"a": sb.by("site", (-5, 5)), "k": sb.by("site", {-1, 0, 1}), "b": (-1, 1)}
+    sites = {"site": [f"s{i}" for i in range(8)]}
+    problem = sb.Problem(sb.each("a + k*x + b*x^2", x=[1, 2, 3]), params, 1, segments=sites)
+    means = {
+        f"{x} (s{i})": (i % 3 - 1) * x + 0.05 * x * x for i in range(filled) for x in (1, 2, 3)
+    }
+    assert sb.check(problem, sb.Tally(dict.fromkeys(means, 200), means)).deviance < 1e-6

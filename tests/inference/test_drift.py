@@ -161,3 +161,27 @@ def test_a_wrong_timing_is_refused(options, cause, three_arm):
 def test_arms_that_never_met_get_a_note():
     log = shop.visits(14, shares=np.repeat(np.eye(7)[:2], 7, axis=0))
     assert "after the others had ended" in sb.confidence_set(shop.problem(), log).notes[-1]
+
+
+class AtRandom:
+    def choose(self, engine, state, tally, allowed, rng):
+        return rng.choice(np.flatnonzero(allowed)), state
+
+
+@pytest.mark.parametrize("policy", ["uniform", AtRandom()])
+def test_verdicts_under_drift_leave_out_retired_arms_and_other_segments(policy):
+    arms, sites = sb.each("t*x", x=[1, 2, 3]), {"site": ["US", "DE"]}
+    problem = sb.Problem(arms, {"t": (-1, 1)}, 1, retired=[3], segments=sites)
+    result = sb.simulate(
+        problem, 0.9, policy, 1000, 2, batch=200, drift=[0, 2], delta=0.05, segment="DE"
+    )
+    assert result["stop_round"].notnull().any() and not result["stop_wrong"].any()
+
+
+def test_an_empty_log_can_tell_an_agent_the_time():
+    problem = sb.Problem({"x": "t", "y": "1 - t"}, {"t": (0, 1)}, family="bernoulli", window="7d")
+    log = pd.DataFrame({"time": "2025-01-01", "arm": ["x", "y"], "count": 1000, "sum": [800, 200]})
+    agent = sb.Agent(problem, "ts")
+    agent.observe(log, now="2025-01-02")
+    agent.observe(log.iloc[:0], now="2025-02-01")
+    assert agent.verdict().arm == "x"
