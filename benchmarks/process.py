@@ -50,7 +50,7 @@ def memory(folder):
     code = """
 import symbandit as sb
 for i in range(1, 201):
-    arms = sb.each("price*(1 - theta*price)^2", price=[0.4, 0.6, 0.8 + i / 1000])
+    arms = sb.each(f"price*(1 - theta*price)^2 + {i}/1000", price=[0.4, 0.6, 0.8])
     agent = sb.Agent(sb.Problem(arms, {"theta": (0.2, 1)}, sigma=0.1))
     agent.observe(agent.choose(), 0)
     if i in (1, 25, 50, 100, 150, 200):
