@@ -186,14 +186,14 @@ def building(_):
 def segments(_):
     """A report on a price test in which each segment has its own level of demand."""
 
-    def reported(count):
-        problem, log = problems.countries(count)
+    def reported(problem, log):
         return repr(sb.report(problem, log))
 
     table("segments of 4 arms", "seconds for a first report", "for a later one")
     for count in (2, 30):
         forget()
-        row(count, *(f"{seconds(partial(reported, count), times):.2f}" for times in (1, 3)))
+        report = partial(reported, *problems.countries(count))
+        row(count, *(f"{seconds(report, times):.2f}" for times in (1, 3)))
 
 
 def live(peers):

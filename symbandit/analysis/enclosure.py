@@ -64,6 +64,13 @@ def _slope(formula: sp.Expr, symbol: sp.Symbol) -> sp.Expr | None:
     return None if formula.has(sp.floor, sp.Piecewise) else formula.diff(symbol)
 
 
+def _once(xp: ModuleType, least: Array, most: Array) -> tuple[Array, Array]:
+    """The same bounds. XLA would work them out for each of their users, but not a reduction."""
+    ends = xp.stack([least, -most])
+    least, negated = xp.stack([ends, xp.full_like(ends, xp.inf)]).min(0)
+    return least, -negated
+
+
 class Encloser:
     """Intersects plain interval bounds with the mean-value form, tighter on small boxes."""
 
@@ -96,7 +103,7 @@ class Encloser:
         centre = self.axes.centre(xp, low, high)
         radius = xp.maximum(centre - low, high - centre)
         values = self.values(backend, centre)
-        least, most = self.values.bounds(backend, low, high)
+        least, most = _once(xp, *self.values.bounds(backend, low, high))
         down, up = (
             xp.where(self.jumps[..., None], sign * xp.inf, end.reshape(-1, *low.shape))
             for sign, end in zip((-1, 1), self.slopes.bounds(backend, low, high), strict=True)

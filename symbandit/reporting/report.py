@@ -167,6 +167,12 @@ class Report:
             pulls / np.maximum(pulls.sum(1, keepdims=True), 1), start, self.problem.cells.arms
         )
 
+    def _forecast(self) -> None:
+        """Have every section work out the time that is left, on all the cores."""
+        with started(partial(getattr, x, "left") for x in self.sections.values()) as forecasts:
+            for forecast in forecasts:
+                forecast.result()
+
     def findings(self) -> list[str]:
         """Sentences on how well the formulas hold, and on rows that were held back."""
         status = self.status
@@ -179,6 +185,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """All of the report in plain values. With segments, each has its part under `segments`."""
+        self._forecast()
         parts = {}
         for segment, section in self.sections.items():
             shares, curve = self.shares(segment), smooth_curve(self.draws["posterior"], segment)
@@ -213,6 +220,7 @@ class Report:
 
     def blocks(self) -> list[str | dict[Any, dict[Any, str]]]:
         """The text in its order: each line as a string, and each table by arm and heading."""
+        self._forecast()
         lines: list[str | dict[Any, dict[Any, str]]] = [self.headline]
         for segment, section in self.sections.items():
             lines += ["", *[f"Segment {segment}"] * (segment is not None)]

@@ -1,7 +1,6 @@
 """Where one segment of an experiment stands, and what to do."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,13 +64,19 @@ class Section:
         share = everything.pulls[cells].sum() / max(everything.pulls.sum(), 1)
         self.per_day = (question.per_day and question.per_day * float(share)) or None
         self._pending = float(everything.waiting[cells].sum())
+        self._left: dict[str, tuple[float, ...]] | None = None
 
-    @cached_property
+    @property
     def left(self) -> dict[str, tuple[float, ...]]:
         """The days until the "verdict" and until the "loss" is small; pulls if `per_day` is None.
 
         Each has its 10%, 50% and 90% points, which are infinite past the horizon.
         """
+        if self._left is None:  # Python 3.11's cached_property would let one thread in at a time
+            self._left = self._forecast()
+        return self._left
+
+    def _forecast(self) -> dict[str, tuple[float, ...]]:
         question, problem, day = self._question, self._problem, self.per_day
         reached: dict[str, tuple[float, ...]] = {"loss": (0, 0, 0)} if self._is_safe else {}
         if self.verdict.answer == STOP:
