@@ -1,11 +1,8 @@
 """Speed and memory, beside other libraries: `python speed.py [NAME ...]`; see the last lines."""
 
-import json
 import os
-import subprocess
 import sys
 import tempfile
-import venv
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -17,7 +14,7 @@ import numpy as np
 import problems
 import process
 from problems import SHOP
-from report import row, seconds, table
+from report import in_peers, row, seconds, table
 
 import symbandit as sb
 from symbandit._jax import keys, unroll
@@ -26,21 +23,8 @@ from symbandit._jax.programs import forget, jit
 from symbandit._jax.threads import cores
 from symbandit.inference import posterior
 
-HERE = Path(__file__).parent
 PEERS = "SMPyBandits==0.9.7", "mabwiser==2.7.4", "bayesianbandits==1.4.0", "scipy==1.14.1"
 THREE_ARM = sb.load("three-arm"), 1.5
-
-
-def peer_rates():
-    home = HERE.parent / ".venv-peers"
-    if not (home / ".installed").exists():
-        venv.create(home, with_pip=True)
-        subprocess.run([home / "bin/python", "-m", "pip", "install", "-q", *PEERS], check=True)
-        (home / ".installed").touch()
-    printed = subprocess.check_output(
-        [home / "bin/python", HERE / "peers.py"], stderr=subprocess.DEVNULL
-    )
-    return json.loads(printed.splitlines()[-1])
 
 
 def floor_rate(horizon=50_000, width=512):
@@ -250,7 +234,7 @@ IN_OTHERS = process.command, process.single_jobs, process.interrupt, process.mem
 
 if __name__ == "__main__":
     os.environ["SYMBANDIT_CACHE"] = "off"
-    rates = peer_rates()
+    rates = in_peers("speed", PEERS, "peers.py")
     print(f"{cores()} cores, {jax.default_backend()}, JAX {jax.__version__}")
     with tempfile.TemporaryDirectory() as scratch:
         for section in (*IN_THIS_PROCESS, *IN_OTHERS):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from symbandit.policies.competitive import Competitive
     from symbandit.policies.design import Design
     from symbandit.policies.identify import Identify
+    from symbandit.policies.information_directed import InformationDirected
     from symbandit.policies.kl_ucb import KLUCB
     from symbandit.policies.ossb import OSSB
     from symbandit.policies.posterior_thompson import RobustThompson, ThetaThompson
@@ -29,9 +30,10 @@ if TYPE_CHECKING:
     from symbandit.policies.ucb import UCB
     from symbandit.policies.ucb_s import UCBS
     from symbandit.policies.uniform import Uniform
-    from symbandit.problem.arms import each
+    from symbandit.problem.arms import each, grid
     from symbandit.problem.model_file import load
     from symbandit.problem.problem import Problem
+    from symbandit.problem.ranges import between
     from symbandit.problem.rules import Rules
     from symbandit.problem.segments import by
     from symbandit.reporting.report import report
@@ -71,6 +73,7 @@ _MODULES = {
     "Identify": "policies.identify",
     "KLUCB": "policies.kl_ucb",
     "OSSB": "policies.ossb",
+    "InformationDirected": "policies.information_directed",
     "RobustThompson": "policies.posterior_thompson",
     "ThetaThompson": "policies.posterior_thompson",
     "Thompson": "policies.thompson",
@@ -78,6 +81,8 @@ _MODULES = {
     "UCBS": "policies.ucb_s",
     "Uniform": "policies.uniform",
     "each": "problem.arms",
+    "grid": "problem.arms",
+    "between": "problem.ranges",
     "by": "problem.segments",
     "load": "problem.model_file",
     "Problem": "problem.problem",
@@ -102,6 +107,7 @@ __all__ = [
     "Design",
     "Experiment",
     "Identify",
+    "InformationDirected",
     "InputError",
     "Likelihood",
     "Means",
@@ -114,11 +120,13 @@ __all__ = [
     "Thompson",
     "Uniform",
     "analyze",
+    "between",
     "by",
     "check",
     "confidence_set",
     "each",
     "estimate_table",
+    "grid",
     "load",
     "next_arms",
     "numpyro_model",

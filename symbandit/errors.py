@@ -41,7 +41,7 @@ class RemovedError(InputError, AttributeError):
 
 NO_GUARD = (
     "The guard has been removed, since it forced pulls of harmful arms. Leave the policy out, or "
-    'name "ts-robust": that default allows for wrong formulas, and loses less.'
+    'name "ids": that default allows for wrong formulas, and loses less.'
 )
 
 

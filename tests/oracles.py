@@ -73,6 +73,12 @@ def tally_of(problem, counts, means):
     return sb.Tally(*(problem.by_name(np.broadcast_to(x, len(means))) for x in (counts, means)))
 
 
+def matern(x):
+    """The covariance of the smooth misfit's curve with each arm's own noise."""
+    scaled = 3**0.5 / 0.3 * abs(x[:, None] - x) / np.ptp(x)
+    return (1 + scaled) * np.exp(-scaled) + 0.01 * np.eye(len(x))
+
+
 def random_tally(rng, names, means, sigma, most=3000):
     counts = np.round(np.exp(rng.uniform(0, np.log(most), len(names)))) * (
         rng.random(len(names)) < 0.9

@@ -66,6 +66,10 @@ class Cache(NamedTuple):
         stage = jnp.where(is_changed, jnp.minimum(self.origin[0], _SAVED), self.origin[0])
         return self._replace(value=value, origin=jnp.asarray(self.origin).at[0].set(stage))
 
+    def differs_from(self, other: "Cache") -> Array:
+        """Whether the two were built from different tallies or keys."""
+        return (self.origin[1:] != other.origin[1:]).any()
+
     def is_stale(self, is_outdated: Array) -> Array:
         """Whether the value has to be built: it is outdated, or not there."""
         return is_outdated | (self.origin[0] != _BUILT)

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from symbandit.reporting.report import Report
     from symbandit.reporting.section import Section
 
+_LISTED = 0.02
+"""Of many arms, those with a larger chance are listed beside the ones that a report shows."""
+
 
 def next_arm(
     model: options.ModelOrUrl,
@@ -132,9 +135,15 @@ def _print(
         output.cells(section.comparison.cells(), without=("count", "observed"))
         output.say("")
     column = [*map(_percent, chances.values())] if counts is None else counts.values()
+    shown = {*section.comparison.shown}
+    lines = zip(rows, column, chances.values(), strict=True)
     output.table(
         [*header[:-1], "chance" if counts is None else "next batch", header[-1]],
-        [(*row[:-1], x, row[-1]) for row, x in zip(rows, column, strict=True)],
+        [
+            (*row[:-1], x, row[-1])
+            for row, x, chance in lines
+            if row[0] in shown or chance > _LISTED
+        ],
     )
     output.say("", *(*status.notes, *status.findings()) if is_first else (), verdict.text)
     output.say(*section.verdict_notes())

@@ -22,7 +22,7 @@ Log = Annotated[
 ]
 Policy = Annotated[
     str | None,
-    Option(help="A short form. The default is ts-robust, or crm for a trial in cohorts."),
+    Option(help="A short form. The default is ids; for a trial, crm or ts-robust."),
 ]
 Delta = Annotated[float, Option(help="The error rate of the verdict.")]
 Baseline = Annotated[str | None, Option(help="The arm that lifts are over; the first by default.")]
@@ -90,6 +90,7 @@ def problem_and_data(given: Mapping[str, Any], rows: bool = False) -> tuple["sb.
 
     A database gives its totals, or with `rows` a row for each unit.
     """
+    from symbandit.problem.between_steps import covered
     from symbandit.reporting.source import from_database, is_database  # --help needs no SymPy
 
     model, log = given["model"], given["log"]
@@ -102,9 +103,10 @@ def problem_and_data(given: Mapping[str, Any], rows: bool = False) -> tuple["sb.
                 "The log is missing. Give a model and its log, or an experiment's URL."
             )
         named = {role: given[role] for role in _COLUMNS if role in given}
-        return sb.load(model), sb.read_log(
-            log, now=given["now"], cumulative=given.get("cumulative"), **named | columns
-        )
+        loaded = sb.load(model)
+        reading = {"now": given["now"], "cumulative": given.get("cumulative")}
+        rows_read = sb.read_log(log, settings=loaded.cells.columns, **reading | named | columns)
+        return covered(loaded, rows_read)
     for role in columns:
         raise InputError(f"An experiment has no columns to name. Leave out the one for the {role}.")
     if given.get("cumulative") is not None:

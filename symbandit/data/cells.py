@@ -8,10 +8,17 @@ from typing import Any
 import numpy as np
 
 from symbandit.data.names import Among, Arm, Names, several
+from symbandit.data.places import in_ranges, spread_out
 from symbandit.errors import InputError, listing
 
 FLOOR = 0.05
-"""By default, each active arm is served at least an even part of this share of the traffic."""
+"""By default, the arms that `spread` marks each get at least an even part of this share."""
+
+MANY_ARMS = 20
+"""Of more arms than these, only a few are shown or have a floor."""
+
+_SPREAD = 5, 9
+"""So many arms stand for many along one setting, and along several."""
 
 Columns = Mapping[str, tuple[float | None, ...]]
 """Settings by name, each with a value for every arm or for every segment."""
@@ -30,6 +37,7 @@ class Cells:
         retired: The arms whose data count, but which are never chosen.
         settings: The settings of the formula that the arms share; None for an arm with its own.
         segment_settings: The settings that the segments give to that formula.
+        ranges: The ends of the settings that may take any value between them.
     """
 
     arms: tuple[str, ...]
@@ -37,6 +45,7 @@ class Cells:
     retired: tuple[str, ...] = ()
     settings: Columns = field(default_factory=dict, compare=False)
     segment_settings: Columns = field(default_factory=dict, compare=False)
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -62,6 +71,35 @@ class Cells:
     def active(self) -> np.ndarray:
         """Marks the arms that are not retired."""
         return ~np.isin(self.arms, self.retired)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """The settings as an array of arms by settings, with NaN for those that an arm lacks."""
+        return np.array([*self.settings.values()], float).reshape(-1, len(self.arms)).T
+
+    @cached_property
+    def has_place(self) -> np.ndarray:
+        """Marks the arms that have settings."""
+        return np.asarray((~np.isnan(self.places)).any(1))
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The settings, if their values are the arms' names, which a log may then have."""
+        sizes = {self.arms[k].count(", ") + 1 for k in np.flatnonzero(self.has_place)}
+        return tuple(self.settings) if sizes == {len(self.settings)} else ()
+
+    def spread(self, among: np.ndarray, most: int = MANY_ARMS) -> np.ndarray:
+        """Marks the arms that stand for some: all of at `most` so many, else a few over the range.
+
+        An arm with no settings always stands for itself.
+        """
+        on_curve = among & self.has_place
+        if on_curve.sum() <= most:
+            return among
+        shares, count = in_ranges(np, self.places, on_curve), _SPREAD[len(self.settings) > 1]
+        corner = np.where(on_curve, shares.sum(1), np.inf).argmin()
+        chosen = spread_out(np, shares, on_curve, corner, count)
+        return np.asarray((among & ~on_curve) | np.isin(np.arange(len(among)), chosen))
 
     def retiring(self, arms: Among) -> "Cells":
         """The same cells with these arms retired, and no others."""

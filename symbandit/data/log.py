@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from symbandit.data import dates, formats, numerals, sheets, totals
+from symbandit.data import dates, formats, numerals, setting_columns, sheets, totals
 from symbandit.data.names import TOTALS, identity, is_summary, loose
 from symbandit.data.time_column import TimeColumn, time_column
 from symbandit.errors import InputError, listing, quoted
@@ -41,6 +41,7 @@ def read_log(
     id: str | None = None,
     now: Any = None,
     cumulative: bool | None = None,
+    settings: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Read a file or a data frame as a log, which any function that takes `data` accepts.
 
@@ -62,6 +63,8 @@ def read_log(
         now: The time to which a `window` counts a row's age; by default the log's latest.
         cumulative: Whether the rows are running totals, each of which includes its arm's earlier
             ones. It is needed where totals rise from date to date as such ones would.
+        settings: The columns that name the arm together, if there is no column "arm". A function
+            that is given both a problem and a log looks for that problem's settings by itself.
 
     Returns:
         A frame with `arm`, either `reward` (NaN while pending) or `count` and `sum`, and the other
@@ -79,16 +82,19 @@ def read_log(
     if isinstance(source, pd.DataFrame):  # a log that is read again keeps its roles
         given |= {x: x for x in source.attrs.get("roles", ()) if x in source and not given[x]}
     named = {role: name for role, name in given.items() if name not in (None, "")}
+    settings = [settings] if isinstance(settings, str) else settings
     taken = set(map(loose, named.values()))
     wanted = {role: role for role in _DEFAULTS if role not in taken} | named
     if isinstance(source, pd.DataFrame):
         frame, sep = source, ""
     elif isinstance(source, str | os.PathLike):
-        frame, sep = _read_file(source, wanted)
+        frame, sep = _read_file(source, wanted, settings)
         frame.attrs = {"source": str(source)}
     else:
         raise InputError(f"The data must be a Tally, a data frame or a path, not {quoted(source)}.")
     name, is_file, attrs = frame.attrs.get("source", "The data"), frame is not source, frame.attrs
+    if wanted.get("arm") == "arm":
+        frame = setting_columns.with_arms(name, frame, settings, sep)
     if frame.shape == (0, 0):
         needed = ("count", "sum") if named.keys() & {*_OF_TOTALS} else ("reward",)
         frame = pd.DataFrame(
@@ -256,7 +262,9 @@ def _columns(
     return {role: i for role, i in positions.items() if role not in unused}
 
 
-def _read_file(path: str | os.PathLike[str], wanted: Mapping[str, Any]) -> tuple[pd.DataFrame, str]:
+def _read_file(
+    path: str | os.PathLike[str], wanted: Mapping[str, Any], settings: Sequence[str]
+) -> tuple[pd.DataFrame, str]:
     source, text = str(path), formats.content(path)
     if isinstance(text, pd.DataFrame):
         return text.set_axis(pd.RangeIndex(1, len(text) + 1)), ","
@@ -269,6 +277,7 @@ def _read_file(path: str | os.PathLike[str], wanted: Mapping[str, Any]) -> tuple
             line_sep = sheets.separator(lines[start : start + sheets.SAMPLE], 0) or ","
             names = set(map(loose, sheets.record(lines[start:], line_sep)[0])) - {""}
             roles = {role for role, name in wanted.items() if loose(name) in names}
+            roles |= {"arm"} if settings and names >= {*map(loose, settings)} else set()
             if names and (score := (len(roles), len(names) > 1)) > best:
                 best, header, sep = score, start, line_sep
             if (

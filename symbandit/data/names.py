@@ -115,6 +115,13 @@ class Names:
             raise InputError(f'"{name}" is not {self._one}. {suggest(name, self.names)}')
         return matches[0]
 
+    def knows(self, name: object, mark: str | None = None) -> bool:
+        """Whether `name` could mean one of the arms."""
+        text = str(name)
+        is_marked = isinstance(name, str) and mark and is_ambiguous(text)
+        by_name = not is_marked and (text in self._exact or loose(text) in self._loose)
+        return by_name or bool(self._by_value(text, mark if mark and is_marked else ".,"))
+
     def _by_mark(self, text: str, mark: str | None) -> list[int]:
         """The arms that a name such as 1.000 means. One spelled so wins, unless both marks fit."""
         under = {each: self._by_value(text, each) for each in ".,"}

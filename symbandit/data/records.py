@@ -44,7 +44,7 @@ def read_statistics(data: Data, cells: Cells, family: Rewards) -> Statistics:
         return data
     if data is None or isinstance(data, Tally):
         return _from_tally(data or Tally(), names, family)
-    log = read_log(data)
+    log = read_log(data, settings=cells.columns)
     has_users = "user" in getattr(data, "columns", ())  # then each row is somebody's, and no total
     if "source" in log.attrs and not has_users and len(log) > 1:
         last = log["arm"].iloc[-1]

@@ -25,8 +25,9 @@ from symbandit.inference.dispersion import UNKNOWN, cautious, scatter
 from symbandit.inference.logs import counted
 from symbandit.inference.model import Model
 from symbandit.notes import Note
+from symbandit.problem.between_steps import covered
 from symbandit.problem.noise import Noise
-from symbandit.problem.problem import Problem, checked
+from symbandit.problem.problem import Problem
 from symbandit.sets.best_fit import Fit, Fitters, best_fit, coarse_fit, fitters_of
 
 LEVEL = 0.01
@@ -178,7 +179,8 @@ def check(problem: Problem, data: Data, level: float = LEVEL) -> Check:
         >>> found.ok, found.arms
         (False, ('arm1',))
     """
-    noise, level = checked(problem).noise, number("level", level, 0, 1)
+    problem, data = covered(problem, data)
+    noise, level = problem.noise, number("level", level, 0, 1)
     _, rows, notes = counted(problem, data)
     tally = rows.by_cell
     fit, tests = examine(problem, tally)

@@ -7,6 +7,7 @@ not be positive. Arms that tie in a draw share its chance of being best.
 """
 
 from dataclasses import dataclass
+from itertools import compress
 from types import ModuleType
 from typing import NamedTuple
 
@@ -14,12 +15,15 @@ import numpy as np
 import pandas as pd
 
 from symbandit.calculus.arrays import Array
+from symbandit.data.cells import MANY_ARMS, Cells
 from symbandit.data.names import Arm
 from symbandit.data.tally import Tally
 from symbandit.errors import InputError
 from symbandit.problem.problem import Problem
 
 _INTERVAL = 0.025, 0.975
+_BEST_SHOWN = 10
+"""Of many arms with no settings, so many of the best are shown."""
 
 
 def _finite(xp: ModuleType, utilities: Array) -> Array:
@@ -64,6 +68,40 @@ class Lead(NamedTuple):
         return self.loss <= max_loss * self.unit
 
 
+class Setting(NamedTuple):
+    """The leader's value of a setting, and the 95% interval of the best arm's."""
+
+    value: float
+    low: float
+    high: float
+
+
+def _best_setting(cells: Cells, leader: int, is_best: np.ndarray) -> dict[str, Setting]:
+    """From draws by arms that mark the best. Those in which it has no settings are left out."""
+    _, winners = np.nonzero(is_best & cells.has_place)
+    if not cells.has_place[leader] or not len(winners):
+        return {}
+    low, high = np.quantile(cells.places[winners], _INTERVAL, axis=0, method="inverted_cdf")
+    values = cells.places[leader]
+    rows = np.transpose([values, np.minimum(low, values), np.maximum(high, values)]).tolist()
+    return {name: Setting(*row) for name, row in zip(cells.settings, rows, strict=True)}
+
+
+def _shown(
+    cells: Cells, utilities: np.ndarray, p_best: np.ndarray, available: np.ndarray
+) -> np.ndarray:
+    """Marks a few of many arms: some over the whole range, and some of those that may be best."""
+    if len(available) <= MANY_ARMS:
+        return np.ones(len(available), bool)
+    on_curve, off_curve = available & cells.has_place, available & ~cells.has_place
+    ranks = np.where(off_curve, -utilities, np.inf).argsort(kind="stable").argsort()
+    likeliest = (-p_best).argsort(kind="stable")
+    contenders = likeliest[: np.searchsorted(p_best[likeliest].cumsum(), 0.95) + 1]
+    is_contender = on_curve & np.isin(np.arange(len(available)), contenders)
+    spread = cells.spread(on_curve, most=0) | cells.spread(is_contender, most=0)
+    return np.asarray(spread | (off_curve & (ranks < _BEST_SHOWN)))
+
+
 @dataclass(frozen=True)
 class Comparison:
     """One segment's arms side by side.
@@ -74,6 +112,8 @@ class Comparison:
         is_relative: Whether a lift is a share of the baseline's utility, or else a difference.
         leader: The available arm with the least expected loss.
         lead: What choosing it now would lose.
+        best_setting: For each setting, the leader's value and the 95% interval of the best arm's.
+        shown: The arms that a reader is shown: all of a few, and a few of many.
     """
 
     table: pd.DataFrame
@@ -81,6 +121,8 @@ class Comparison:
     is_relative: bool
     leader: str
     lead: Lead
+    best_setting: dict[str, Setting]
+    shown: list[str]
 
     @classmethod
     def of(
@@ -123,7 +165,24 @@ class Comparison:
             "loss": np.where(available, (top - payoffs).mean(0), np.nan),
         }
         table = pd.DataFrame(columns, pd.Index(names, name="arm"))
-        return cls(table, names[base], is_relative, problem.names[lead.arm], lead)
+        leading, is_shown = lead.arm - in_segment.start, _shown(cells, means, p_best, available)
+        is_shown[[base, leading]] = True
+        best_setting, shown = _best_setting(cells, leading, is_best), [*compress(names, is_shown)]
+        return cls(table, names[base], is_relative, names[leading], lead, best_setting, shown)
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether there are so many arms that only some are shown."""
+        return len(self.shown) < len(self.table)
+
+    def where_best(self) -> str:
+        """The intervals of the best settings in words, if there are too many arms to name one."""
+        ranges = [
+            f"the best {name} is "
+            + (f"between {low:.15g} and {high:.15g}" if low < high else f"{low:.15g}")
+            for name, (_, low, high) in self.best_setting.items()
+        ]
+        return f"{' and '.join(ranges)} (95% sure)" if ranges and self.is_cut else ""
 
     def lift(self, value: float) -> str:
         """A lift as text."""
@@ -132,9 +191,9 @@ class Comparison:
         return f"{value:+.1%}" if abs(value) < 0.095 else f"{value:+,.0%}"
 
     def cells(self) -> dict[str, dict[str, str]]:
-        """The table as text, by arm and heading."""
+        """The rows that are shown as text, by arm and heading."""
         by_arm = {}
-        for name, row in self.table.iterrows():
+        for name, row in self.table.loc[self.shown].iterrows():
             is_base = name == self.baseline
             ends = " to ".join(map(self.lift, (row["lift_low"], row["lift_high"])))
             by_arm[str(name)] = {
@@ -157,11 +216,14 @@ class Comparison:
             else "as a difference, since that may not be positive"
         )
         out = " An arm that is out is retired, barred or not available."
-        return (
+        cut = f" These are {len(self.shown)} of {len(self.table):,} arms; the JSON has them all."
+        has_out = self.table.loc[self.shown, "p_best"].hasnans
+        meanings = (
             f"Lift is the gain over the utility of {self.baseline}, {kind}. Best is the chance of "
             "being best, and loss the utility a round that you would expect to lose by choosing "
             "the arm now."
-        ) + (out if self.table["p_best"].hasnans else "")
+        )
+        return meanings + out * has_out + cut * self.is_cut
 
 
 def _number(value: float, sign: str = "", digits: int = 3) -> str:

@@ -88,6 +88,7 @@ def forecast(
     normals = rng.standard_normal((size, _DRAWS // 2))
     normals = np.hstack([normals, -normals])
 
+    has_floor = problem.cells.spread(available)
     columns = tally.counts, tally.sums, tally.squares, tally.freedom
     tallies = TallyArrays(*(np.tile(x, (_FUTURES, 1)) for x in columns))
     times, done = np.full((2, _FUTURES), np.inf), np.zeros(())
@@ -111,7 +112,7 @@ def forecast(
 
         shares = np.zeros_like(truths)
         shares[:, arms] = (drawn.argmax(0)[..., None] == np.arange(size)).mean(1)
-        shares = np.maximum(shares, FLOOR / available.sum()) * available
+        shares = np.maximum(shares, FLOOR * has_floor / has_floor.sum()) * available
         step = least_step * np.ceil((_GROWTH - 1) * (done + 0.1 * tally.t) / least_step)
         counts = np.round(
             step * shares / shares.sum(1, keepdims=True) + rng.random(truths.shape) - 0.5

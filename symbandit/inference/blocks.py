@@ -16,8 +16,9 @@ import numpy as np
 
 from symbandit._jax.backend import Array, Scalar
 from symbandit._jax.draws import Draws
+from symbandit.data.cells import Cells
 from symbandit.inference import smc
-from symbandit.inference.deviance import Deviance
+from symbandit.inference.deviance import Deviance, Terms
 from symbandit.inference.factors import Prior
 from symbandit.problem.parts import Part, groups
 
@@ -29,12 +30,20 @@ class Blocks(NamedTuple):
     of_arms: np.ndarray
 
     @classmethod
-    def of(cls, part: Part, prior: Prior) -> "Blocks | None":
-        """The split that leaves the fewest parameters to move together, if it halves them."""
+    def of(cls, part: Part, prior: Prior, cells: Cells) -> "Blocks | None":
+        """The split that leaves the fewest parameters to move together, if it halves them.
+
+        The arms of a segment that have settings stay together, since a smooth misfit ties them.
+        """
         size = len(part.symbols)
         uses = np.array(
             [[s in mean.free_symbols for s in part.symbols] for mean in part.means], int
         )
+        segments, arms = np.divmod(part.arms, len(cells.arms))
+        has_settings = cells.has_place[arms]
+        for segment in np.unique(segments[has_settings]):
+            is_tied = has_settings & (segments == segment)
+            uses[is_tied] = uses[is_tied].max(0)
         ties = [rows.tolist() for _, rows in prior.factors if len(rows) > 1]
         widest_first = np.argsort(-uses.sum(0), kind="stable")
         best, fewest = None, size / 2
@@ -83,7 +92,7 @@ def by_blocks(
     blocks: Blocks,
     prior: Prior,
     deviance: Deviance,
-    divergences: Callable[[Array], Array],
+    divergences: Callable[[Array], Terms],
     moves: Array | int,
 ) -> smc.Mover:
     """Move the particles by so many steps, of the blocks and of the shared parameters in turn."""

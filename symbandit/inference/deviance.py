@@ -7,7 +7,7 @@ by columns, and a deviance has one entry for each column.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,9 @@ from symbandit.calculus.arrays import Backend
 from symbandit.calculus.stack import take
 from symbandit.data.arrays import TallyArrays
 from symbandit.problem.families.family import Family
+
+Terms = Any
+"""Each arm's term of a deviance, at each column of means. A subclass may add terms of its own."""
 
 HUGE = 1e30
 _QUANTILES = special.ndtri((np.arange(6) + 0.5) / 6)
@@ -56,8 +59,8 @@ class Deviance:
         """The deviance of a tally at a given dispersion."""
         return cls(family, tally.counts / dispersion, tally.means, dof)
 
-    def part(self, arms: Array) -> Self:
-        """The deviance of some of the arms."""
+    def part(self, arms: Array, segments: Array | None = None) -> Self:
+        """The deviance of some of the arms, which lie in these segments."""
         weights, observed = (take(jnp.asarray(x), arms) for x in (self.weights, self.observed))
         return replace(self, weights=weights, observed=observed)
 
@@ -65,7 +68,7 @@ class Deviance:
         """The deviance with only a share of the data's weight."""
         return replace(self, weights=share * self.weights)
 
-    def divergences(self, means: Array, depth: Array | None = None) -> Array:
+    def divergences(self, means: Array, depth: Array | None = None) -> Terms:
         """Each arm's KL from its observed mean, at each column of means.
 
         Far out in a wide range, all means round to 0 or 1 and would fit alike. There KL goes on
@@ -77,17 +80,17 @@ class Deviance:
             divergences += self.family.saturation(JAX, observed, means) * depth
         return divergences
 
-    def weighted(self, divergences: Array) -> Array:
+    def weighted(self, divergences: Terms) -> Terms:
         """Each arm's term of the deviance, at each column of divergences."""
         weights = self.weights[:, None]
         terms = 2 * weights * divergences
         return jnp.where(weights > 0, jnp.where(terms < HUGE, terms, HUGE), 0)
 
-    def terms(self, means: Array, depth: Array | None = None) -> Array:
+    def terms(self, means: Array, depth: Array | None = None) -> Terms:
         """Each arm's term of the deviance, at each column of means."""
         return self.weighted(self.divergences(means, depth))
 
-    def total(self, terms: Array) -> Array:
+    def total(self, terms: Terms) -> Array:
         """The deviance at each column of terms. It rises with each of them."""
         return terms.sum(0)
 
@@ -110,18 +113,18 @@ class Deviance:
         shape = self.dof + (self.weights > 0).sum()
         return -shape / 2 * jnp.log1p(deviance / self.dof)
 
-    def log_weights(self, terms: Array) -> Array:
+    def log_weights(self, terms: Terms) -> Array:
         """The log likelihood at each column of terms, in one row for each size of the misfit."""
         return self.log_likelihood(self.total(terms))[None]
 
-    def factors(self, terms: Array, latent: Array) -> Array:
+    def factors(self, terms: Terms, latent: Any) -> Array:
         """Each arm's log likelihood, given the one unknown that ties the arms together.
 
         Here that is the estimated dispersion over the true one.
         """
         return -latent * terms / 2
 
-    def draw_latent(self, terms: Array, draws: Draws) -> Array:
+    def draw_latent(self, terms: Terms, draws: Draws) -> Any:
         """Draw the unknown that ties the arms together, for each column of terms."""
         if self.dof is None:
             return jnp.ones(())

@@ -51,9 +51,11 @@ class Dispersion(NamedTuple):
 
     def draw(self, draws: Draws) -> Array:
         """Draw φ from its posterior, φ̂·ν/χ²."""
-        if self.dof is None:
-            return self.value
-        return self.value / mean_square(self.dof, draws.standard_normal(()))
+        return self.value / self.draw_share(draws)
+
+    def draw_share(self, draws: Draws) -> Scalar:
+        """Draw φ̂/φ, the factor on the data's weight."""
+        return 1.0 if self.dof is None else mean_square(self.dof, draws.standard_normal(()))
 
 
 def _expected_squares(noise: Noise, tally: TallyArrays, backend: Backend) -> Array:

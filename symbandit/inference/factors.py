@@ -143,7 +143,7 @@ class Prior:
             [factor.sample(rngs[i], count) for i, (factor, _) in enumerate(self.factors)]
         )
 
-    def _at(self, shares: np.ndarray) -> np.ndarray:
+    def at(self, shares: np.ndarray) -> np.ndarray:
         """The parameters at these quantiles. `shares` has a row for each parameter."""
         z = np.concatenate([factor.at(shares[rows]) for factor, rows in self.factors])[self._order]
         with jax.core.eval_context(), jax.enable_x64(True):
@@ -153,7 +153,7 @@ class Prior:
         """Values of θ that stand for the prior, from Sobol's sequence. `count` is a power of 2."""
         from scipy.stats import qmc  # slow to import, and seldom needed
 
-        return self._at(qmc.Sobol(self.size, seed=0).random(count).T)
+        return self.at(qmc.Sobol(self.size, seed=0).random(count).T)
 
     @cached_property
     def typical(self) -> np.ndarray:
@@ -161,7 +161,7 @@ class Prior:
         strata = np.tile(np.arange(STRATIFIED), (self.size, _TYPICAL // STRATIFIED, 1))
         rng = np.random.default_rng(0)
         shares = (rng.permuted(strata, axis=-1) + rng.random(strata.shape)) / STRATIFIED
-        return self._at(shares.reshape(self.size, -1))
+        return self.at(shares.reshape(self.size, -1))
 
     def _by_law(self, z: Array) -> Iterator[tuple[list[int], Array]]:
         """Rows, with their log densities. A joint factor's stands in its first row.

@@ -18,7 +18,8 @@ from symbandit.inference.dispersion import LEVEL_95, UNKNOWN, estimate
 from symbandit.inference.logs import counted
 from symbandit.inference.model import model_of
 from symbandit.inference.utility import utilities_of
-from symbandit.problem.problem import Problem, checked
+from symbandit.problem.between_steps import covered
+from symbandit.problem.problem import Problem
 
 DRAWS = ("chain", "draw")
 
@@ -114,7 +115,8 @@ def fitted(idata: Any, problem: Problem | None = None, data: Data = None) -> Fit
             raise InputError("The data name arms, so they need their problem. Pass problem= too.")
         names = None if "arm" in draws.coords else map(str, range(1, draws["mean"].shape[-1] + 1))
         return Fitted(_by_arm(draws, names), constants)
-    points = _points(checked(problem), draws)
+    problem, data = covered(problem, data)
+    points = _points(problem, draws)
     draws = described(problem, _by_arm(draws, problem.names), points)
     known = landmarks(problem, counted(problem, data).adjusted.by_cell)
     return Fitted(

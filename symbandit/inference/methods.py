@@ -18,8 +18,9 @@ from symbandit._jax.forms import Numeric
 from symbandit.analysis.enclosure import Enclosure
 from symbandit.inference import smc
 from symbandit.inference.blocks import Blocks, by_blocks
-from symbandit.inference.deviance import Deviance
-from symbandit.inference.factors import log_masses
+from symbandit.inference.deviance import Deviance, Terms
+from symbandit.inference.even import Densities, evened
+from symbandit.inference.factors import Prior, log_masses
 from symbandit.inference.monotone import Monotone, monotone_cells
 from symbandit.inference.prior import prior_of, rival_weights
 from symbandit.inference.refinement import refine
@@ -77,8 +78,10 @@ class Method(Numeric):
     def __init__(self, problem: Problem, part: Part, stand_ins: bool) -> None:
         self.values, self.prior = values_of(part), prior_of(problem, part.params, stand_ins)
 
-    def build(self, deviance: Deviance, rng: Array, quality: Quality) -> Grid:
-        """A grid for this deviance."""
+    def build(
+        self, deviance: Deviance, rng: Array, quality: Quality, even: Densities | None = None
+    ) -> Grid:
+        """A grid for this deviance. The `even` priors take the place of the uniform ones."""
         raise NotImplementedError
 
     def size(self) -> int:
@@ -101,7 +104,9 @@ class Rows(Method):
         self._points = part.points.T.copy()
         self._log_masses = log_masses(self.prior, self._points, self._points)
 
-    def build(self, deviance: Deviance, rng: Array, quality: Quality) -> Grid:
+    def build(
+        self, deviance: Deviance, rng: Array, quality: Quality, even: Densities | None = None
+    ) -> Grid:
         return Grid(self._points, self._points, self.values.means, self._log_masses)
 
     def size(self) -> int:
@@ -126,10 +131,15 @@ class Intervals(Method):
     def size(self) -> int:
         return len(self._first.axis) + int(np.prod(self._steps(QUICK)))
 
-    def build(self, deviance: Deviance, rng: Array, quality: Quality) -> Grid:
+    def build(
+        self, deviance: Deviance, rng: Array, quality: Quality, even: Densities | None = None
+    ) -> Grid:
+        prior = evened(self.prior, even)
+
         def measure(cells: Enclosure) -> Array:
-            bounds = jnp.stack([deviance.least(cells), deviance.most(cells)])
-            return self.prior.log_mass(cells.low, cells.high) + deviance.log_likelihood(bounds)
+            least, most = deviance.least(cells), deviance.most(cells)
+            bounds = jnp.stack([jnp.minimum(least, most), jnp.maximum(least, most)])
+            return prior.log_mass(cells.low, cells.high) + deviance.log_likelihood(bounds)
 
         def urgency(measures: Array, _: Array) -> Array:
             upper, lower = jnp.where(jnp.isnan(measures), -jnp.inf, measures)
@@ -147,7 +157,7 @@ class Intervals(Method):
         cells, is_real = refine(
             line, self._first, deviance.importance, measure, urgency, steps, dispensable
         )
-        log_mass = jnp.where(is_real, self.prior.log_mass(cells.low, cells.high), -jnp.inf)
+        log_mass = jnp.where(is_real, prior.log_mass(cells.low, cells.high), -jnp.inf)
         is_finite = jnp.isfinite(cells.high - cells.low)
         low, high = (jnp.where(is_finite, end, cells.centre) for end in (cells.low, cells.high))
         return Grid(low, high, cells.means, log_mass)
@@ -158,13 +168,15 @@ class Tempering(Method):
 
     def __init__(self, problem: Problem, part: Part, stand_ins: bool) -> None:
         super().__init__(problem, part, stand_ins)
-        self.blocks = Blocks.of(part, self.prior)
+        self.blocks = Blocks.of(part, self.prior, problem.cells)
 
-    def _sample(self, deviance: Deviance, rng: Array, quality: Quality) -> tuple[Array, Array]:
+    def _sample(
+        self, prior: Prior, deviance: Deviance, rng: Array, quality: Quality
+    ) -> tuple[Array, Array]:
         """The coordinates of equally weighted draws, and the log of the evidence."""
 
-        def divergences(z: Array) -> Array:
-            theta = self.prior.theta(z)
+        def divergences(z: Array) -> Terms:
+            theta = prior.theta(z)
             return deviance.divergences(self.values(theta)[0], self.values.depth(theta))
 
         def log_likelihood(z: Array) -> smc.ByShare:
@@ -177,14 +189,16 @@ class Tempering(Method):
             return at_share
 
         if self.blocks is None:
-            mover = smc.together(self.prior, log_likelihood, steps(quality, self.prior.size))
+            mover = smc.together(prior, log_likelihood, steps(quality, prior.size))
         else:
             moves = steps(quality, sum(self.blocks.sizes))
-            mover = by_blocks(self.blocks, self.prior, deviance, divergences, moves)
-        return smc.temper(rng, self.prior, log_likelihood, quality.particles, mover)
+            mover = by_blocks(self.blocks, prior, deviance, divergences, moves)
+        return smc.temper(rng, prior, log_likelihood, quality.particles, mover)
 
-    def build(self, deviance: Deviance, rng: Array, quality: Quality) -> Grid:
-        z, log_evidence = self._sample(deviance, rng, quality)
+    def build(
+        self, deviance: Deviance, rng: Array, quality: Quality, even: Densities | None = None
+    ) -> Grid:
+        z, log_evidence = self._sample(evened(self.prior, even), deviance, rng, quality)
         theta = self.prior.theta(z)
         means = self.values(theta)[0]
         log_likelihood = deviance.log_likelihood(deviance(means))
@@ -200,8 +214,10 @@ def steps(quality: Quality, size: int) -> Array | int:
 class ChainSums(Tempering):
     """Arms that constraints tie to their neighbours: exact draws by sums along the arms."""
 
-    def _sample(self, deviance: Deviance, rng: Array, quality: Quality) -> tuple[Array, Array]:
-        law = self.prior.chain
+    def _sample(
+        self, prior: Prior, deviance: Deviance, rng: Array, quality: Quality
+    ) -> tuple[Array, Array]:
+        law = prior.chain
         assert law is not None
         passes, fineness = (3, 4) if quality.is_fine else (2, 1)
         sums = law.posterior(deviance, rng, passes, fineness)
@@ -221,9 +237,16 @@ class Mixture(Method):
     def size(self) -> int:
         return sum(rival.size() for rival in self.rivals)
 
-    def build(self, deviance: Deviance, rng: Array, quality: Quality) -> Grid:
+    def build(
+        self, deviance: Deviance, rng: Array, quality: Quality, even: Densities | None = None
+    ) -> Grid:
         rngs = jax.random.split(rng, len(self.rivals))
-        return self.mixed([x.build(deviance, rngs[i], quality) for i, x in enumerate(self.rivals)])
+        grids = []
+        for i, (rival, params) in enumerate(zip(self.rivals, self.layout.rows, strict=True)):
+            grids.append(
+                rival.build(deviance, rngs[i], quality, even and even.part(np.array(params)))
+            )
+        return self.mixed(grids)
 
     def by_rival(self, grid: Grid, log_weights: Array) -> Array:
         is_of_rival = grid.low[0] == np.arange(len(self.rivals))[:, None]

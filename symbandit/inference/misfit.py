@@ -2,38 +2,41 @@
 
     θ ~ the prior
     τ ~ one of `SHARES` × S, for each independent part of the problem
-    m_k ~ μ_k(θ) ± τ, or for an outlier, μ_k(θ) ± 3S
+    m ~ μ(θ) with a misfit of size τ, which is either rough or smooth
 
-S is the standard deviation of the means across the arms. A formula with an error of τ counts as
-V/τ² imagined rewards, which is the family's conjugate prior. The m_k integrate out: each arm's
-deviance shrinks by the formula's share of its weight. That is exact for Gaussian rewards, and
-quasi-likelihood for the others. Terms and means are arrays of arms by columns.
+S is the standard deviation of the means across the arms. `rough.py` and `smooth.py` have the two
+kinds. Arms that have no settings can only miss in the rough way.
 """
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax.backend import JAX, Array
-from symbandit._jax.draws import Draws
 from symbandit._jax.forms import Numeric
 from symbandit._jax.programs import cached
 from symbandit.calculus.arrays import NUMPY, Backend
 from symbandit.inference.deviance import Deviance
 from symbandit.inference.factors import STRATIFIED
+from symbandit.inference.kernel import Kernel
 from symbandit.inference.prior import prior_of
+from symbandit.inference.rough import RoughDeviance, Shares
+from symbandit.inference.smooth import Curves, MixedDeviance
 from symbandit.inference.values import values_of
 from symbandit.problem.problem import Problem
 
-Shares = tuple[tuple[float, float], ...]
-"""The values of τ/S, each with its prior chance."""
+SHARES: Shares = tuple(
+    zip(
+        (0, 1 / 32, 1 / 8, 1 / 4, 1 / 2, 1, 2), (0.35, 0.15, 0.15, 0.1, 0.1, 0.1, 0.05), strict=True
+    )
+)
 
-SHARES: Shares = (0, 0.4), (1 / 32, 0.15), (1 / 8, 0.15), (1 / 4, 0.1), (1 / 2, 0.1), (1, 0.1)
-OUTLIERS, OUTLIER_SHARE = 0.55, 3
-"""Each of K arms is an outlier with the chance of the first over √K. Its τ/S is the second."""
+OUTLIERS, MOST_OUTLIERS = 0.9, 4.0
+"""Each of K cells is an outlier with the chance of the first over √K, but a segment expects no
+more outliers than the second."""
+
+MOST_ROUGH, FEW_ARMS = 0.6, 20
+"""The chance of the rough kind. Past so many arms it falls as the cube of their number."""
 
 
 @cached
@@ -48,26 +51,48 @@ def prior_means(problem: Problem) -> np.ndarray:
 
 
 class Scale(NamedTuple):
-    """The `spread` S, and the log odds that an arm is an `outlier`."""
+    """What the data fix of the misfit before θ and τ are drawn.
+
+    Attributes:
+        spread: S.
+        outlier: The log odds that an arm is an outlier.
+        smooth: The log odds of the smooth kind.
+        curves: That kind's random effects; None if the arms have no settings.
+    """
 
     spread: Array
     outlier: Array
+    smooth: Array
+    curves: Curves | None
 
 
 class Misfit(Numeric):
     """The prior of how far the true means lie from the formulas."""
 
-    numeric = "_means", "_least", "_most"
+    numeric = "kernel", "_means", "_least", "_most"
 
     def __init__(self, problem: Problem, shares: Shares) -> None:
-        means, self.shares = prior_means(problem), shares
+        means, self.shares, self.kernel = prior_means(problem), shares, Kernel.of(problem)
         self._means, self._least, self._most = means[:, :STRATIFIED], means.min(1), means.max(1)
+        self._shape = problem.cells.shape
+
+    @property
+    def rows(self) -> int:
+        """The number of pairs of a kind and a size."""
+        return len(self.shares) * (2 if self.kernel else 1)
 
     def scale(self, plain: Deviance, is_counted: Array, backend: Backend = JAX) -> Scale:
         """The scale for these data, from the cells that are counted."""
-        _, special = backend
-        chance = OUTLIERS / is_counted.sum() ** 0.5
-        return Scale(self._spread(plain, is_counted, backend), special.logit(chance))
+        (xp, special), by_segment = backend, is_counted.reshape(self._shape)
+        spread = self._spread(plain, is_counted, backend)
+        chance = xp.minimum(
+            OUTLIERS / is_counted.sum() ** 0.5, MOST_OUTLIERS / by_segment.sum(1).max()
+        )
+        if self.kernel is None:
+            return Scale(spread, special.logit(chance), xp.full((), -np.inf), None)
+        rough = MOST_ROUGH * xp.minimum(1, FEW_ARMS / by_segment.sum(1).max()) ** 3
+        curves = Curves.of(backend, self.kernel, plain, is_counted, spread)
+        return Scale(spread, special.logit(chance), -special.logit(rough), curves)
 
     def _spread(self, plain: Deviance, is_counted: Array, backend: Backend) -> Array:
         """S: what the prior expects, held within what the data allow.
@@ -100,76 +125,10 @@ class Misfit(Numeric):
         beyond_prior = xp.maximum(low - self._most, self._least - high).max()
         return xp.maximum(capped, xp.maximum(between_data, beyond_prior / 2))
 
-    def around(self, plain: Deviance, scale: Scale) -> "RobustDeviance":
+    def around(self, plain: Deviance, scale: Scale) -> RoughDeviance:
         """The deviance of the same data in the working model. Their dispersion counts as known."""
         data = plain.family, plain.weights, plain.observed
-        return RobustDeviance(*data, spread=scale.spread, outlier=scale.outlier, shares=self.shares)
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, kw_only=True)
-class RobustDeviance(Deviance):
-    """−2 log likelihood of one part's formulas, with τ and the true means integrated out."""
-
-    spread: Array
-    outlier: Array
-    shares: Shares = field(metadata={"static": True})
-
-    def components(self) -> tuple[Array, Array]:
-        """The log prior chance of each value that τ may take, and those values."""
-        sizes, chances = np.array(self.shares).T
-        return np.log(chances), self.spread * jnp.asarray(sizes)
-
-    def _vagueness(self, means: Array, tau: Array) -> Array:
-        """τ²/V, one over the imagined rewards. V is taken at least τ from the means' ends."""
-        low, high = self.family.link.low, self.family.link.high
-        edge = jnp.minimum(tau, (high - low) / 2)
-        variance = self.family.variance(JAX, jnp.clip(means, low + edge, high - edge))
-        return tau**2 / jnp.maximum(variance, jnp.finfo(jnp.result_type(float)).tiny)
-
-    def _evidence(self, terms: Array, tau: Array) -> Array:
-        """By arm and column, the log likelihood if the formula is off by τ."""
-        excess = self.weights[:, None] * self._vagueness(self.observed[:, None], tau)
-        return -(jnp.log1p(excess) + terms * (1 / (1 + excess))) / 2
-
-    def _outliers(self, terms: Array, tau: Array) -> tuple[Array, Array]:
-        """Each arm's log weight as an outlier, and the log odds against its being one."""
-        as_outlier = self._evidence(terms, OUTLIER_SHARE * self.spread)
-        log_chance = jax.nn.log_sigmoid(self.outlier)
-        return log_chance + as_outlier, self._evidence(terms, tau) - as_outlier - self.outlier
-
-    def log_weights(self, terms: Array) -> Array:
-        """For each τ and column of the plain terms: the log of its prior times the likelihood."""
-        log_chances, taus = self.components()
-        weight, odds = self._outliers(terms, taus[:, None, None])
-        rest = jax.nn.softplus(odds.astype(jnp.float32)).sum(1)  # most of the work, so in 32 bits
-        return log_chances[:, None] + weight.sum(0) + rest
-
-    def total(self, terms: Array) -> Array:
-        return -2 * jax.nn.logsumexp(self.log_weights(terms), 0)
-
-    def factors(self, terms: Array, latent: Array) -> Array:
-        """Each arm's log likelihood, given τ."""
-        weight, odds = self._outliers(terms, latent)
-        return weight + jax.nn.softplus(odds)
-
-    def draw_latent(self, terms: Array, draws: Draws) -> Array:
-        return self.draw_tau(self.log_weights(terms), draws)
-
-    def draw_tau(self, log_weights: Array, draws: Draws) -> Array:
-        """Draw a τ for each column of `log_weights`."""
-        cumulative = np.tri(len(log_weights)) @ jax.nn.softmax(log_weights, 0)
-        _, taus = self.components()
-        return taus[(cumulative[:-1] < draws.random(log_weights.shape[1:])).sum(0)]
-
-    def draw_means(self, means: Array, tau: Array, draws: Draws) -> Array:
-        """Draw the true means, given the formulas' `means` and each arm's τ."""
-        _, odds_against = self._outliers(self.terms(means[:, None]), tau[:, None])
-        odds_against = odds_against[:, 0]
-        is_outlier = draws.random(means.shape) > jax.nn.sigmoid(odds_against)
-        tau = jnp.where(is_outlier, OUTLIER_SHARE * self.spread, tau)
-        imagined = 1 / self._vagueness(means, jnp.where(tau > 0, tau, self.spread))
-        counts = self.weights + imagined
-        sums = self.weights * self.observed + imagined * means
-        drawn = self.family.draw_means(JAX, draws, counts, sums, np.ones(()))
-        return jnp.where(tau > 0, drawn, means)
+        rough = RoughDeviance(*data, spread=scale.spread, outlier=scale.outlier, shares=self.shares)
+        if self.kernel is None or scale.curves is None:
+            return rough
+        return MixedDeviance.of_whole(rough, scale.curves, scale.smooth, self.kernel.is_all_on)

@@ -22,11 +22,12 @@ T = TypeVar("T")
 
 
 class Indices(NamedTuple):
-    """Where a part lies in its problem: its own number, and those of its arms and parameters."""
+    """Where a part lies: its own number, and those of its arms, parameters and segments."""
 
     number: Array
     arms: Array
     params: Array
+    segments: Array
 
 
 class ByPart(Numeric, Generic[T]):
@@ -38,11 +39,16 @@ class ByPart(Numeric, Generic[T]):
 
     numeric = ("_stacks",)
 
-    def __init__(self, parts: Sequence[Part], make: Callable[[Part], T]) -> None:
+    def __init__(self, problem: Problem, make: Callable[[Part], T]) -> None:
+        parts = problem.parts
         by_form: dict[Any, list[tuple[T, Indices]]] = {}
         for number, part in enumerate(parts):
-            item, at = make(part), Indices(*map(np.array, (number, part.arms, part.params)))
-            form = len(parts) > 1 and (form_of(item), len(part.arms), len(part.params))
+            segments = np.unique(np.array(part.arms, int) // len(problem.cells.arms))
+            item, at = (
+                make(part),
+                Indices(*map(np.array, (number, part.arms, part.params, segments))),
+            )
+            form = len(parts) > 1 and (form_of(item), *(x.size for x in at))
             by_form.setdefault(form, []).append((item, at))
         stacked = [_stacked(members) for members in by_form.values()]
         self._stacks, self._indices = [item for item, _ in stacked], [at for _, at in stacked]
@@ -135,7 +141,7 @@ class Model(Numeric):
         self.noise, self.family = problem.noise, problem.noise.family
         self.n_arms, self.n_params = len(problem.names), len(problem.symbols)
         self.is_active = np.resize(problem.cells.active, problem.cells.shape)
-        self.parts: ByPart[Values] = ByPart(problem.parts, values_of)
+        self.parts: ByPart[Values] = ByPart(problem, values_of)
         self.utility_needs_theta = problem.utility_needs_theta
         self._of_mean, self._of_mean_and_theta, self._refusal = None, None, ""
         try:

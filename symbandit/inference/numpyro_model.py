@@ -16,14 +16,16 @@ from symbandit.calculus.arrays import NUMPY, Backend
 from symbandit.data.records import Data
 from symbandit.data.statistics import Statistics
 from symbandit.errors import InputError, number
+from symbandit.inference.even import evened
 from symbandit.inference.logs import counted
 from symbandit.inference.observed import Observed, log_likelihood, scatter_fit
 from symbandit.inference.posterior import stated_posterior, working_posterior
 from symbandit.inference.prior import prior_of
 from symbandit.inference.values import derived_at
+from symbandit.problem.between_steps import covered
 from symbandit.problem.domain import Values
 from symbandit.problem.families.family import Family
-from symbandit.problem.problem import Problem, checked
+from symbandit.problem.problem import Problem
 
 
 def log_density(
@@ -99,7 +101,8 @@ def numpyro_model(
         >>> list(handlers.trace(handlers.seed(sb.numpyro_model(problem), 0)).get_trace())
         ['theta', 'mean']
     """
-    noise, beta = checked(problem).noise, number("beta", beta)
+    problem, data = covered(problem, data)
+    noise, beta = problem.noise, number("beta", beta)
     site = "reward_" if "reward" in sampled_names(problem, robust) else "reward"
     in_64_bits = (
         working_posterior(problem, None, beta) if robust else stated_posterior(problem, beta),
@@ -110,12 +113,15 @@ def numpyro_model(
 
     def model(data: Data | Observed = data) -> None:
         posterior, prior = in_64_bits if jnp.result_type(float) == jnp.float64 else in_32_bits()
-        point = prior.site()
         if isinstance(data, Observed):
             rows, observed = None, data
         else:
             rows = counted(problem, data).adjusted
             observed = Observed.of(posterior, rows.by_cell)
+        densities = observed.densities
+        if densities and posterior.movement:  # which parameters are even is known before tracing
+            densities = densities._replace(is_even=posterior.movement.is_even)
+        point = evened(prior, densities).site()
         if noise.samples_sigma and noise.sigma_prior is None:
             numpyro.deterministic("sigma", observed.sigma(point))
         if rows is None or (robust and numpyro.get_mask() is not False):

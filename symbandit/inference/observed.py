@@ -5,6 +5,7 @@ A point holds all the parameters, and then σ if that is sampled.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -22,6 +23,7 @@ from symbandit.inference.dispersion import (
     excess_scatter,
     scatter,
 )
+from symbandit.inference.even import Densities
 from symbandit.inference.misfit import Scale
 from symbandit.inference.model import Indices
 from symbandit.inference.posterior import Posterior
@@ -33,14 +35,17 @@ class Observed(NamedTuple):
 
     Attributes:
         tally: The rewards.
-        dispersion: φ by arm. Where σ is sampled it is instead the square of the unit in which σ's
-            prior is stated: 1 for the user's own prior, and else the data's own estimate.
+        dispersion: φ by arm; where σ is sampled, its estimate.
+        unit: That of σ's prior: 1 for the user's own prior, and else the data's own estimate.
         scale: The scale of the misfit; None for the formulas as they stand.
+        densities: The working model's even priors, if it has any.
     """
 
     tally: TallyArrays
     dispersion: Array
+    unit: Array
     scale: Scale | None = None
+    densities: Densities | None = None
 
     @classmethod
     def of(cls, posterior: Posterior, tally: TallyArrays) -> "Observed":
@@ -60,25 +65,38 @@ class Observed(NamedTuple):
             )
         if posterior.misfit:
             value = value * excess_scatter(noise, tally, NUMPY)
-        with np.errstate(all="ignore"):
-            scale = posterior.scale(Deviance.of(noise.family, tally, value), NUMPY)
+        if noise.samples_sigma and value >= UNKNOWN:
+            value = np.ones(())
+        unit = value**0.5 if noise.samples_sigma and noise.sigma_prior is None else 1.0
         shown, dof = scatter(noise, tally, NUMPY)
-        if noise.samples_sigma:
-            value = value if noise.sigma_prior is None and value < UNKNOWN else np.ones(())
-        elif noise.known is None and shown > 0:
+        if not noise.samples_sigma and noise.known is None and shown > 0:
             value = Dispersion(shown, np.maximum(dof, 2)).upper(LEVEL_95, NUMPY)
             value = np.maximum(value, noise.family.least_dispersion)
-        return cls(tally, value * np.ones(len(tally.counts)), scale)
+        with np.errstate(all="ignore"):
+            plain = Deviance.of(noise.family, tally, value)
+            scale, densities = posterior.scale(plain, NUMPY), posterior.densities(plain, NUMPY)
+        return cls(tally, value * np.ones(len(tally.counts)), np.asarray(unit), scale, densities)
+
+    def without_data(self) -> "Observed":
+        """The same scales and priors with no rewards, for draws from the prior."""
+        scale = self.scale
+        if scale and scale.curves:
+            effects = scale.curves.effects._replace(gains=0 * scale.curves.effects.gains)
+            scale = scale._replace(curves=scale.curves._replace(effects=effects))
+        return self._replace(tally=jax.tree.map(np.zeros_like, self.tally), scale=scale)
 
     def sigma(self, point: Array) -> Array:
         """σ at points of the prior, whose last row it is."""
-        return point[-1] * self.dispersion[0] ** 0.5
+        return point[-1] * self.unit
 
     def deviance(self, posterior: Posterior, point: Array) -> Deviance:
         """The posterior's deviance, at the σ of a point if that is sampled."""
         noise = posterior.model.noise
-        dispersion = self.sigma(point) ** 2 if noise.samples_sigma else self.dispersion
-        return posterior.around(Deviance.of(noise.family, self.tally, dispersion), self.scale)
+        plain = Deviance.of(noise.family, self.tally, self.dispersion)
+        deviance = posterior.around(plain, self.scale)
+        if not noise.samples_sigma:
+            return deviance
+        return deviance.tempered(self.dispersion[0] / self.sigma(point) ** 2)
 
 
 def log_likelihood(posterior: Posterior, point: Array, data: Observed, share: Scalar) -> Array:
@@ -88,7 +106,7 @@ def log_likelihood(posterior: Posterior, point: Array, data: Observed, share: Sc
 
     def of_part(values: Values, at: Indices) -> Array:
         theta = take(point, at.params)[:, None]
-        return deviance.part(at.arms)(values(theta)[0], values.depth(theta))[0]
+        return deviance.part(at.arms, at.segments)(values(theta)[0], values.depth(theta))[0]
 
     of_means = -parts.by_number(parts.map(of_part, at_once=True)).sum() / 2
     if not posterior.model.noise.samples_sigma:

@@ -18,22 +18,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from symbandit._jax import keys
-from symbandit._jax.backend import JAX, Array, in_float64, refresh, while_loop
+from symbandit._jax.backend import JAX, Array, Scalar, in_float64, refresh, while_loop
 from symbandit._jax.cache import Cache, Frozen
 from symbandit._jax.draws import Draws
 from symbandit._jax.forms import Numeric
 from symbandit._jax.programs import cached, jit
 from symbandit._jax.threads import started
-from symbandit.calculus.arrays import Backend
+from symbandit.calculus.arrays import NUMPY, Backend
 from symbandit.calculus.stack import take
 from symbandit.data.arrays import TallyArrays
 from symbandit.inference import smc
 from symbandit.inference.deviance import Deviance
 from symbandit.inference.dispersion import estimate, excess_scatter
+from symbandit.inference.even import Densities
 from symbandit.inference.methods import QUICK, Grid, Method, Quality, Rows, method_for
-from symbandit.inference.misfit import SHARES, Misfit, RobustDeviance, Scale, Shares
+from symbandit.inference.misfit import SHARES, Misfit, Scale
 from symbandit.inference.model import ByPart, Indices, model_of
+from symbandit.inference.movement import Movement
 from symbandit.inference.order import in_order, inversions, ranks_of
+from symbandit.inference.rough import Miss, RoughDeviance, Shares
 from symbandit.problem.problem import Problem
 
 SIZE = 256
@@ -55,18 +58,19 @@ _ENSEMBLES, DRAWS_EACH = 8, 1024
 
 
 class Member(NamedTuple):
-    """θ, with the formulas' means there. The working model adds each part's τ."""
+    """θ, with the formulas' means there. The working model adds each part's misfit."""
 
     theta: Array
     formula: Array
-    tau: Array | None
+    miss: Miss | None
 
 
 class Ensemble(NamedTuple):
-    """The members; and for the working model its `Scale` and the excess scatter, as one vector."""
+    """The members; and for the working model its `Scale`, and the excess scatter of rewards."""
 
     members: Member
-    scales: Array | None
+    scale: Scale | None = None
+    excess: Array | None = None
 
 
 class State(NamedTuple):
@@ -101,6 +105,11 @@ class Sample(NamedTuple):
     spread: float
 
 
+def has_grown(then: TallyArrays, now: TallyArrays, kind: str = "working") -> Array:
+    """Whether all the data have grown enough for new draws, or one arm's have."""
+    return (now.t > _GROWTH * then.t) | (now.counts > _ARM_GROWTH[kind] * then.counts).any()
+
+
 class Posterior(Numeric):
     """The posterior of a problem, as a function of the tally.
 
@@ -108,16 +117,18 @@ class Posterior(Numeric):
         model: The formulas and the noise.
         methods: Each part's method.
         misfit: The prior of the formulas' errors; None for the model as it was stated.
+        movement: What the working model's prior of θ follows from, where it is not the stated one.
         ranks: The order in which the working model keeps the true means, if there is one.
         beta: The factor on the variance of the rewards.
     """
 
-    numeric = "model", "methods", "misfit", "ranks"
+    numeric = "model", "methods", "misfit", "movement", "ranks"
 
     def __init__(self, problem: Problem, shares: Shares, beta: float, stand_ins: bool) -> None:
         self.model, self.beta = model_of(problem), beta
-        self.methods = ByPart(problem.parts, lambda part: method_for(problem, part, stand_ins))
+        self.methods = ByPart(problem, lambda part: method_for(problem, part, stand_ins))
         self.misfit = Misfit(problem, shares) if shares else None
+        self.movement = Movement.of(problem) if shares else None
         self.ranks = ranks_of(problem) if shares else None
 
     def scale(self, plain: Deviance, backend: Backend = JAX) -> Scale | None:
@@ -125,31 +136,48 @@ class Posterior(Numeric):
         is_counted = self.model.counted(plain.weights > 0)
         return self.misfit.scale(plain, is_counted, backend) if self.misfit else None
 
+    def densities(self, plain: Deviance, backend: Backend = JAX) -> Densities | None:
+        """The priors that are even in the means, for the cells that these data count."""
+        is_counted = self.model.counted(plain.weights > 0)
+        return self.movement.densities(backend, is_counted) if self.movement else None
+
+    def _built(
+        self, method: Method, at: Indices, deviance: Deviance, rng: Array, quality: Quality
+    ) -> tuple[Grid, Array]:
+        """A part's new grid and its log weights, from the deviance of all the cells."""
+        part_deviance, densities = deviance.part(at.arms, at.segments), self.densities(deviance)
+        grid = method.build(part_deviance, rng, quality, densities and densities.part(at.params))
+        return grid, grid.log_posterior(part_deviance)
+
     def around(self, plain: Deviance, scale: Scale | None) -> Deviance:
         """This posterior's deviance, for the data of a plain one."""
-        plain = plain if self.beta == 1 else plain.tempered(1 / self.beta)
-        return self.misfit.around(plain, scale) if self.misfit and scale else plain
+        deviance = self.misfit.around(plain, scale) if self.misfit and scale else plain
+        return deviance if self.beta == 1 else deviance.tempered(1 / self.beta)
 
-    def deviance(self, tally: TallyArrays) -> Deviance:
-        """The deviance of a tally. The working model does not believe a σ that the data refute."""
+    def _plain(self, tally: TallyArrays) -> Deviance:
+        """The plain deviance. The working model does not believe a σ that the data refute."""
         dispersion, dof = estimate(self.model.noise, tally)
         if self.misfit:
             dispersion = dispersion * excess_scatter(self.model.noise, tally)
-        plain = Deviance.of(self.model.family, tally, dispersion, dof)
+        return Deviance.of(self.model.family, tally, dispersion, dof)
+
+    def deviance(self, tally: TallyArrays) -> Deviance:
+        """This posterior's deviance of a tally."""
+        plain = self._plain(tally)
         return self.around(plain, self.scale(plain))
 
     def _members(
         self, grid: Grid, log_weights: Array, deviance: Deviance, rng: Array, size: int
-    ) -> tuple[Array, Array | None]:
-        """So many equally weighted values of one part's θ from its grid, and of its τ."""
+    ) -> tuple[Array, Miss | None]:
+        """So many equally weighted values of one part's θ from its grid, and of its misfit."""
         draws = Draws(rng)
         indices = smc.resample(jax.nn.logsumexp(log_weights, 0), draws.random(()), size)
         if self.methods.count > 1:  # parts are independent, so their members must not line up
             indices = indices[draws.random((size,)).argsort()]
         theta = grid.points(indices, draws.random((size,)))
-        if not isinstance(deviance, RobustDeviance):
+        if not isinstance(deviance, RoughDeviance):
             return theta, None
-        return theta, deviance.draw_tau(log_weights[:, indices], draws)
+        return theta, deviance.draw_miss(log_weights[:, indices], draws)
 
     def points(
         self, deviance: Deviance, rng: Array, quality: Quality, size: int
@@ -157,11 +185,9 @@ class Posterior(Numeric):
         """So many values of θ, from grids built for this one call; and any rivals' log evidence."""
 
         def of_part(method: Method, at: Indices) -> tuple[Array, Array | None]:
-            part_deviance = deviance.part(at.arms)
             grid_key, members_key = _keys(rng, at)
-            grid = method.build(part_deviance, grid_key, quality)
-            log_weights = grid.log_posterior(part_deviance)
-            theta, _ = self._members(grid, log_weights, part_deviance, members_key, size)
+            grid, log_weights = self._built(method, at, deviance, grid_key, quality)
+            theta, _ = self._members(grid, log_weights, deviance, members_key, size)
             return theta, method.by_rival(grid, jax.nn.logsumexp(log_weights, 0))
 
         thetas, by_rival = zip(*self.methods.map(of_part), strict=True)
@@ -184,15 +210,16 @@ class Posterior(Numeric):
         )
         ensemble = Ensemble(Member(theta, means, None), None)
         if self.misfit:
-            ensemble = Ensemble(Member(theta, means, tau), np.zeros(3))
+            with np.errstate(all="ignore"):
+                scale = self.scale(Deviance(self.model.family, *np.zeros((2, arms))), NUMPY)
+            members = Member(theta, means, Miss(tau, tau > 0))
+            ensemble = Ensemble(members, jax.tree.map(np.zeros_like, scale), np.zeros(()))
         return State(tuple(self.methods.repeated(blank)), Cache.blank(ensemble, arms))
 
     @jit("soon", 1)
     def current(self, state: State, tally: TallyArrays, rng: Array) -> State:
-        """The state for this tally, which is renewed if the data have grown enough."""
-        then = state.ensemble.tally
-        arm_growth = _ARM_GROWTH["working" if self.misfit else "stated"]
-        is_due = (tally.t > _GROWTH * then.t) | (tally.counts > arm_growth * then.counts).any()
+        """The state for this tally, which is renewed if `has_grown` says so."""
+        is_due = has_grown(state.ensemble.tally, tally, "working" if self.misfit else "stated")
         if isinstance(state.ensemble, Frozen):
             return state._replace(ensemble=state.ensemble.current(tally, is_due))
         renew = partial(self._renewed, is_due=is_due, tally=tally, rng=jax.random.fold_in(rng, 0))
@@ -201,25 +228,26 @@ class Posterior(Numeric):
     def _renewed(self, old: State, is_due: Array, tally: TallyArrays, rng: Array) -> State:
         """The state with a new ensemble, and new grids where those are needed."""
         cache, methods = old.ensemble.dated(is_due, tally, rng), self.methods
-        deviance = self.deviance(cache.tally)
+        plain = self._plain(cache.tally)
+        deviance = self.around(plain, scale := self.scale(plain))
 
         def of_part(
             method: Method, at: Indices, grid_cache: Cache | None
-        ) -> tuple[Cache | None, Array, Array | None]:
-            part_deviance = deviance.part(at.arms)
+        ) -> tuple[Cache | None, Array, Miss | None]:
+            part_deviance = deviance.part(at.arms, at.segments)
             grid_key, members_key = _keys(cache.key, at)
             grid_cache, grid, log_weights = self._weighed(
                 method, at, grid_cache, part_deviance, cache.tally, grid_key
             )
             return grid_cache, *self._members(grid, log_weights, part_deviance, members_key, SIZE)
 
-        grids, thetas, taus = zip(*methods.map(of_part, old.grids), strict=True)
+        grids, thetas, misses = zip(*methods.map(of_part, old.grids), strict=True)
         theta = methods.by_param(thetas)
-        ensemble = Ensemble(Member(theta, self.model.values(theta)[0], None), None)
-        if isinstance(deviance, RobustDeviance):
+        ensemble = Ensemble(Member(theta, self.model.values(theta)[0], None))
+        if scale is not None:
+            miss = Miss(*map(methods.by_number, zip(*misses, strict=True)))
             excess = excess_scatter(self.model.noise, cache.tally)
-            members = ensemble.members._replace(tau=methods.by_number(taus))
-            ensemble = Ensemble(members, jnp.stack([deviance.spread, deviance.outlier, excess]))
+            ensemble = Ensemble(ensemble.members._replace(miss=miss), scale, excess)
         return State(grids, cache._replace(value=ensemble))
 
     def _weighed(
@@ -240,9 +268,8 @@ class Posterior(Numeric):
             return jax.nn.log_softmax(jax.nn.logsumexp(log_weights, 0))
 
         def build(_: object, tally: TallyArrays, rng: Array) -> tuple[Grid, Array]:
-            then = self.deviance(tally).part(at.arms)
-            grid = method.build(then, rng, QUICK)
-            return grid, normalised(grid.log_posterior(then))
+            grid, log_weights = self._built(method, at, self.deviance(tally), rng, QUICK)
+            return grid, normalised(log_weights)
 
         def attempt(carry: tuple[Array, Cache, Array]) -> tuple[Array, Cache, Array]:
             tries, cache, _ = carry
@@ -258,24 +285,25 @@ class Posterior(Numeric):
             tries, _, _ = carry
             return tries < 2
 
-        sizes = len(self.misfit.shares) if self.misfit else 1, method.size()
+        sizes = self.misfit.rows if self.misfit else 1, method.size()
         _, cache, log_weights = while_loop(goes_on, attempt, (0, cache, jnp.zeros(sizes)))
         grid, _ = cache.value
         return cache, grid, log_weights
 
     def draw(self, state: State, tally: TallyArrays, rng: Array) -> Draw:
-        """One draw from a current state. θ and τ lag by a few percent of the data, the rest not."""
-        (members, scales), model = state.ensemble.value, self.model
+        """One draw from a current state. Only each arm's own miss follows the very latest data."""
+        (members, scale, excess), model = state.ensemble.value, self.model
 
         def member(draws: Draws) -> tuple[Member, Deviance | None]:
             i = (SIZE * draws.random(())).astype(int)
             chosen: Member = jax.tree.map(lambda x: jnp.asarray(x)[:, i], members)
-            if scales is None:
+            if scale is None:
                 return chosen, None
-            spread, outlier, excess = scales
-            dispersion = excess * estimate(model.noise, tally).draw(draws)
-            plain = Deviance.of(model.family, tally, dispersion)
-            return chosen, self.around(plain, Scale(spread, outlier))
+            dispersion = estimate(model.noise, tally)
+            deviance = self.around(
+                Deviance.of(model.family, tally, excess * dispersion.value), scale
+            )
+            return chosen, deviance.tempered(dispersion.draw_share(draws))
 
         return self._completed(member, tally, jax.random.fold_in(rng, 1))
 
@@ -291,17 +319,17 @@ class Posterior(Numeric):
         def member(draws: Draws) -> tuple[Member, Deviance | None]:
             point = jnp.asarray(points)[:, (points.shape[1] * draws.random(())).astype(int)]
             means, deviance = self.model.values(point)[0], deviance_at(point)
-            if not isinstance(deviance, RobustDeviance):
+            if not isinstance(deviance, RoughDeviance):
                 return Member(point, means, None), None
 
             def log_weights(_: object, at: Indices) -> Array:
-                part_deviance = deviance.part(at.arms)
+                part_deviance = deviance.part(at.arms, at.segments)
                 terms = part_deviance.terms(take(means, at.arms)[:, None])
                 return part_deviance.log_weights(terms)[:, 0]
 
             parts = self.model.parts
             by_part = parts.by_number(parts.map(log_weights, at_once=True))
-            return Member(point, means, deviance.draw_tau(by_part.T, draws)), deviance
+            return Member(point, means, deviance.draw_miss(by_part.T, draws)), deviance
 
         return self._completed(member, tally, rng)
 
@@ -315,8 +343,9 @@ class Posterior(Numeric):
         model = self.model
 
         def true_means(chosen: Member, deviance: Deviance | None, draws: Draws) -> Array:
-            assert isinstance(deviance, RobustDeviance) and chosen.tau is not None
-            return deviance.draw_means(chosen.formula, model.parts.for_arms(chosen.tau), draws)
+            assert isinstance(deviance, RoughDeviance) and chosen.miss is not None
+            by_arm = Miss(*map(model.parts.for_arms, chosen.miss))
+            return deviance.draw_means(chosen.formula, by_arm, draws)
 
         def attempt(rng: Array) -> tuple[Member, Deviance | None, Array]:
             chosen, deviance = member(draws := Draws(rng))
@@ -329,9 +358,9 @@ class Posterior(Numeric):
             chosen, _, means = attempt(rng)
         else:
             chosen, means = self._ordered(attempt, true_means, tally, rng)
-        assert chosen.tau is not None
-        utility = model.payoffs(means, chosen.theta)
-        return Draw(chosen.theta, chosen.formula, means, utility, model.parts.for_arms(chosen.tau))
+        assert chosen.miss is not None
+        utility, tau = model.payoffs(means, chosen.theta), model.parts.for_arms(chosen.miss.tau)
+        return Draw(chosen.theta, chosen.formula, means, utility, tau)
 
     def _ordered(
         self,
@@ -379,19 +408,17 @@ class Posterior(Numeric):
         tally = TallyArrays(*tally.columns)
 
         @in_float64
-        def one(seed: int) -> tuple[Draw, Array | None]:
+        def one(seed: int) -> tuple[Draw, Scalar]:
             rng = keys.key(seed)
             state = self.current(self.init(), tally, rng)
             draws = self.draws(DRAWS_EACH, state, tally, rng)
-            return jax.device_get((draws, state.ensemble.value.scales))
+            scale = state.ensemble.value.scale
+            return jax.device_get((draws, scale.spread if scale else 0.0))
 
         with started(partial(one, seed) for seed in range(_ENSEMBLES)) as futures:
-            draws, scales = zip(*(future.result() for future in futures), strict=True)
+            draws, spreads = zip(*(future.result() for future in futures), strict=True)
         joined = jax.tree.map(lambda *x: np.concatenate(x), *draws)
-        if scales[0] is None:
-            return Sample(joined, tally, 0.0)
-        spread, _, _ = scales[0]  # all the ensembles have the same scales
-        return Sample(joined, tally, float(spread))
+        return Sample(joined, tally, float(spreads[0]))  # all the ensembles have the same S
 
 
 def _keys(rng: Array, at: Indices) -> Array:

@@ -16,6 +16,7 @@ from symbandit._jax import keys
 from symbandit._jax.backend import Array
 from symbandit._jax.programs import jit
 from symbandit.inference import smc
+from symbandit.inference.even import Densities, evened
 from symbandit.inference.factors import Prior
 from symbandit.inference.methods import Grid, Mixture, Quality, steps
 from symbandit.inference.numpyro_model import numpyro_model, sampled_names
@@ -36,7 +37,12 @@ def _jointly(
     """
     mixture = posterior.methods.first if isinstance(posterior.methods.first, Mixture) else None
 
-    def of_rival(rival: int, prior: Prior) -> Grid:
+    def of_rival(rival: int, stated: Prior) -> Grid:
+        densities = data.densities
+        if mixture and densities:
+            densities = densities.part(np.array(mixture.layout.rows[rival]))
+        prior = evened(stated, densities)
+
         def at(z: Array) -> smc.ByShare:
             theta = prior.theta(z)
             points = mixture.layout.embedded(jnp, rival, theta) if mixture else theta
@@ -103,8 +109,9 @@ def completed(posterior: Posterior, data: Observed, points: Array, seed: Array) 
 
 
 @jit("soon", 2)
-def from_prior(prior: Prior, count: int, seed: Array) -> Array:
+def from_prior(stated: Prior, count: int, seed: Array, even: Densities | None = None) -> Array:
     """Draws from a prior, a row each. Row i depends only on the seed and on i."""
+    prior = evened(stated, even)
 
     def one(run: Array) -> Array:
         return prior.theta(prior.sample(keys.stream(seed, run, keys.Purpose.TRUTH), 1))[:, 0]

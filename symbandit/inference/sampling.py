@@ -19,9 +19,10 @@ from symbandit.inference.numpyro_model import sampled_names
 from symbandit.inference.observed import Observed
 from symbandit.inference.posterior import Draw, Posterior, stated_posterior, working_posterior
 from symbandit.inference.prior import prior_of
+from symbandit.problem.between_steps import covered
 from symbandit.problem.domain import Values
 from symbandit.problem.parts import Boxes, Rivals
-from symbandit.problem.problem import Problem, checked
+from symbandit.problem.problem import Problem
 from symbandit.progress import working
 
 METHODS = ("auto", "smc", "nuts")
@@ -85,7 +86,8 @@ def posterior(
         >>> round(float(sb.posterior(problem, data)["posterior"]["theta"].mean()), 1)
         0.5
     """
-    problem = checked(problem) if sigma is None else checked(problem).with_sigma(sigma)
+    problem, data = covered(problem, data)
+    problem = problem if sigma is None else problem.with_sigma(sigma)
     seed = whole_number("seed", seed, 0, MAX_SEED)
     shape = whole_number("chains", chains, 1, 64), whole_number("draws", draws, 4, 10**6)
     attempts, beta = _attempts(problem, method := str(method).lower()), number("beta", beta)
@@ -105,9 +107,10 @@ def posterior(
             theta[..., -1] = observed.sigma(np.moveaxis(theta, -1, 0))
         return drawn
 
-    no_data = observed._replace(tally=jax.tree.map(np.zeros_like, observed.tally))
+    no_data = observed.without_data()
     prior = prior_of(problem, stand_ins=robust, with_sigma=True)
-    from_prior = completed(np.array(samplers.from_prior(prior, shape[1], seed))[None], no_data)
+    prior_points = samplers.from_prior(prior, shape[1], seed, observed.densities)
+    from_prior = completed(np.array(prior_points)[None], no_data)
     samples = Samples(from_prior, completed(points, observed), diverging, chances, report)
     return inference_data(problem, records, observed, samples, seed)
 

@@ -45,7 +45,7 @@ class Utility(Numeric):
         if problem.utility_needs_theta:
             raise InputError(
                 "The utility names a parameter, so an arm's mean alone does not say how good it "
-                'is. Use a policy that works with θ: "ts-robust", "ts-theta" or "ucb-s".'
+                'is. Use a policy that works with θ: "ids", "ts-theta" or "ucb-s".'
             )
         self.is_plain = problem.is_plain
         self._marks: np.ndarray = np.zeros(0)

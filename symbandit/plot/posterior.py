@@ -16,7 +16,7 @@ from symbandit.inference.prediction import FittedCurve, smooth_curve, target
 from symbandit.plot import style
 from symbandit.problem.problem import Problem
 
-_MOST_COUNTS = 16
+_MOST_COUNTS, _MOST_NAMES = 16, 50
 _MOST_DRAWS = 4_000
 
 
@@ -162,7 +162,8 @@ class _Layout:
             look = {"rotation": 90, "size": "x-small"}
         elif sum(map(len, names)) > 50:
             look = {"rotation": 40, "ha": "right", "size": "x-small"}
-        ax.set_xticks(self.x, names, **look)
+        named = slice(None, None, -(-len(names) // _MOST_NAMES))
+        ax.set_xticks(self.x[named], names[named], **look)
         ax.set_xlabel("arm")
 
 

@@ -16,6 +16,7 @@ from symbandit.inference.logs import counted
 from symbandit.plot import style
 from symbandit.plot.curves import Abscissa
 from symbandit.plot.rivals import for_each
+from symbandit.problem.between_steps import covered
 from symbandit.problem.either import Either
 from symbandit.problem.parts import Line
 from symbandit.problem.problem import Problem
@@ -112,6 +113,7 @@ def bands(
             ax,
         )
     ax = style.axes(ax)
+    problem, data = covered(problem, data)
     axis = Abscissa(problem, ax)
     tally = counted(problem, data).adjusted.tally
     exact = sets.exact_bands(problem, tally)

@@ -13,6 +13,7 @@ from symbandit.data.log import Log
 from symbandit.data.names import Arm
 from symbandit.inference.logs import counted, over_time
 from symbandit.plot import style
+from symbandit.problem.between_steps import covered
 from symbandit.problem.problem import Problem
 
 _FAINT = 0.1
@@ -44,6 +45,7 @@ def timeline(
         >>> log = pd.DataFrame({"arm": ["arm1", "arm2", "arm3"] * 30, "reward": [2, 3.5, 3] * 30})
         >>> shares, means = sb.plot.timeline(sb.load("three-arm"), log)
     """
+    problem, data = covered(problem, data)
     x, table = over_time(problem, counted(problem, data).rows, segment)
     if ax is None:
         ax = plt.subplots(2, figsize=(9, 6.5), sharex=True, layout="constrained")[1]

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 
 from symbandit.policies.competitive import Competitive
+from symbandit.policies.information_directed import InformationDirected
 from symbandit.policies.policy import Policy
 from symbandit.policies.posterior_thompson import RobustThompson
 from symbandit.policies.reassessment import ContinualReassessment
@@ -14,8 +15,9 @@ from symbandit.problem.problem import Problem
 
 def default_policy(problem: Problem) -> Policy:
     """The policy that serves where the user names none."""
-    is_escalation = problem.rules is not None and problem.rules.goes_by_cohort
-    return ContinualReassessment() if is_escalation else RobustThompson()
+    if problem.rules is None:
+        return InformationDirected()
+    return ContinualReassessment() if problem.rules.goes_by_cohort else RobustThompson()
 
 
 def resolve(policy: PolicyLike) -> Policy:
@@ -27,7 +29,7 @@ def warn_of_unused_prior(problem: Problem, policies: Iterable[Policy]) -> None:
     """Tell a user whose stated prior will have no effect."""
     if problem.priors and not problem.rules and not any(policy.uses_prior for policy in policies):
         warnings.warn(
-            'The prior has no effect on these policies. "ts-robust", "ts-theta", "crm" '
+            'The prior has no effect on these policies. "ids", "ts-robust", "ts-theta", "crm" '
             "and Likelihood sets use it.",
             stacklevel=4,
         )

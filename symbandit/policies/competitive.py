@@ -122,6 +122,9 @@ class Competitive(Policy):
         state = CompetitiveState(inner, sets)
         return lambda *args: draw(*args)._replace(is_pruned=is_pruned), state
 
+    def shares(self, state: CompetitiveState) -> np.ndarray | None:
+        return self.wrapped.shares(state.inner) if self.wrapped.is_built_in else None
+
     def update(
         self,
         engine: Engine,

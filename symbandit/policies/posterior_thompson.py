@@ -38,11 +38,15 @@ class PosteriorThompson(Policy):
     def init(self, engine: View) -> State:
         return self.view(engine).init()
 
+    def renewed(
+        self, engine: View, state: State, tally: TallyArrays, allowed: Array, rng: Array
+    ) -> State:
+        return self.view(engine).current(state, tally, rng)
+
     def sampler(
         self, engine: View, state: State, tally: TallyArrays, allowed: Array, rng: Array
     ) -> tuple[Sampler, State]:
-        posterior = self.view(engine)
-        state = posterior.current(state, tally, rng)
+        posterior, state = self.view(engine), self.renewed(engine, state, tally, allowed, rng)
 
         def draw(_: TallyArrays, rng: Array) -> Choice:
             return Choice(highest(posterior.draw(state, tally, rng).utility, allowed, rng))
@@ -71,7 +75,7 @@ class RobustThompson(PosteriorThompson):
     """Takes the formulas as a prior of the means, and lets the data say how far they are off.
 
     Each choice draws θ, the size of the misfit and then each arm's true mean, and takes the arm
-    with the best utility. It forces no pulls. It is the default of `Agent`.
+    with the best utility. It forces no pulls. It is the default of a trial that has no cohorts.
 
     Args:
         misfit: Fixes the misfit as a share of the spread between the arms; by default it is

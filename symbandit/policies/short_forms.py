@@ -6,6 +6,7 @@ from typing import cast
 from symbandit.errors import NO_GUARD, InputError, suggest
 from symbandit.policies.design import Design
 from symbandit.policies.identify import Identify
+from symbandit.policies.information_directed import InformationDirected
 from symbandit.policies.kl_ucb import KLUCB
 from symbandit.policies.ossb import OSSB
 from symbandit.policies.policy import Policy
@@ -23,6 +24,7 @@ PLAIN: tuple[type[Policy], ...] = (
     Thompson,
     ThetaThompson,
     RobustThompson,
+    InformationDirected,
     UCBS,
     Uniform,
     OSSB,
@@ -56,7 +58,8 @@ def as_policy(policy: PolicyLike, narrowed: Callable[[Policy], Policy]) -> Polic
 
 
 def _from_name(name: str, narrowed: Callable[[Policy], Policy]) -> Policy:
-    plain = {policy.name: policy for policy in (*(kind() for kind in PLAIN), Identify(False))}
+    free = Identify(formulas=False), InformationDirected(formulas=False)
+    plain = {policy.name: policy for policy in (*(kind() for kind in PLAIN), *free)}
     known = {**plain, **{f"{short}-c": narrowed(policy) for short, policy in plain.items()}}
     if name.partition("-")[0] == "guarded":
         raise InputError(NO_GUARD)

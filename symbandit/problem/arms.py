@@ -1,22 +1,36 @@
 """The arms as the user states them: names, shared formulas, and values given per arm."""
 
+import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from symbandit.errors import InputError, suggest
+from symbandit.problem.ranges import ABOUT, Range
 
 MAX_ARMS = 2_000
+_GRID_ARMS = 256
+"""The ranges of a grid that have no step share out about so many arms."""
 
 
 @dataclass(frozen=True)
 class Shared:
-    """One arm's use of a formula that many share. `aliases` are its segment's parameters."""
+    """One arm's use of a formula that many share.
+
+    Attributes:
+        mean: The formula.
+        settings: The arm's values.
+        ranges: The ends of those settings that have a range.
+        aliases: The parameters of its segment.
+    """
 
     mean: Any
     settings: Mapping[str, Any]
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     aliases: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -28,7 +42,7 @@ def each(mean: Any, /, **settings: Iterable[Any]) -> dict[str, Shared]:
 
     Args:
         mean: The formula, in the parameters and the settings.
-        **settings: For each setting, a list with its value at every arm.
+        **settings: For each setting, a list with its value at every arm, or a range from `between`.
 
     Returns:
         The `arms` of a `Problem`.
@@ -37,15 +51,61 @@ def each(mean: Any, /, **settings: Iterable[Any]) -> dict[str, Shared]:
         >>> sb.Problem(sb.each("theta*dose", dose=[1, 2]), {"theta": (0, 1)}).arms
         {'1': theta, '2': 2*theta}
     """
-    columns = {}
-    for name, values in settings.items():
-        if isinstance(values, str) or not isinstance(values, Iterable):
-            raise InputError(f'The setting "{name}" must be a list with one value for each arm.')
-        columns[name] = list(values)
+    columns = {name: _values(name, given) for name, given in settings.items()}
     if len({len(values) for values in columns.values()}) != 1:
-        raise InputError("each() needs lists of one length, such as each(formula, dose=[1, 2, 4]).")
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return named((", ".join(map(label, row.values())), Shared(mean, row)) for row in rows)
+        raise InputError(
+            "each() needs lists of one length, such as each(formula, dose=[1, 2, 4]). "
+            "For every combination of several settings, use grid."
+        )
+    return _arms(mean, settings, zip(*columns.values(), strict=True))
+
+
+def grid(mean: Any, /, **settings: Iterable[Any]) -> dict[str, Shared]:
+    """Arms that share one formula, one for each combination of the settings' values.
+
+    Args:
+        mean: The formula, in the parameters and the settings.
+        **settings: For each setting, a list of its values, or a range from `between`. Ranges
+            with no step get round values that make some hundreds of arms in all.
+
+    Returns:
+        The `arms` of a `Problem`.
+
+    Examples:
+        >>> list(sb.grid("expit(a - b*price + c*trial)", price=[6, 12], trial=[0, 14]))
+        ['6, 0', '6, 14', '12, 0', '12, 14']
+    """
+    if not settings:
+        raise InputError("grid() needs settings, such as grid(formula, dose=[1, 2], days=[7, 14]).")
+    free = {name: x for name, x in settings.items() if isinstance(x, Range) and x.step is None}
+    columns = {name: _values(name, given) for name, given in settings.items()}
+    others = math.prod(len(values) for name, values in columns.items() if name not in free)
+    for name, given in free.items():
+        about = (_GRID_ARMS / max(others, 1)) ** (1 / len(free))
+        columns[name] = given.values(float(np.clip(about, 4, ABOUT)))
+    return _arms(mean, settings, itertools.product(*columns.values()))
+
+
+def _values(name: str, given: Any) -> list[Any]:
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise InputError(f'The setting "{name}" must be a list with one value for each arm.')
+    if isinstance(given, tuple) and len(given) == 2 and all(isinstance(x, Real) for x in given):
+        low, high = given
+        raise InputError(
+            f"{name}=({low}, {high}) could be a range or two arms. For the range, write "
+            f"{name}=sb.between({low}, {high}); for two arms, write {name}=[{low}, {high}]."
+        )
+    return list(given)
+
+
+def _arms(
+    mean: Any, settings: Mapping[str, Any], rows: Iterable[Sequence[Any]]
+) -> dict[str, Shared]:
+    ranges = {name: (x.low, x.high) for name, x in settings.items() if isinstance(x, Range)}
+    return named(
+        (", ".join(map(label, row)), Shared(mean, dict(zip(settings, row, strict=True)), ranges))
+        for row in rows
+    )
 
 
 def label(setting: Any) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from symbandit.data.cells import Cells
 from symbandit.data.files import read_text
 from symbandit.errors import InputError, known_keys, suggest, whole_number
-from symbandit.problem.arms import each, named
+from symbandit.problem.arms import each, grid, named
 from symbandit.problem.catalogue import built_ins
 from symbandit.problem.derived import quantities
 from symbandit.problem.domain import Values, domain
@@ -18,6 +18,7 @@ from symbandit.problem.either import Either
 from symbandit.problem.formula import about, unshadowed
 from symbandit.problem.prior import OWN_OBJECT, SIGMA
 from symbandit.problem.problem import Problem
+from symbandit.problem.ranges import between
 from symbandit.problem.rules import rules_for
 from symbandit.problem.segments import by
 from symbandit.problem.shared import SharedFormula
@@ -26,7 +27,8 @@ FORMAT = 1
 _OPTIONS = ("description", "family", "sigma", "utility", "prior", "constraints")
 _ALSO_NAMES = ("power", "window", "period", "retired", "segments", "rules", "derived")
 """Options whose names a parameter, an arm or a setting may have too."""
-_KEYS = ("format", *_OPTIONS, *_ALSO_NAMES, "params", "arms", "each", "table", "models")
+_SHARING = {"each": each, "grid": grid}
+_KEYS = ("format", *_OPTIONS, *_ALSO_NAMES, "params", "arms", *_SHARING, "table", "models")
 _RIVAL_KEYS = ("params", "arms", "mean", "prior", "weight", "constraints", "derived")
 _DOMAINS = ("range", "values", "integers", "labels")
 
@@ -114,10 +116,10 @@ def _problem(model: Mapping[str, Any], own_priors: Mapping[str, Any], folder: Pa
     if options.get("sigma") == OWN_OBJECT:
         options |= _given({"sigma": own_priors.pop(SIGMA, OWN_OBJECT)})
     if "table" in model:
-        if model.keys() & {"params", "arms", "each", "models"}:
+        if model.keys() & {"params", "arms", *_SHARING, "models"}:
             raise InputError("a model with a table takes its arms from it. Remove the other ones.")
         return Problem.from_table(folder / str(model["table"]), **options)
-    for section in ("params", "arms", "each"):
+    for section in ("params", "arms", *_SHARING):
         for key in set(_OPTIONS) & _section(f"[{section}]", model.get(section, {})).keys():
             if key not in options and not isinstance(model[section][key], Mapping):
                 raise InputError(
@@ -135,7 +137,9 @@ def _either(
 
     Each rival has its own formulas. They share the settings and the other arms.
     """
-    if model.keys() & {"params", "constraints"} or "mean" in model.get("each", {}):
+    if model.keys() & {"params", "constraints"} or any(
+        "mean" in model.get(x, {}) for x in _SHARING
+    ):
         raise InputError(
             "each of the [models] has its own params, mean and constraints. Move them there."
         )
@@ -150,7 +154,8 @@ def _either(
                 {"params": _section("params", keys["params"])} if "params" in keys else {}
             )
             if "mean" in keys:
-                rival_model["each"] = model.get("each", {}) | {"mean": keys["mean"]}
+                for section in model.keys() & _SHARING or ["each"]:
+                    rival_model[section] = model.get(section, {}) | {"mean": keys["mean"]}
             stated = {key: keys.get(key, {}) for key in ("prior", "derived")}
             stated["constraints"] = keys.get("constraints")
             rivals[name] = _formulas(rival_model, shared | stated, {})
@@ -203,12 +208,24 @@ def _formulas(
     options = {**options, "prior": _given(priors | joint | dict(own_priors))}
 
     arms = list(model.get("arms", {}).items())
-    if "each" in model:
-        settings = dict(model["each"])
-        if "mean" not in settings:
-            raise InputError('[each] needs the shared formula: mean = "...".')
-        arms += each(settings.pop("mean"), **settings).items()
+    for section in (section for section in _SHARING if section in model):
+        given = dict(model[section])
+        if (mean := given.pop("mean", None)) is None:
+            raise InputError(f'[{section}] needs the shared formula: mean = "...".')
+        settings = {name: _setting(name, values) for name, values in given.items()}
+        arms += _SHARING[section](mean, **settings).items()
     return Problem(named(arms), params, **options)
+
+
+def _setting(name: str, given: Any) -> Any:
+    """A setting's list of values as it is, or the range that a table states."""
+    if not isinstance(given, Mapping):
+        return given
+    keys = _section(f'the setting "{name}"', given, ("range", "step"))
+    if not isinstance(ends := keys.get("range"), list) or len(ends) != 2:
+        raise InputError(f'the setting "{name}" needs its two ends, such as range = [5, 30].')
+    with about(f'the setting "{name}":'):
+        return between(ends[0], ends[1], keys.get("step"))
 
 
 def _given(priors: dict[str, Any]) -> dict[str, Any]:

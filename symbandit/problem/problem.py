@@ -43,7 +43,7 @@ class Problem:
 
     Args:
         arms: The arms' names mapped to the formulas of their means, each as text, SymPy or a
-            number. `each` makes such a mapping for arms that share a formula.
+            number. `each` and `grid` make such a mapping for arms that share a formula.
         params: The parameters' names or symbols, each mapped to a closed range `(low, high)`, a
             range in text such as `"(0, 1]"`, a set of values, or a SymPy Interval, Union,
             FiniteSet or Range.
@@ -368,6 +368,12 @@ class Problem:
             **{name: _some(getattr(self, name), params) for name in _BY_PARAMETER},
         )
         problem.parts = problem._split(sound=range(len(kept)))
+        return problem
+
+    def with_cells(self, cells: Cells, **by_cell: Any) -> Self:
+        """The problem on other cells of its shared formula, with all that is by cell."""
+        problem = self.changed(cells=cells, names=cells.names, **by_cell)
+        problem.parts = problem._split(problem._proven_sound())
         return problem
 
     def params_of(self, cells: Sequence[int]) -> list[int]:

@@ -152,4 +152,4 @@ def _in_segment(arm: Any, settings: Mapping[str, Any], aliases: Mapping[str, sp.
     names = [spelled(key) for key in (*arm.settings, *settings, *aliases)]
     for name in (name for name in names if names.count(name) > 1):
         raise InputError(f'"{name}" names two settings or parameters. Rename one of them.')
-    return Shared(arm.mean, {**arm.settings, **settings}, aliases)
+    return Shared(arm.mean, {**arm.settings, **settings}, arm.ranges, aliases)

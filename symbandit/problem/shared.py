@@ -16,7 +16,7 @@ from symbandit.errors import InputError
 from symbandit.problem import screening
 from symbandit.problem.arms import Shared
 from symbandit.problem.domain import Domain
-from symbandit.problem.formula import MEAN, exact_number, formula, rebuilt, written
+from symbandit.problem.formula import MEAN, about, exact_number, formula, rebuilt, written
 
 
 class Template(NamedTuple):
@@ -107,6 +107,8 @@ class SharedFormula:
             settings=columns(arms, [*first.settings]),
             segment_settings=columns(by_segment, of_segments),
         )
+        if shares_utility and filled.columns:  # only then has a value between the steps a formula
+            filled = replace(filled, ranges=first.ranges)
         return ((shared,), filled) if shared.axes(filled) else ((), cells)
 
     @property
@@ -128,6 +130,14 @@ class SharedFormula:
             )
 
         return SharedFormula(*map(filled, (self.means, self.utilities)))
+
+    def at(self, cells: Cells, cell: int) -> tuple[sp.Expr, sp.Expr]:
+        """The mean and the utility of a cell."""
+        segment, settings = cell // len(cells.arms), _exact(cells.settings_of(cell))
+        with about(f'arm "{cells.names[cell]}"'):
+            return rebuilt(self.means[segment], settings), rebuilt(
+                self.utilities[segment], settings
+            )
 
     def of_segment(self, number: int) -> "SharedFormula":
         """The formula of one segment."""
@@ -196,7 +206,7 @@ class SharedFormula:
             "settings": {name: [*values] for name, values in cells.settings.items()},
             "means": [written(mean, filled.names) for mean in filled.means],
             "utilities": [written(utility, filled.names) for utility in filled.utilities],
-        }
+        } | ({"ranges": {k: [*ends] for k, ends in cells.ranges.items()}} if cells.ranges else {})
 
     @classmethod
     def from_dicts(
@@ -211,7 +221,8 @@ class SharedFormula:
             )
 
         settings = {k: tuple(x) for curve in saved for k, x in curve["settings"].items()}
-        return tuple(map(read, saved)), replace(cells, settings=settings)
+        ranges = {k: tuple(x) for curve in saved for k, x in curve.get("ranges", {}).items()}
+        return tuple(map(read, saved)), replace(cells, settings=settings, ranges=ranges)
 
 
 def ranges_of(domains: Sequence[Domain]) -> np.ndarray:

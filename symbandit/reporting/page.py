@@ -43,7 +43,9 @@ def _picture(draw: Callable[[Any], object], panels: int) -> dict[str, str]:
 
 def _bars(comparison: Comparison) -> dict[str, dict[str, float]]:
     """Where each arm's lift and its interval, and 0, stand in a cell, in percent of its width."""
-    lifts = comparison.table[["lift_low", "lift", "lift_high"]].assign(zero=0.0)
+    lifts = comparison.table.loc[comparison.shown, ["lift_low", "lift", "lift_high"]].assign(
+        zero=0.0
+    )
     low, width = lifts.min(axis=None), np.ptp(lifts.to_numpy()) or 1
     places: dict[str, dict[str, float]] = (3 + 94 * (lifts - low) / width).round(1).to_dict("index")
     return places

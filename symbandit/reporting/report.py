@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from symbandit._jax.threads import started
+from symbandit.data.cells import MANY_ARMS, Cells
 from symbandit.data.files import printable, replacing, strict_json
 from symbandit.data.log import read_log
 from symbandit.data.names import Among, Arm
@@ -21,6 +22,7 @@ from symbandit.errors import InputError
 from symbandit.inference.fitted import DRAWS, described, landmarks
 from symbandit.inference.logs import over_time
 from symbandit.inference.prediction import smooth_curve
+from symbandit.problem.between_steps import covered
 from symbandit.problem.either import Either
 from symbandit.problem.problem import Problem, checked
 from symbandit.progress import working
@@ -28,7 +30,7 @@ from symbandit.reporting.section import Section, traffic
 from symbandit.reporting.source import from_database, is_database
 from symbandit.run.agent import Agent
 
-_PERIODS_IN_TEXT = 6
+_PERIODS_IN_TEXT, _STRETCHES = 6, 8
 
 
 @working("Reporting")
@@ -73,12 +75,11 @@ def report(
     elif is_database(data):
         problem, data = from_database(checked(problem), data, now)
     elif not (data is None or isinstance(data, Tally)):
-        data = read_log(data, now=now)
+        data = read_log(data, now=now, settings=checked(problem).cells.columns)
     elif now is not None:
         raise InputError("A Tally has no time, so now has no use. Give a log, or leave it out.")
-    return Report(
-        checked(problem), data, Question(baseline, per_day, max_loss, delta, margin, among), segment
-    )
+    question = Question(baseline, per_day, max_loss, delta, margin, among)
+    return Report(*covered(problem, data), question, segment)
 
 
 def told(agent: Agent, data: Tally | pd.DataFrame | None) -> Statistics:
@@ -228,13 +229,28 @@ class Report:
             lines += [*section.rulings(), section.verdict.text, *section.outlook()]
             if len(shares := self.shares(segment)):
                 periods = np.linspace(0, len(shares) - 1, _PERIODS_IN_TEXT).round().astype(int)
-                shown = shares.iloc[np.unique(periods)]
+                shown = _pooled(shares.iloc[np.unique(periods)], self.problem.cells)
                 cells = shown.set_axis(shown.index.astype(str)).map("{:.0%}".format).to_dict()
                 lines += ["", f"Share of the pulls, by {shares.index.name}:", cells]
         return [*lines, "", *self.findings()]
 
     def __repr__(self) -> str:
         return printable("\n".join(x if isinstance(x, str) else _aligned(x) for x in self.blocks()))
+
+
+def _pooled(shares: pd.DataFrame, cells: Cells) -> pd.DataFrame:
+    """The shares of many arms in a few columns: by stretches of a setting, or the largest few."""
+    if len(cells.arms) <= MANY_ARMS:
+        return shares
+    is_large = shares.sum().rank(method="first", ascending=False) <= _STRETCHES
+    groups = np.where(is_large, cells.arms, "others").astype(object)
+    if cells.has_place.any():
+        name, values = next(iter(cells.settings)), cells.places[:, 0]
+        steps = np.unique(values[cells.has_place])
+        for stretch in np.array_split(steps, min(_STRETCHES, len(steps))):
+            ends = dict.fromkeys(f"{end:.15g}" for end in stretch[[0, -1]])
+            groups[np.isin(values, stretch)] = f"{name} {' to '.join(ends)}"
+    return shares.T.groupby(groups, sort=False).sum().T
 
 
 def _aligned(cells: dict[Any, dict[Any, str]]) -> str:

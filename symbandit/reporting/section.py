@@ -142,17 +142,20 @@ class Section:
         gain = f"a lift of {lift} ({low} to {high}) over {comparison.baseline}"
         among = " of the available arms" * (self._question.among is not None)
         odds = f"{chance(row['p_best'])} likely to be best{among}"
+        where = comparison.where_best()
         but = "" if arm == comparison.baseline else f", with {gain}"
         if action == CHOOSE:
             margin = self._question.margin
             within = f"within {margin:g} of " * bool(margin)
             return f"Choose {arm}: it is {within}the best{among}{but}."
         if action == MAY_CHOOSE:
-            return (
-                f"You can choose {arm} now: it is {odds}{but}, and the expected loss from choosing "
-                f"it is under {self._small}."
-            )
+            loss = f"the expected loss from choosing it is under {self._small}"
+            if where:
+                return f"You can choose {arm} now{but}: {loss}, and {where}."
+            return f"You can choose {arm} now: it is {odds}{but}, and {loss}."
         wait = f"; a safe choice should take {self._range('loss')}" if self.left else ""
+        if where:
+            return f"Keep going: {arm} leads{but}, and {where}{wait}."
         return f"Keep going: {arm} leads and is {odds}{but}{wait}."
 
     def rulings(self) -> list[str]:
@@ -194,6 +197,7 @@ class Section:
             "action": self.action,
             "choice": self.choice,
             "baseline": comparison.baseline,
+            "best_setting": {name: x._asdict() for name, x in comparison.best_setting.items()},
             "lift": "relative" if comparison.is_relative else "difference",
             "arms": comparison.table.to_dict("index"),
             "verdict": vars(self.verdict),

@@ -31,6 +31,7 @@ from symbandit.policies.catalogue import default_policy, resolve, warn_of_unused
 from symbandit.policies.policy import Choice, Policy, Reason, State
 from symbandit.policies.shares import read_shares
 from symbandit.policies.user_policy import PolicyLike
+from symbandit.problem.between_steps import covering
 from symbandit.problem.problem import Problem, checked
 from symbandit.run import observations, storage
 from symbandit.run.history import History
@@ -76,8 +77,8 @@ class Agent:
 
     Args:
         problem: The problem.
-        policy: A policy or its short form. The default is "ts-robust", or "crm" for a trial
-            whose rules have a `cohort` or a `max_step`.
+        policy: A policy or its short form. The default is "ids". Under a trial's rules it is
+            "ts-robust", or "crm" if they have a `cohort` or a `max_step`.
         seed: Fixes all randomness.
         min_share: Arms mapped to the share of the rounds that is set aside for them, as for a
             control. The policy may choose them in the other rounds too.
@@ -311,11 +312,16 @@ class Agent:
         )
         is_bare = time is None and id is None and now is None and not self._history.has_blanks
         is_simple = not self.policy.learns and self._course is None
-        if is_sound and is_bare and is_simple and isinstance(arm, str):
-            self._take_reward(self.problem.cells.index(arm, segment), reward)
+        cells = self.problem.cells
+        is_listed = isinstance(arm, str) and (not cells.ranges or cells.finder.knows(arm))
+        if is_sound and is_bare and is_simple and is_listed:
+            self._take_reward(cells.index(arm, segment), reward)
             return
         roles = {"time": time, "segment": segment, "id": id}
-        self._take(observations.statistics_of(self.problem, arm, reward, now, **roles))
+        problem, rows = observations.statistics_of(self.problem, arm, reward, now, **roles)
+        if problem is not self.problem:  # a value between the steps has become a retired arm
+            self.revise(problem)
+        self._take(rows)
 
     def _take_reward(self, arm: int, reward: float) -> None:
         """Take in one reward with no time or id, which is far quicker than a row of a log."""
@@ -372,7 +378,7 @@ class Agent:
     def probabilities(self, among: Among = None, *, segment: Segment = None) -> dict[str, float]:
         """Each arm's chance of being the next choice: its propensity, to log for `replay`.
 
-        The policy's part comes from some thousands of trial choices.
+        It is exact for "ids". For other policies it comes from some thousands of trial choices.
 
         Args:
             among: The arms that are available; all by default.
@@ -381,16 +387,25 @@ class Agent:
         Returns:
             The chances by arm.
         """
-        trials, cells = 10_240 if self.policy.traceable else 2_000, self.problem.cells
+        cells = self.problem.cells
         available, start = self._allowed(among, segment), cells.start(segment)
         filling, _ = self._open_cohort(available)
         if filling >= 0:
             return {arm: float(arm == cells.arm(filling)) for arm in cells.arms}
-        arms = self._tried(lambda start: self._planner.plan(start, available, trials, True)).arms
-        shares = np.array(self._planner.step.shares) * available[start:][: len(cells.arms)]
-        counts = np.bincount(np.array(arms) - start, minlength=len(shares))
-        chances = np.minimum(shares + max(1 - shares.sum(), 0) * counts / trials, 1)
+        in_segment = slice(start, start + len(cells.arms))
+        shares = np.array(self._planner.step.shares) * available[in_segment]
+        of_policy = self._chances(available)[in_segment]
+        chances = np.minimum(shares + max(1 - shares.sum(), 0) * of_policy, 1)
         return dict(zip(cells.arms, chances.tolist(), strict=True))
+
+    def _chances(self, allowed: np.ndarray) -> np.ndarray:
+        """Each cell's chance in the policy's next choice, as it states it or as trials show it."""
+        if self.policy.is_built_in and self.policy.shares(self._position.state) is not None:
+            peeked = self._tried(lambda start: self._planner.peek(start, allowed))
+            return np.asarray(self.policy.shares(peeked.position.state))
+        trials = 10_240 if self.policy.traceable else 2_000
+        arms = self._tried(lambda start: self._planner.plan(start, allowed, trials, True)).arms
+        return np.bincount(arms, minlength=len(allowed)) / trials
 
     @_alone
     @in_float64
@@ -447,7 +462,9 @@ class Agent:
             problem: It may have other formulas, priors or retired arms, and new arms or segments.
         """
         old, tally = self.problem, self._position.tally
-        numbers, is_same = renumbered(old, checked(problem), tally), old.names == problem.names
+        pulled = map(old.cells.arm, np.flatnonzero(tally.pulls).tolist())
+        problem = covering(checked(problem), pulled)
+        numbers, is_same = renumbered(old, problem, tally), old.names == problem.names
         if self.policy.learns and not is_same:
             raise InputError(
                 f"{self.policy.name} has learned about the old arms. "

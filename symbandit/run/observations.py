@@ -10,14 +10,17 @@ from symbandit.data.log import read_log
 from symbandit.data.statistics import Statistics
 from symbandit.data.tally import Tally
 from symbandit.errors import InputError
+from symbandit.problem.between_steps import covered
 from symbandit.problem.problem import Problem
 from symbandit.run.planner import Planner, Position
 
 NO_REWARD: Any = object()
 
 
-def statistics_of(problem: Problem, data: Any, reward: Any, now: Any, **roles: Any) -> Statistics:
-    """The arguments of `Agent.observe` as checked rows.
+def statistics_of(
+    problem: Problem, data: Any, reward: Any, now: Any, **roles: Any
+) -> tuple[Problem, Statistics]:
+    """The problem with an arm for each row, and the arguments of `Agent.observe` as checked rows.
 
     With a `reward`, `data` are arms and the `roles` are values. Otherwise the roles name columns.
     """
@@ -29,17 +32,18 @@ def statistics_of(problem: Problem, data: Any, reward: Any, now: Any, **roles: A
             raise InputError(
                 'A Tally has no time, id or segment. Give rows; or name its arms like "9.99 (US)".'
             )
-        data = read_log(data, now=now, **roles)
+        data = read_log(data, now=now, settings=problem.cells.columns, **roles)
+    problem, data = covered(problem, data)
     rows = problem.statistics(data)
     if (log := rows.log) is None or "source" in log.attrs:
-        return rows
+        return problem, rows
     if not ("id" in log or ("time" in log and problem.window and reward is NO_REWARD)):
         for row in log.index[np.isnan(rows.sums)][:1]:
             raise InputError(
                 f"The data, row {row}: the reward is NaN. Leave the row out until it is known, "
                 "or give each row an id."
             )
-    return rows
+    return problem, rows
 
 
 def _frame(rewards: Any, others: Mapping[str, Any]) -> pd.DataFrame:

@@ -15,7 +15,6 @@ from symbandit._jax.forms import Numeric
 from symbandit._jax.keys import Streams
 from symbandit._jax.programs import cached, jit
 from symbandit.data.arrays import TallyArrays
-from symbandit.inference.posterior import Posterior
 from symbandit.policies.policy import Choice, Policy, Reason, State
 from symbandit.policies.step import Step
 from symbandit.sets.engine import Engine
@@ -134,10 +133,12 @@ class Planner(Numeric):
         return after
 
     def _renewed(self, is_everyone: bool, vector: np.ndarray, state: State, seed: Array) -> State:
-        """The state with its caches renewed. A posterior uses the code that reports do."""
-        if not isinstance(posterior := self.step.view, Posterior):
+        """The state with its caches renewed."""
+        policy, request = self.step.policy, _Request.of(vector, False)
+        if type(policy).renewed is Policy.renewed:
             return self._after_choice(is_everyone, vector, state, seed)
-        return posterior.current(state, _Request.of(vector, True).tally, _first_key(vector, seed))
+        rng = _first_key(vector, seed)
+        return policy.renewed(self.step.view, state, request.tally, request.available, rng)
 
     @jit("soon", 3)
     def _choices(

@@ -27,6 +27,7 @@ from symbandit.inference.logs import counted
 from symbandit.notes import Kind, without_kind
 from symbandit.policies.catalogue import default_policy
 from symbandit.policies.user_policy import Policies
+from symbandit.problem.between_steps import covered
 from symbandit.problem.problem import Problem
 from symbandit.progress import working
 from symbandit.run.simulate import simulate
@@ -84,6 +85,7 @@ def replay(
         >>> round(float(table.loc["uniform", "value"]), 1)
         2.8
     """
+    problem, data = covered(problem, data)
     rows, _, notes = counted(problem, data)
     cells, available = problem.cells, problem.cells.available(among, segment)
     among = [*map(cells.arm, np.flatnonzero(available).tolist())]

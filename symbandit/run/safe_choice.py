@@ -23,7 +23,8 @@ def first_safe_choice(job: Job, tallies: TallyArrays, progress: Progress) -> np.
         progress(0)  # which lets Ctrl-C end the work
         if tally.t in (0, seen):
             continue
-        state = posterior.current(revised(state, tally, job.timing is not None), tally, rng)
+        state = revised(state, tally, job.timing is not None)
+        state = posterior.current(state, tally, rng)
         utilities, seen = posterior.draws(DRAWS_EACH, state, tally, rng).utility, float(tally.t)
         if Lead.of(np.asarray(utilities), available).is_safe(_NEARLY * job.max_loss):
             lead = Lead.of(np.asarray(posterior.sample(tally).draws.utility), available)

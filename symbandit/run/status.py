@@ -11,6 +11,7 @@ from symbandit.decision.check import Check
 from symbandit.decision.departures import Departures
 from symbandit.decision.evidence import Evidence
 from symbandit.notes import Kind, merged, of_kind
+from symbandit.policies.information_directed import InformationDirected
 from symbandit.policies.policy import Choice, Policy, Reason
 from symbandit.policies.posterior_thompson import RobustThompson
 from symbandit.sets.bands import Bands
@@ -55,7 +56,7 @@ class Status(Printable):
             self.risks = {problem.names[k]: float(risks[k]) for k in in_segment}
         self._shown = [problem.names[k] for k in in_segment]
         self._sets = policy.kind_of_set or Bands()
-        self._doubts = isinstance(policy, RobustThompson)
+        self._doubts = isinstance(policy, InformationDirected | RobustThompson)
         self.next = None if choice is None else problem.cells.arm(int(choice.arm))
         why = "The rules allow no arm." if choice is None else _WHY[Reason(int(choice.reason))]
         self.why = why.format(policy=policy.name)

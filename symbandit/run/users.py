@@ -24,7 +24,8 @@ from symbandit.policies.policy import State
 from symbandit.policies.shares import read_shares
 from symbandit.policies.step import Step
 from symbandit.policies.user_policy import PolicyLike
-from symbandit.problem.problem import Problem
+from symbandit.problem.between_steps import covering
+from symbandit.problem.problem import Problem, checked
 from symbandit.progress import working
 from symbandit.run.agent import Agent
 from symbandit.run.planner import planner
@@ -64,8 +65,9 @@ def next_arms(
         >>> sb.next_arms(sb.load("three-arm"), log, policy="ts-c").to_dict()
         {'ann': 'arm2'}
     """
+    log = read_log(data, user=by, settings=checked(problem).cells.columns)
+    problem = covering(problem, log["arm"].unique(), log.attrs.get("decimal"))
     agent = Agent(problem, policy, seed)
-    log = read_log(data, user=by)
     if problem.cells.segments:
         raise InputError(
             "Each user has a θ of their own, so segments share nothing. Leave them out."

@@ -178,7 +178,7 @@ class Experiment:
         """Refit on all the results, and publish new shares. Workers use them at once.
 
         Args:
-            policy: A policy or its short form. The default is "ts-robust".
+            policy: A policy or its short form. The default is "ids".
             min_share: Arms mapped to the share of the traffic that is set aside for them.
             floor: Each arm gets at least an even part of this share of the traffic. So an arm can
                 recover, drift can be seen, and the log can be replayed.

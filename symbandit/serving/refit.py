@@ -26,7 +26,8 @@ def refitted(
 ) -> np.ndarray:
     """The policy's shares of the traffic after these totals, as an array of segments by arms."""
     cells, agent = problem.cells, Agent(problem, policy, seed, min_share=min_share)
-    floors = number("floor", floor, 0, 1, closed=True) * cells.active / cells.active.sum()
+    has_floor = cells.spread(cells.active)
+    floors = number("floor", floor, 0, 1, closed=True) * has_floor / has_floor.sum()
     owed = np.array(read_shares(min_share, cells.finder)) * cells.active
     agent.observe(totals)
     by_segment = []

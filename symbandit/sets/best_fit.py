@@ -167,7 +167,7 @@ Fitters = ByPart[Fitter]
 @cached
 def fitters_of(problem: Problem) -> Fitters:
     """A fitter for each part of a problem."""
-    return ByPart(problem.parts, lambda part: Fitter(problem, part))
+    return ByPart(problem, lambda part: Fitter(problem, part))
 
 
 def best_fit(fitters: Fitters, deviance: Deviance, fine: bool = False) -> Fit:

@@ -6,6 +6,7 @@ from symbandit.data.names import Among, Arm
 from symbandit.data.records import Data
 from symbandit.errors import InputError
 from symbandit.inference.logs import counted
+from symbandit.problem.between_steps import covered
 from symbandit.problem.problem import Problem
 from symbandit.progress import working
 from symbandit.sets.bands import Bands
@@ -46,6 +47,7 @@ def confidence_set(
         >>> sb.confidence_set(problem, data).candidates
         ('arm2',)
     """
+    problem, data = covered(problem, data)
     _, records, notes = counted(problem, data)
     solved = checked_sets(sets).solve(
         problem, records.tally, problem.cells.available(among, segment)

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from oracles import matern
 from scipy import special
 
 import symbandit as sb
-from symbandit.inference.misfit import OUTLIER_SHARE, OUTLIERS, SHARES
+from symbandit.inference.misfit import MOST_ROUGH, OUTLIERS, SHARES
 from symbandit.inference.posterior import working_posterior
+from symbandit.inference.rough import OUTLIER_SHARE
 
 X = np.array([1.0, 2.0, 3.0, 4.0])
 
@@ -44,23 +46,28 @@ def test_a_shared_slope_matches_the_closed_form():
 
 
 def gibbs(observed, features, spread, sweeps=6000):
-    """The working model, by Gibbs steps on θ, τ and the outliers. It returns θ's draws and τ's."""
+    """The working model, by Gibbs steps on θ, the misfit and the outliers. It yields θ and τ."""
     rng, (sizes, chances) = np.random.default_rng(1), np.array(SHARES).T
-    outlier, variances = OUTLIERS / len(observed) ** 0.5, np.full(len(observed), 1.0)
+    outlier, precision = OUTLIERS / len(observed) ** 0.5, np.eye(len(observed))
+    curves = (sizes[:, None, None] * spread) ** 2 * matern(X) + np.eye(len(X)) / 40
+    inverses, sites = np.linalg.inv(curves), len(observed) // len(X)
+    log_priors = np.log(np.r_[MOST_ROUGH * chances, (1 - MOST_ROUGH) * chances])
+    options = (np.r_[sizes, OUTLIER_SHARE][:, None] * spread) ** 2 + 1 / 40
     for _ in range(sweeps):
-        covariance = np.linalg.inv(
-            features.T / variances @ features + np.eye(features.shape[1]) / 4
-        )
-        theta = rng.multivariate_normal(
-            covariance @ (features.T / variances @ observed), covariance
-        )
-        options = (np.r_[sizes, OUTLIER_SHARE][:, None] * spread) ** 2 + 1 / 40
-        fits = np.exp(-((observed - features @ theta) ** 2) / options / 2) / np.sqrt(options)
+        weighted = features.T @ precision
+        covariance = np.linalg.inv(weighted @ features + np.eye(features.shape[1]) / 4)
+        theta = rng.multivariate_normal(covariance @ weighted @ observed, covariance)
+        residuals = observed - features @ theta
+        fits = np.exp(-(residuals**2) / options / 2) / np.sqrt(options)
         plain, wild = (1 - outlier) * fits[:-1], outlier * fits[-1]
-        i = rng.choice(6, p=special.softmax(np.log(chances) + np.log(plain + wild).sum(1)))
-        variances = np.where(
-            rng.random(len(wild)) < wild / (wild + plain[i]), options[-1], options[i]
-        )
+        by_site = residuals.reshape(sites, -1)
+        squares = np.einsum("sa,tab,sb->t", by_site, inverses, by_site)
+        smooth = -(squares + sites * np.linalg.slogdet(curves)[1]) / 2
+        odds = special.softmax(log_priors + np.r_[np.log(plain + wild).sum(1), smooth])
+        is_smooth, i = divmod(rng.choice(len(odds), p=odds), len(sizes))
+        is_wild = rng.random(len(wild)) < wild / (wild + plain[i])
+        rough = np.diag(1 / np.where(is_wild, options[-1], options[i]))
+        precision = np.kron(np.eye(sites), inverses[i]) if is_smooth else rough
         yield *theta, sizes[i] * spread
 
 

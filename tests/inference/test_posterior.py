@@ -136,7 +136,7 @@ def test_simulation_based_calibration(arms, trials, x64):
         tally = TallyArrays(
             counts, rng.normal(counts * means(*truth), 0.5 * counts**0.5), np.zeros(2)
         )
-        data = Observed(tally, problem.noise.known)
+        data = Observed(tally, problem.noise.known, np.ones(()))
         (draws,), _ = samplers.by_grids(stated_posterior(problem), (), (1, 99), data, seed)
         ranks.append(((np.asarray(draws) < truth).sum(0) + rng.random()) / 100)
     assert all(follows(column, stats.uniform()) for column in np.transpose(ranks))

@@ -10,8 +10,9 @@ from scipy import special, stats
 
 import symbandit as sb
 from symbandit._jax import keys
-from symbandit.inference.misfit import OUTLIER_SHARE, OUTLIERS, SHARES
+from symbandit.inference.misfit import OUTLIERS, SHARES
 from symbandit.inference.posterior import working_posterior
+from symbandit.inference.rough import OUTLIER_SHARE
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)

@@ -1,4 +1,4 @@
-"""The default policy, under right formulas and wrong ones."""
+"""Thompson sampling on the working model, under right formulas and wrong ones."""
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,7 @@ X = np.linspace(-1, 1, 5)
 
 
 @pytest.mark.usefixtures("optimised")
-def test_it_is_the_default_and_gains_from_right_formulas(three_arm):
-    assert sb.Agent(three_arm).policy == sb.RobustThompson()
+def test_it_gains_from_right_formulas(three_arm):
     lifted = sb.Means({"arm1": 4.5, "arm2": 3.5, "arm3": 3})
     result = sb.simulate(three_arm, [0.5, lifted], ["ts-robust", "ts", "ts-theta"], 3000, 300)
     (right, wrong), (plain, plain_wrong), (_, stuck) = result["regret"][..., -1].median("run")
