@@ -150,11 +150,9 @@ def of_peer(name, count):
     return np.array(in_peers("ids", ["bayesianbandits==1.5.0"], "peer_ids.py", json.dumps(job)))
 
 
-def shares(name, policy, count=None):
+def shares(name, policy, count):
     """Regret ÷ that of `ts` on the coarse grid in each case, and its standard error."""
-    count = count or STUDIES[name].runs
     if policy == "bayesianbandits":
-        count //= 2
         regret = of_peer(name, count)
     else:
         regret = played(name, policy.removesuffix(", coarse"), count, is_coarse="coarse" in policy)
@@ -165,7 +163,7 @@ def default():
     table("problem", *CASES, "runs")
     by_study = {}
     for name, study in STUDIES.items():
-        by_study[name], errors = shares(name, "ids")
+        by_study[name], errors = shares(name, "ids", study.runs)
         row(name, *map("{:.2f} ± {:.2f}".format, by_study[name], errors), study.runs)
     aside = [x for name, x in by_study.items() if "†" not in name]
     for label, rows in (("median", [*by_study.values()]), ("median, without †", aside)):
@@ -174,8 +172,8 @@ def default():
 
 def others():
     table("median of the six problems", *CASES)
-    for policy in ("ids-free, coarse", "ids-free", "bayesianbandits"):
-        by_study = [shares(name, policy)[0] for name in STUDIES]
+    for policy in ("ids-free", "ids-free, coarse", "bayesianbandits", "ts-theta"):
+        by_study = [shares(name, policy, x.runs // 2)[0] for name, x in STUDIES.items()]
         row(policy, *(f"{x:.2f}" for x in np.median(by_study, 0)))
 
 

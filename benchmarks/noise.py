@@ -66,7 +66,7 @@ def checks():
 def batches():
     table("model", "policy", "time with `batch=2000` ÷ with none")
     for name, truth, runs in (("three-arm", 1.5, 200), ("logistic", [1, 0.05], 32)):
-        for policy in ("uniform", "ucb-c", "ts", "ts-theta", "ts-robust"):
+        for policy in ("uniform", "ucb-c", "ts", "ts-theta", "ids"):
             problem = sb.load(name)
 
             def study(

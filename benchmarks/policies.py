@@ -67,43 +67,46 @@ def regrets(name, policy, seed):
     return result["regret"].values.ravel()
 
 
-def shares(name, policy, most=4000, error=0.05):
-    """Regret ÷ that of `ts` in each case, with runs added until its standard error is 5%."""
+def shares(name, policy, most=1000, error=0.05):
+    """Regret ÷ that of `ts` in each case, with runs added until its standard error is 5%.
+
+    It returns the standard errors too, the same ratio of the 95th percentiles, and the runs.
+    """
     regrets(name, policy, 0), regrets(name, "ts", 0)
     with ThreadPoolExecutor(cores()) as pool:
         for runs in range(100, most + 1, 50):
-            found = [
-                np.array([*pool.map(regrets, [name] * runs, [own] * runs, range(runs))])
-                for own in (policy, "ts")
-            ]
-            share, errors = ratio(*found)
+            regret, plain = (
+                np.array([*pool.map(regrets, [name] * runs, [player] * runs, range(runs))])
+                for player in (policy, "ts")
+            )
+            share, errors = ratio(regret, plain)
             if (errors <= error * share).all():
                 break
-    return share, errors, runs
+    return share, errors, np.percentile(regret, 95, 0) / np.percentile(plain, 95, 0), runs
 
 
-def robust(names=(*(name for name in built_ins() if name != "crm"), *OWN)):
+def default(names=(*(name for name in built_ins() if name != "crm"), *OWN)):
     table("model", *CASES, "runs")
-    found = {}
+    means, tails = {}, {}
     for name in names:
-        share, errors, runs = shares(name, "ts-robust")
-        cells = (f"{x:.2f} ± {error:.2f}" for x, error in zip(share, errors, strict=True))
+        means[name], errors, tails[name], runs = shares(name, "ids")
+        cells = map("{:.2f} ± {:.2f}".format, means[name], errors)
         row(name + " †" * (name in TUNED_ON), *cells, f"{runs:,}")
-        found[name] = share
-    tied = {name: x for name, x in found.items() if name != "classic"}
+    tied = [name for name in names if name != "classic"]
     summaries = {
-        "median": np.median([*tied.values()], 0),
-        "median, without †": np.median([tied[name] for name in tied.keys() - TUNED_ON], 0),
-        "worst": np.max([*found.values()], 0),
+        "median": np.median([means[name] for name in tied], 0),
+        "median, without †": np.median([means[name] for name in {*tied} - TUNED_ON], 0),
+        "worst": np.max([means[name] for name in tied], 0),
+        "95th percentile, median model": np.median([tails[name] for name in tied], 0),
     }
-    for label, own in summaries.items():
-        row(f"**{label}**", *(f"**{x:.2f}**" for x in own), "")
+    for label, figures in summaries.items():
+        row(f"**{label}**", *(f"**{x:.2f}**" for x in figures), "")
 
 
 def others():
     table("policy", *CASES, "runs")
-    for policy in ("ts-robust", "ts-theta", "ts-theta-c", "ts-c", "ucb-c"):
-        share, _, runs = shares("periodic", policy)
+    for policy in ("ids", "ids-free", "ts-robust", "ts-theta", "ts-theta-c", "ts-c", "ucb-c"):
+        share, _, _, runs = shares("periodic", policy)
         row(f"`{policy}`", *(f"{x:.2f}" for x in share), f"{runs:,}")
 
 
@@ -117,7 +120,7 @@ def beside(label, result):
 
 
 def bump():
-    policies, prices = ["ts-robust", "ts-theta", "ts"], np.arange(5.99, 18, 2)
+    policies, prices = ["ids", "ids-free", "ts-robust", "ts-theta", "ts"], np.arange(5.99, 18, 2)
     table("conversion at 9.99", *(f"`{name}`" for name in policies))
     for label, lift in (("on the curve", 1), ("25% higher", 1.25)):
         truth = sb.Means(expit(-2.65 - 0.075 * prices) * [1, 1, lift, 1, 1, 1, 1])
@@ -130,7 +133,7 @@ def growth():
     table("model", "formulas", "regret at 10⁴ rounds", "at 10⁶", "ratio")
     for name in ("three-arm", "linear"):
         cases = [truths(name, 0)[i] for i in (3, 4, 5)]
-        result = sb.simulate(model(name), cases, "ts-robust", 10**6, 40, checkpoints=[10**4])
+        result = sb.simulate(model(name), cases, "ids", 10**6, 40, checkpoints=[10**4])
         for case, (early, late) in zip(
             CASES[3:], result["regret"][0].mean("run").values, strict=True
         ):
@@ -138,6 +141,6 @@ def growth():
 
 
 if __name__ == "__main__":
-    for study in (robust, others, bump, growth):
+    for study in (default, others, bump, growth):
         if study.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             study()

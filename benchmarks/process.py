@@ -62,8 +62,8 @@ for i in range(1, 201):
 
 def interrupt(_):
     studies = {
-        "the default policy, the shop": "*problems.SHOP, 'ts-robust'",
-        "the same in batches": "*problems.SHOP, 'ts-robust', batch=2000",
+        "the default policy, the shop": "*problems.SHOP, 'ids'",
+        "the same in batches": "*problems.SHOP, 'ids', batch=2000",
         "`ucb-c` with verdicts, 4 parameters": "problems.doses(), [0, 2, 3, 2], 'ucb-c', "
         "dispersion=1, delta=0.05",
     }
@@ -118,7 +118,7 @@ def single_jobs(folder):
             ready,
             f"sb.next_arms(three, r'{log}', policy='ts-c')",
         ),
-        "next arms for 100,000 users, `ts-robust`": (ready, f"sb.next_arms(three, r'{log}')"),
+        "next arms for 100,000 users, `ids`": (ready, f"sb.next_arms(three, r'{log}')"),
         "`ucb-c`, 100 runs × 100,000 rounds": (ready, "sb.simulate(three, 1.5, 'ucb-c', 10**5)"),
         "`ucb-c`, 100 runs × 1,000,000 rounds": (ready, "sb.simulate(three, 1.5, 'ucb-c', 10**6)"),
         "`ucb-c`, table 10,000 × 100, 16 × 2,000": (

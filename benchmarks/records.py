@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 
 import symbandit as sb
 
-POLICIES = ["ts-robust", "ts-theta", "ts"]
+POLICIES = ["ids", "ts-robust", "ts-theta", "ts"]
 DOSES = range(5)
 CURVES = {
     "emax": ("e0 + emax*dose/(ed50 + dose)", {"e0": (-1, 1), "emax": (-1, 2), "ed50": (0.01, 6)}),

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import many_arms
 import numpy as np
 import psycopg
 import sqlalchemy as sa
@@ -14,13 +15,15 @@ from report import row, seconds, table
 from scipy.special import expit
 
 import symbandit as sb
+from symbandit.data.cells import FLOOR
+from symbandit.serving.shares import floored
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import crowd
 import postgres
 import shop
 
-ALL = "crashes", "rates", "memory", "replay", "coverage", "days_left"
+ALL = "crashes", "rates", "memory", "replay", "coverage", "safe_choice", "days_left"
 
 
 def databases():
@@ -113,16 +116,21 @@ def replay(runs=200):
 
 
 def played(agent, means, per_day, rng):
-    """One more day, in the shares of 200 choices of the policy, with the floor of `update`."""
-    problem, plan = agent.problem, agent.choose(200)
-    agent.cancel()
-    shares = np.maximum([plan.count(arm) / 200 for arm in problem.names], 0.05 / len(means))
-    counts = np.maximum(rng.multinomial(per_day, shares / shares.sum()), 1)
+    """One more day, in the shares that `update` would publish."""
+    problem, chances = agent.problem, np.array([*agent.probabilities().values()])
+    has_floor = problem.cells.spread(problem.cells.active)
+    shares = floored(chances, 0 * chances, FLOOR * has_floor / has_floor.sum())
+    counts = rng.multinomial(per_day, shares / shares.sum())
     if problem.family == "bernoulli":
-        found = rng.binomial(counts, means) / counts
+        observed = rng.binomial(counts, means) / counts.clip(1)
     else:
-        found = rng.normal(means, problem.sigma / counts**0.5)
-    agent.observe(sb.Tally(problem.by_name(counts), problem.by_name(found)))
+        observed = rng.normal(means, problem.sigma / counts.clip(1) ** 0.5)
+    agent.observe(sb.Tally(problem.by_name(counts), problem.by_name(observed)))
+
+
+def compared(agent):
+    """The report's comparison, taken from the agent, which spares the verdict."""
+    return agent.status().evidence.comparison(agent.problem.cells.active, None)
 
 
 def _shop(rng):
@@ -135,36 +143,80 @@ def _emax(rng):
     return e0 + emax * doses / (ed50 + doses), lambda means: means - 0.05 * doses
 
 
-def coverage(runs=150):
-    """It takes the report's table from the agent, which spares the verdict."""
-    from symbandit.decision.comparison import Comparison
+def _missed(draw, off):
+    """Truths in which each arm is off by a normal error of so many times the spread."""
 
-    table("model", "formulas", "intervals", "cover the lift", "of the leader")
-    cases = ("shop", shop.problem(), _shop, 2000), ("emax", sb.load("emax"), _emax, 50)
-    for (name, problem, draw, per_day), off in itertools.product(cases, (0, 0.3)):
-        covered, leaders = [], []
+    def truth(run):
+        rng = np.random.default_rng(run)
+        means, utility = draw(rng)
+        means = means + off * means.std() * rng.normal(size=len(means))
+        means = np.maximum(means, 0.001) if draw is _shop else means
+        return means, utility(means)
+
+    return truth
+
+
+def _bent(name, case):
+    return lambda run: [x[many_arms.CASES.index(case)] for x in many_arms.truths(name, run)]
+
+
+def _coverage_cases():
+    """Each case's name, its problem, its truth in a run, and its traffic a day."""
+    few = ("the shop", shop.problem(), _shop, 2000), ("`emax`", sb.load("emax"), _emax, 50)
+    for (name, problem, draw, per_day), off in itertools.product(few, (0, 0.3)):
+        yield (name, f"off {off}" if off else "right"), problem, _missed(draw, off), per_day
+    for name, per_day in (("101 prices, 1 to 5% †", 2000), ("96 times of day, counts", 400)):
+        label = name.removesuffix(" †"), "off 0.3"
+        yield label, many_arms.model(name), _bent(name, "off 0.3"), per_day
+
+
+def coverage(runs=100):
+    table("model", "formulas", "lifts covered", "the leader's lift", "the best setting")
+    for label, problem, truth, per_day in _coverage_cases():
+        lifts_covered, leaders, settings = [], [], []
         for run in range(runs):
-            agent, rng = sb.Agent(problem, seed=run), np.random.default_rng(run)
-            means, utility = draw(rng)
-            means = means + off * means.std() * rng.normal(size=len(means))
-            means = np.maximum(means, 0.001) if name == "shop" else means
+            agent, rng = sb.Agent(problem, seed=run), np.random.default_rng([run, 1])
+            means, utilities = truth(run)
             for _ in range(10):
                 played(agent, means, per_day, rng)
-            status, true = agent.status(), utility(means)
-            found = Comparison.of(
-                problem, status.draws.payoffs, status.tally, problem.cells.active, None
+            comparison = compared(agent)
+            first, rows = utilities[0], comparison.table
+            lifts = utilities / first - 1 if comparison.is_relative else utilities - first
+            is_in = (rows["lift_low"] <= lifts) & (lifts <= rows["lift_high"])
+            lifts_covered += [*is_in.iloc[1:]]
+            leaders += [is_in[comparison.leader]] * (comparison.leader != comparison.baseline)
+            ((_, low, high),) = comparison.best_setting.values()
+            settings.append(low <= problem.cells.places[utilities.argmax(), 0] <= high)
+        row(*label, *(f"{np.mean(x):.1%}" for x in (lifts_covered, leaders, settings)))
+
+
+def safe_choice(runs=100, days=28):
+    """When the report's rule lets the experiment end, under the default and under `ts-robust`."""
+    table("model", "policy", "safe within 28 days", "mean day, at most 28", "mean loss")
+    many = "101 prices, 1 to 5% †"
+    for name, problem, truth, per_day, count in [
+        ("the shop", shop.problem(), _missed(_shop, 0.3), 2000, runs),
+        ("`emax`", sb.load("emax"), _missed(_emax, 0.3), 50, runs),
+        ("101 prices", many_arms.model(many), _bent(many, "off 0.3"), 2000, runs // 2),
+    ]:
+        for policy in ("ids", "ts-robust"):
+            options = {"batch": per_day, "checkpoints": days, "max_loss": 0.01, "progress": False}
+            results = [
+                sb.simulate(
+                    problem, sb.Means(truth(run)[0]), policy, days * per_day, 1, run, **options
+                )
+                for run in range(count)
+            ]
+            day, loss = (np.ravel([x[key] for x in results]) for key in ("safe_round", "safe_loss"))
+            capped = np.fmin(day / per_day, days)
+            mean_day = f"{capped.mean():.1f} ± {capped.std() / count**0.5:.1f}"
+            row(
+                name,
+                f"`{policy}`",
+                f"{np.isfinite(day).mean():.0%}",
+                mean_day,
+                f"{np.nanmean(loss):.2%}",
             )
-            lifts = true / true[0] - 1 if found.is_relative else true - true[0]
-            is_in = (found.table["lift_low"] <= lifts) & (lifts <= found.table["lift_high"])
-            covered += [*is_in.iloc[1:]]
-            leaders += [is_in[found.leader]] * (found.leader != found.baseline)
-        row(
-            name,
-            f"off {off}" if off else "right",
-            f"{len(covered):,}",
-            f"{np.mean(covered):.1%}",
-            f"{np.mean(leaders):.1%}",
-        )
 
 
 def days_left(runs=60):
@@ -179,8 +231,7 @@ def days_left(runs=60):
             0,
         )
         while days <= high:
-            payoffs = agent.status().draws.payoffs
-            if payoffs.max(1).mean() <= 1.01 * payoffs.mean(0).max():
+            if compared(agent).lead.is_safe(0.01):
                 break
             played(agent, means, 2000, rng)
             days += 1

@@ -72,7 +72,7 @@ def simulation(peers):
         ("10 arms, no closed-form inverse", problems.no_inverse(10), "ucb-c", 128, 50_000),
         ("table, 100 × 18", problems.table(100, 18), "ucb-c ts-c ts-theta", 256, 10_000),
         ("2 parameters, 5 arms", problems.two_parameters(), "ucb-c", 32, 50_000),
-        ("2 parameters, 5 arms", problems.two_parameters(), "ts-theta ts-robust", 16, 10_000),
+        ("2 parameters, 5 arms", problems.two_parameters(), "ts-theta ts-robust ids", 16, 10_000),
     ]
     for name, case, policies, runs, horizon in cases:
         for policy in policies.split():
@@ -100,9 +100,9 @@ def simulation(peers):
 def default_policy(peers):
     table("work", "runs × rounds", "rounds a second", "× SMPyBandits' Thompson", "compile, s")
     for name, case, policy, runs, horizon, batch in [
-        ("default policy, the shop, batches of 2,000", SHOP, "ts-robust", 200, 56_000, 2000),
-        ("default policy, the shop, round by round", SHOP, "ts-robust", 64, 20_000, 1),
-        ("default policy, three-arm", THREE_ARM, "ts-robust", 128, 20_000, 1),
+        ("default policy, the shop, batches of 2,000", SHOP, "ids", 200, 56_000, 2000),
+        ("default policy, the shop, round by round", SHOP, "ids", 64, 20_000, 1),
+        ("default policy, three-arm", THREE_ARM, "ids", 128, 20_000, 1),
         ("Bernoulli `ts`, the shop", SHOP, "ts", 200, 20_000, 1),
     ]:
         rate, compiling = timed(case, policy, horizon, runs, 3, batch)
@@ -118,7 +118,7 @@ def same_law(_):
         for growth in (posterior._GROWTH, 1):
             forget()
             with mock.patch.object(posterior, "_GROWTH", growth):
-                found = sb.simulate(*case, "ts-robust", horizon, 400)["regret"][0, :, -1]
+                found = sb.simulate(*case, "ids", horizon, 400)["regret"][0, :, -1]
             cells.append(f"{found.mean():.1f} ± {found.std() / 20:.1f}")
         forget()
         row(f"{name}, 400 runs of {horizon:,}", *cells)
@@ -128,7 +128,7 @@ def batches(_):
     table("problem", "time with batches of 2,000 ÷ time without, by policy")
     for name, case, quick, slow in [
         ("three-arm", THREE_ARM, "uniform ucb kl-ucb ucb-s ts ucb-c ts-c", "ossb identify"),
-        ("the shop", SHOP, "uniform ucb ts", "kl-ucb ucb-c ts-theta ts-robust design"),
+        ("the shop", SHOP, "uniform ucb ts", "kl-ucb ucb-c ts-theta ids design"),
     ]:
         found = {
             policy: np.divide(*(timed(case, policy, *size, batch)[0] for batch in (1, 2000)))
@@ -149,7 +149,7 @@ def scaling(_):
     ]:
         ratios = (
             np.divide(*(timed(make(arms), policy, 5000, own, 2)[0] for arms in (10, 100)))
-            for policy, own in (("ucb-c", runs), ("ts-robust", 16))
+            for policy, own in (("ucb-c", runs), ("ids", 16))
         )
         row(f"arms ({name}, from 10)", *(f"{ratio:.1f}" for ratio in ratios))
 
@@ -183,8 +183,8 @@ def segments(_):
 def live(peers):
     table("problem", "policy", "µs a cycle", "after a million rewards", "× MABWiser's time")
     three = THREE_ARM[0], [2, 2.5, 3]
-    cases = [("three-arm", three, x) for x in ("ucb-c", "ts-c", "ts-robust")]
-    cases += [(f"{n} parameters, 100 arms", problems.many_doses(n), "ts-robust") for n in (4, 6)]
+    cases = [("three-arm", three, x) for x in ("ucb-c", "ts-c", "ids")]
+    cases += [(f"{n} parameters, 100 arms", problems.many_doses(n), "ids") for n in (4, 6)]
     for name, (problem, truth), policy in cases:
         agent, means, times = sb.Agent(problem, policy), problem.by_name(truth), []
         count = 3000 if len(means) == 3 else 300

@@ -115,9 +115,9 @@ def study(case, view, rates, policy, days, **options):
 def default(cases=LIFTS):
     table("world", "log", "wrong verdicts", "any verdict", "regret ÷ that with the truth told")
     for case in cases:
-        best = study(case, told, shop.RATES, "ts-robust", 28)["regret"].values[:, -1]
+        best = study(case, told, shop.RATES, "ids", 28)["regret"].values[:, -1]
         for log in LOGS.get(case, ["time", "no time"]):
-            found = study(case, partial(logged, log), shop.RATES, "ts-robust", 28, delta=0.05)
+            found = study(case, partial(logged, log), shop.RATES, "ids", 28, delta=0.05)
             shares = (
                 found["stop_wrong"].any("verdict"),
                 found["stop_round"].notnull().any("verdict"),
@@ -129,7 +129,7 @@ def default(cases=LIFTS):
 def ignored():
     table("world", "wrong verdicts if it is ignored")
     for case in ("late", "promotion"):
-        found = study(case, at_face_value, shop.RATES, "ts-robust", 28, delta=0.05)
+        found = study(case, at_face_value, shop.RATES, "ids", 28, delta=0.05)
         row(case, f"{float(found['stop_wrong'].any('verdict').mean()):.1%}")
 
 

@@ -17,7 +17,7 @@ ERRORS = np.array([0, 0.15, 0.3, 0.6, 1])
 POLICIES = {
     "Thompson sampling, with no formula": ("ts", "#000000"),
     "trusting the formula (ts-theta)": ("ts-theta", "#E69F00"),
-    "symbandit's default (ts-robust)": ("ts-robust", "#0072B2"),
+    "symbandit's default (ids)": ("ids", "#0072B2"),
 }
 
 

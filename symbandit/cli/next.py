@@ -134,17 +134,17 @@ def _print(
     if not agent.problem.rules:  # a trial goes by the rules' own posterior
         output.cells(section.comparison.cells(), without=("count", "observed"))
         output.say("")
-    column = [*map(_percent, chances.values())] if counts is None else counts.values()
-    shown = {*section.comparison.shown}
-    lines = zip(rows, column, chances.values(), strict=True)
-    output.table(
-        [*header[:-1], "chance" if counts is None else "next batch", header[-1]],
-        [
-            (*row[:-1], x, row[-1])
-            for row, x, chance in lines
-            if row[0] in shown or chance > _LISTED
-        ],
-    )
+    amounts, shown = counts or chances, {*section.comparison.shown}
+    table, others = [], []
+    for row, (arm, amount) in zip(rows, amounts.items(), strict=True):
+        if row[0] in shown or chances[arm] > _LISTED:
+            table.append((*row[:-1], amount if counts else _percent(amount), row[-1]))
+        else:
+            others.append(amount)
+    if others:
+        rest = sum(others) if counts else _percent(sum(others))
+        table.append((f"{len(others):,} others", *[None] * (len(header) - 2), rest, None))
+    output.table([*header[:-1], "next batch" if counts else "chance", header[-1]], table)
     output.say("", *(*status.notes, *status.findings()) if is_first else (), verdict.text)
     output.say(*section.verdict_notes())
     output.say(*section.outlook(), "")

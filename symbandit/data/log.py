@@ -93,8 +93,10 @@ def read_log(
     else:
         raise InputError(f"The data must be a Tally, a data frame or a path, not {quoted(source)}.")
     name, is_file, attrs = frame.attrs.get("source", "The data"), frame is not source, frame.attrs
+    as_given = frame
     if wanted.get("arm") == "arm":
         frame = setting_columns.with_arms(name, frame, settings, sep)
+    words = {} if frame is as_given else {"arm": " or the ".join(settings)}
     if frame.shape == (0, 0):
         needed = ("count", "sum") if named.keys() & {*_OF_TOTALS} else ("reward",)
         frame = pd.DataFrame(
@@ -123,9 +125,8 @@ def read_log(
         frame, log = frame[is_filled], log[is_filled]
     for role in (role for role in labels if role != "segment" or role in named):
         if (blank := (log[role].isna() | log[role].isin([""])).to_numpy()).any():
-            raise InputError(
-                f"{name}, row {log.index[blank.argmax()]}: the {role} is blank. Fill it in."
-            )
+            row, what = log.index[blank.argmax()], words.get(role, role)
+            raise InputError(f"{name}, row {row}: the {what} is blank. Fill it in.")
     if "time" in columns:
         log["time"] = dates.times(name, frame.iloc[:, columns["time"]]).to_numpy()
     if "id" in log:

@@ -7,14 +7,20 @@ import pandas as pd
 
 from symbandit.data import numerals
 from symbandit.data.names import is_summary, loose
-from symbandit.errors import InputError
+from symbandit.errors import InputError, listing
 
 
 def with_arms(source: str, frame: pd.DataFrame, settings: Sequence[str], sep: str) -> pd.DataFrame:
-    """The frame with the settings' columns joined as "arm"; as it is, if it lacks one of them."""
+    """The frame with the settings' columns joined as "arm"; as it is, if it has none of them."""
     header = [*map(loose, frame.columns)]
-    if not settings or "arm" in header or not {*map(loose, settings)} <= {*header}:
+    missing = [setting for setting in settings if loose(setting) not in header]
+    if "arm" in header or len(missing) == len(settings):
         return frame
+    for setting in missing:
+        raise InputError(
+            f'{source} has no column "{setting}". Give one for each of the settings '
+            f'{listing(settings)}; or a column "arm" with the arms\' names.'
+        )
     for setting in (x for x in settings if header.count(loose(x)) > 1):
         raise InputError(f'{source} has the column "{setting}" twice. Remove or rename one.')
     positions = [header.index(loose(setting)) for setting in settings]

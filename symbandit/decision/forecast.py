@@ -1,7 +1,7 @@
 """How much longer an experiment will take, from futures that are played out in steps.
 
-Each future takes a draw of the posterior as the truth. Its traffic follows Thompson sampling with a
-floor, as `Experiment.update` has it. The posterior of the contenders' means is carried along as a
+Each future takes a draw of the posterior as the truth. Its traffic follows Thompson sampling, with
+the floor of `Experiment.update`. The posterior of the contenders' means is carried along as a
 normal law with the draws' covariance, which keeps what the formulas tie together.
 """
 

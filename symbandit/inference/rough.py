@@ -71,9 +71,10 @@ class RoughDeviance(Deviance):
         weight, odds = self._outliers(terms, taus[:, None, None])
         # This sum of softplus(odds) is most of the work: it takes one log, and exp in 32 bits.
         odds = odds.astype(jnp.float32)
-        rests = (1 + jnp.exp(-jnp.abs(odds))) * 0.5**0.5  # so that no product overflows
-        product = jnp.where(mask[:, None], rests, 1).astype(float).prod(1)
-        softplus = jnp.where(mask[:, None], jnp.maximum(odds, 0), 0).sum(1) + jnp.log(product)
+        rests = (1 + jnp.exp(-jnp.abs(odds))) * 0.5**0.5  # so that their product fits in 64 bits
+        rests = jnp.where(mask[:, None], rests, 1).astype(float)
+        log_rests = jnp.log(rests.prod(1)) if rests.dtype == np.float64 else jnp.log(rests).sum(1)
+        softplus = jnp.where(mask[:, None], jnp.maximum(odds, 0), 0).sum(1) + log_rests
         return (weight * mask[:, None]).sum(0) + softplus + mask.sum() * np.log(2) / 2
 
     def log_weights(self, terms: Terms) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from symbandit.data.cells import Cells
 from symbandit.data.log import read_log
+from symbandit.data.names import unsettled
 from symbandit.data.numerals import is_ambiguous, readings
 from symbandit.data.statistics import Statistics
 from symbandit.data.tally import Tally
@@ -34,15 +35,19 @@ def covered(problem: Any, data: Any) -> tuple[Problem, Any]:
     return covering(problem, log["arm"].unique(), log.attrs.get("decimal")), log
 
 
-def covering(problem: Problem, names: Iterable[Any], mark: str | None = None) -> Problem:
-    """The problem with an arm for each of these names that is a value in its ranges.
+def covering(
+    problem: Problem, names: Iterable[Any], mark: str | None = None, *, beyond: bool = False
+) -> Problem:
+    """The problem with an arm for each name that is a value in its ranges, or even `beyond` them.
 
     A trial's doses are those of its protocol, so under rules the problem stays as it is.
     """
     cells = problem.cells
     if not cells.ranges or problem.rules:
         return problem
-    places = (_place(cells, name, mark) for name in names if not cells.finder.knows(name, mark))
+    ranges = dict.fromkeys(cells.ranges, (-np.inf, np.inf)) if beyond else cells.ranges
+    unknown = (name for name in names if not cells.finder.knows(name, mark))
+    places = (_place(replace(cells, ranges=ranges), name, mark) for name in unknown)
     by_name = {", ".join(map(label, place)): place for place in sorted(filter(None, places))}
     if (len(cells.arms) + len(by_name)) * cells.shape[0] > MAX_ARMS:
         raise InputError(
@@ -58,19 +63,21 @@ def _place(cells: Cells, name: Any, mark: str | None) -> Place | None:
     if len(texts) != len(cells.settings):
         return None
     for text, (setting, listed) in zip(texts, cells.settings.items(), strict=True):
-        values = readings(text)
-        if isinstance(name, str) and len(texts) == 1 and mark is not None and is_ambiguous(text):
-            values = {mark: values[mark]} if mark else {}
+        values, (low, high) = readings(text), cells.ranges.get(setting, (np.nan, np.nan))
+        if isinstance(name, str) and len(texts) == 1 and is_ambiguous(text):
+            fitting = {each: x for each, x in values.items() if low <= x <= high}
+            if mark == "" and len(fitting) > 1:
+                raise InputError(unsettled(text))
+            values = {mark: values[mark]} if mark else fitting or values
         if not values:
             return None
         value = float(label(next(iter(values.values()))))
-        if setting not in cells.ranges:
-            if value not in listed:
+        if not (value in listed or low <= value <= high):
+            if setting not in cells.ranges:
                 return None
-        elif not (ends := cells.ranges[setting])[0] <= value <= ends[1]:
             raise InputError(
                 f"The data have the {setting} {value:.15g}, which is outside its range from "
-                f"{ends[0]:.15g} to {ends[1]:.15g}. Widen the range, or remove those rows."
+                f"{low:.15g} to {high:.15g}. Widen the range, or remove those rows."
             )
         place.append(value)
     return tuple(place)

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import sympy as sp
 
+from symbandit.data.cells import Cells
 from symbandit.errors import InputError, listing
 from symbandit.problem import reading
 from symbandit.problem.domain import Domain, Values
@@ -17,7 +18,7 @@ from symbandit.problem.formula import about
 from symbandit.problem.parts import Part, Rivals, solved
 from symbandit.problem.prior import prior_on
 from symbandit.problem.problem import Problem, checked
-from symbandit.problem.shared import Template
+from symbandit.problem.shared import SharedFormula, Template
 
 T = TypeVar("T")
 MODEL = sp.Symbol("model", real=True)
@@ -34,7 +35,7 @@ class Either(Problem):
     def __init__(
         self, rivals: Any, weights: Any = None, prior: Any = None, description: str = ""
     ) -> None:
-        self._stated = _checked(rivals)
+        self._stated = _with_flat_curves(_checked(rivals))
         problems = [*self._stated.values()]
         first = problems[0]
         self.description, self.names, self.table = str(description), first.names, None
@@ -56,6 +57,10 @@ class Either(Problem):
                 rival.shared[0].by_segment(rival.cells).renamed(names)
                 for rival, names in zip(problems, renamed, strict=True)
             )
+            if not all(rival.cells.ranges for rival in problems):
+                self.cells = replace(self.cells, ranges={})
+        else:
+            self.cells = replace(self.cells, settings={}, ranges={})
         self.priors = reading.priors(prior, self.symbols, self.domains)
         self._add_priors(weights)
         parts = [
@@ -116,6 +121,13 @@ class Either(Problem):
                 noise=self.noise, cells=cells, rules=self.rules, priors=priors
             )
         return by_name
+
+    def sharing(self, shared: tuple[SharedFormula, ...], cells: Cells) -> Self:
+        stated = dict(self._stated)
+        for name, curve, names in zip(self._stated, shared, self._renamed, strict=False):
+            own_names = {joint: symbol for symbol, joint in names.items()}
+            stated[name] = stated[name].sharing((curve.renamed(own_names),), cells)
+        return Problem.sharing(self.changed(_stated=stated), shared, cells)
 
     def only(self, is_kept: np.ndarray) -> Problem:
         if is_kept.all() and not self.cells.segments:
@@ -186,6 +198,21 @@ def _checked(rivals: Any) -> dict[str, Problem]:
         for what in (what for what, differs in differences.items() if differs):
             raise InputError(f'The rivals "{first_name}" and "{name}" need the same {what}.')
     return by_name
+
+
+def _with_flat_curves(rivals: dict[str, Problem]) -> dict[str, Problem]:
+    """The rivals, where one whose mean is the same at every setting has that as its curve."""
+    donor = next((rival for rival in rivals.values() if rival.shared), None)
+    if donor is None:
+        return rivals
+    cells, with_curves = donor.cells, dict(rivals)
+    starts, arms = range(0, len(cells.names), len(cells.arms)), np.flatnonzero(cells.has_place)
+    for name, rival in rivals.items():
+        by_segment = [{rival.means[start + k] for k in arms} for start in starts]
+        if not rival.shared and all(len(means) == 1 for means in by_segment):
+            flat = SharedFormula(tuple(map(set.pop, by_segment)), donor.shared[0].utilities)
+            with_curves[name] = rival.sharing((flat,), cells)
+    return with_curves
 
 
 def _joint_names(rivals: Mapping[str, Problem]) -> list[dict[sp.Symbol, sp.Symbol]]:

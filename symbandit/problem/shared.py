@@ -108,7 +108,7 @@ class SharedFormula:
             segment_settings=columns(by_segment, of_segments),
         )
         if shares_utility and filled.columns:  # only then has a value between the steps a formula
-            filled = replace(filled, ranges=first.ranges)
+            filled = replace(filled, ranges=_hulls([arms[k].ranges for k in members]))
         return ((shared,), filled) if shared.axes(filled) else ((), cells)
 
     @property
@@ -223,6 +223,15 @@ class SharedFormula:
         settings = {k: tuple(x) for curve in saved for k, x in curve["settings"].items()}
         ranges = {k: tuple(x) for curve in saved for k, x in curve.get("ranges", {}).items()}
         return tuple(map(read, saved)), replace(cells, settings=settings, ranges=ranges)
+
+
+def _hulls(ranges: Sequence[Mapping[str, tuple[float, float]]]) -> dict[str, tuple[float, float]]:
+    """For each setting that has a range in some arm, the least range that holds all of those."""
+    hulls: dict[str, tuple[float, float]] = {}
+    for name, ends in (pair for of_arm in ranges for pair in of_arm.items()):
+        both = *hulls.get(name, ()), *ends
+        hulls[name] = min(both), max(both)
+    return hulls
 
 
 def ranges_of(domains: Sequence[Domain]) -> np.ndarray:

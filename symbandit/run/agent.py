@@ -1,5 +1,6 @@
 """A live experiment."""
 
+import copy
 import functools
 import os
 import threading
@@ -319,9 +320,13 @@ class Agent:
             return
         roles = {"time": time, "segment": segment, "id": id}
         problem, rows = observations.statistics_of(self.problem, arm, reward, now, **roles)
-        if problem is not self.problem:  # a value between the steps has become a retired arm
-            self.revise(problem)
-        self._take(rows)
+        if problem is self.problem:
+            self._take(rows)
+            return
+        widened = copy.deepcopy(self)  # a value between the steps has become a retired arm
+        widened.revise(problem)
+        widened._take(rows)
+        vars(self).update(vars(widened), _lock=self._lock)
 
     def _take_reward(self, arm: int, reward: float) -> None:
         """Take in one reward with no time or id, which is far quicker than a row of a log."""
@@ -463,7 +468,7 @@ class Agent:
         """
         old, tally = self.problem, self._position.tally
         pulled = map(old.cells.arm, np.flatnonzero(tally.pulls).tolist())
-        problem = covering(checked(problem), pulled)
+        problem = covering(checked(problem), pulled, beyond=True)
         numbers, is_same = renumbered(old, problem, tally), old.names == problem.names
         if self.policy.learns and not is_same:
             raise InputError(

@@ -165,6 +165,16 @@ def test_several_parameters_are_even_too_and_a_stated_prior_is_kept():
     assert 0.15 < float((draws["p"] < 0.1).mean()) < 0.26  # Jeffreys's prior gives 0.2, and √p 0.32
 
 
+def test_many_arms_have_a_gradient_in_32_bits():
+    problem = sb.Problem(sb.each("a*x", x=np.arange(1, 402) / 40), {"a": (0, 1)}, sigma=1)
+    model = sb.numpyro_model(problem, sb.Tally({"1": 9}, {"1": 0.9}), robust=True)
+
+    def density(a):
+        return infer.util.log_density(model, (), {}, {"a": a, "seed": 0.0})[0]
+
+    assert 0 < jax.jit(jax.grad(density))(0.5) < 9
+
+
 def test_an_infinite_integral_keeps_the_uniform_prior():
     problem = sb.Problem(["1/x", "2/x"], {"x": "(0, 1]"}, sigma=1)
     assert float(sb.report(problem).draws["posterior"]["x"].median()) == pytest.approx(

@@ -14,7 +14,7 @@ EMAX = "a + 3*x^b/(e^b + x^b)"
 
 
 def trial(mean, doses=(0, 1), utility=None, **ranges):
-    arms = sb.each(mean, **(doses if isinstance(doses, dict) else {"x": doses}))
+    arms = sb.each(mean, **(doses if isinstance(doses, dict) else {"x": [*doses]}))
     ranges = {"a": (-1, 1), "b": (0.5, 8), "e": (1, 5)} | ranges
     options = {"utility": {"0": utility}} if utility else {}
     return sb.Problem(arms | {"other": "a + b + e"}, ranges, sigma=1, **options)

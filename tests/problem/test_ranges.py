@@ -127,12 +127,40 @@ def test_a_value_between_the_steps_has_its_formula_in_each_segment_and_rival():
     assert formulas == ["3*a", "9*a/2"] and agent.tally.means == {"1.5 (B)": 2}
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_flat_rival_keeps_the_range_also_in_a_saved_agent(order, tmp_path):
+    flat = sb.Problem(sb.each("a", x=sb.between(1, 3, step=1)), {"a": (-9, 9)}, sigma=1)
+    rivals = sb.Problem.either(dict([("line", line()), ("flat", flat)][::order]))
+    sb.Agent(rivals, "ts").save(tmp_path / "agent.json")
+    for agent in (sb.Agent(rivals, "ts"), sb.Agent.load(tmp_path / "agent.json")):
+        agent.observe(pd.DataFrame({"x": [1.5], "reward": 1}))
+        formulas = {name: str(rival.arms["1.5"]) for name, rival in agent.problem.rivals.items()}
+        assert formulas == {"line": "a + 3*b/2", "flat": "a"}
+
+
+def test_a_range_may_be_joined_or_narrowed(tmp_path):
+    def problem(*ranges):
+        arms = {k: x for values in ranges for k, x in sb.each("a + b*x", x=values).items()}
+        return sb.Problem(arms, PARAMS, sigma=1)
+
+    agent = sb.Agent(problem([1], sb.between(10, 30, 10), sb.between(500, 3000, 500)), "ts")
+    (tmp_path / "log.csv").write_text('x,reward\n15,1\n"1,250",2\n')
+    agent.observe(tmp_path / "log.csv")
+    agent.observe("1", 3.0, id="order")
+    with pytest.raises(sb.InputError):
+        agent.observe(25, 3.0, id="order")
+    assert "25" not in agent.problem.names
+    agent.revise(problem(sb.between(10, 20, 1)))
+    assert agent.tally.means == {"15": 1, "1": 3, "1250": 2}
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
         ({"x": [1.2, 7], "y": 0}, "the x 7, which is outside its range from 1 to 2"),
         ({"x": [1.2], "y": 7}, '"1.2, 7" is not an arm'),
-        ({"x": [1.2, None], "y": 0}, "row 1: the arm is blank"),
+        ({"x": [1.2, None], "y": 0}, "row 1: the x or the y is blank"),
+        ({"x": [1]}, 'no column "y"'),
         ({"x": np.linspace(1, 2, 3000), "y": 0}, "pass the limit"),
     ],
 )

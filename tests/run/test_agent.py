@@ -253,5 +253,5 @@ def test_status_gives_the_next_choice_and_its_reason(three_arm):
 
 @pytest.mark.parametrize("name", ["guarded", "guarded-ts-c", "Guarded"])
 def test_the_names_of_the_guard_give_the_remedy(three_arm, name):
-    with pytest.raises(sb.InputError, match=r"guard has been removed.*ts-robust"):
+    with pytest.raises(sb.InputError, match=r"guard has been removed.*ids"):
         sb.Agent(three_arm, getattr(sb, name) if name == "Guarded" else name)

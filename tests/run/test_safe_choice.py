@@ -43,4 +43,4 @@ def test_a_trial_has_no_such_rule():
 
 
 def test_the_default_policy_is_among_those_that_nobody_named(three_arm):
-    assert sb.simulate(three_arm, 0.5, None, 5, 2)["policy"].values[0] == "ts-robust"
+    assert sb.simulate(three_arm, 0.5, None, 5, 2)["policy"].values[0] == "ids"

@@ -14,7 +14,7 @@ FILES = Path(__file__).parents[1] / "formats"
 
 def test_an_agent_of_format_1(three_arm):
     agent = sb.Agent.load(FILES / "agent-1.json")
-    assert agent.problem.arms == three_arm.arms and agent.policy == sb.RobustThompson()
+    assert agent.problem.arms == three_arm.arms and agent.policy == sb.InformationDirected()
     assert agent.tally.means == {"arm1": 2.5, "arm2": 3.5, "arm3": 2.75}
     assert agent.tally.pending == {"arm1": 1, "arm2": 1}
     agent.observe(sb.Tally({"arm1": 10**4, "arm2": 10**4}, {"arm1": 2, "arm2": 3.5}))
