@@ -56,7 +56,7 @@ def shares(doses, means, policies, runs):
     return [regret(policy, runs) / plain for policy in policies]
 
 
-def study(path, policies=("ids", "ids-free"), runs=100):
+def study(path, policies=("ids", "ids-free"), runs=64):
     table("means", "policy", "median", "odd trials †", "even trials", "worst")
     is_odd = np.array([*trials(path)]) % 2 == 1
     for i, label in enumerate(("as seen", "without their noise")):

@@ -29,7 +29,7 @@ class Study(NamedTuple):
     truths: list[tuple[float, float]]
     stated: dict[str, Any]
     options: dict[str, Any] = SMALL_BATCHES
-    runs: int = 60
+    runs: int = 40
 
 
 STUDIES = {
@@ -69,7 +69,7 @@ STUDIES = {
         {"top": (0, 4), "bend": (0, 3), "best_heat": (1, 2.5), "best_time": (1, 2.5)},
         [(0, 4), (0.5, 2), (1, 2.5), (1, 2.5)],
         {"sigma": 1},
-        runs=40,
+        runs=24,
     ),
     "1,000 positions": Study(
         "top*exp(-((position - peak)/3)^2)",

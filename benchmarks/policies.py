@@ -67,7 +67,7 @@ def regrets(name, policy, seed):
     return result["regret"].values.ravel()
 
 
-def shares(name, policy, most=1000, error=0.05):
+def shares(name, policy, most=300, error=0.05):
     """Regret ÷ that of `ts` in each case, with runs added until its standard error is 5%.
 
     It returns the standard errors too, the same ratio of the 95th percentiles, and the runs.

@@ -35,7 +35,7 @@ OUTLIERS, MOST_OUTLIERS = 0.9, 4.0
 """Each of K cells is an outlier with the chance of the first over √K, but a segment expects no
 more outliers than the second."""
 
-MOST_ROUGH, FEW_ARMS = 0.6, 20
+MOST_ROUGH, FEW_ARMS = 0.9, 20
 """The chance of the rough kind. Past so many arms it falls as the cube of their number."""
 
 
