@@ -2,10 +2,10 @@
 
     k(r) = (1 + √3·r/ℓ)·exp(−√3·r/ℓ)
 
-This is Matérn's kernel of order 3/2. The distance r is in shares of the range of each setting
-of the mean, and ℓ is
-0.3. The features are Nyström's, on some anchors that are spread over the arms. What they leave out
-joins the arm's own noise (Snelson and Ghahramani, 2006). Loadings are arrays of arms by features.
+This is Matérn's kernel of order 3/2. The distance r is in shares of the range of each setting of
+the mean, and ℓ is 0.3. The features are Nyström's, on some anchors that are spread over the arms.
+What they leave out joins the arm's own noise (Snelson and Ghahramani, 2006). Loadings are arrays of
+arms by features.
 """
 
 import numpy as np

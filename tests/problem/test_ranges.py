@@ -98,7 +98,7 @@ def test_a_row_between_the_steps_counts_at_its_own_value(tmp_path):
     log = pd.DataFrame({"x": [1, 1.4], "count": 10**4, "sum": [10**4, 3 * 10**4]})
     assert float(sb.posterior(line(), log)["posterior"]["b"].mean()) == pytest.approx(5, abs=0.02)
     assert sb.check(line(), log).ok and sb.confidence_set(line(), log).candidates == ("3",)
-    assert sb.report(line(), log).table.loc["3", "utility"] == pytest.approx(11, abs=2)
+    assert sb.report(line(), log).table.loc["1.4", "utility"] == pytest.approx(3, abs=0.02)
     agent = sb.Agent(line())
     agent.observe(log)
     agent.save(tmp_path / "agent.json")
