@@ -1,7 +1,8 @@
 """Regret on the curves of real dose trials: `python dose_trials.py dose_trials.csv`.
 
 The file has a row for each dose of a trial, with its `n`, `mean` and `sd`. The data are from the R
-package clinDR, by Thomas, Wu and Smith; `docs/measurements.md` has the construction.
+package clinDR, by Thomas, Wu and Smith. Each trial with a continuous endpoint becomes an Emax
+problem with a cost of dose, which is no trial's own aim.
 """
 
 import sys
