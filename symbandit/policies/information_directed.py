@@ -19,8 +19,9 @@ from symbandit.errors import InputError
 from symbandit.inference import posterior
 from symbandit.inference.dispersion import estimate, excess_scatter
 from symbandit.inference.model import model_of
+from symbandit.policies.drawing import DrawingPolicy
 from symbandit.policies.information import shares_of
-from symbandit.policies.policy import Choice, Policy, Sampler, View, compiled
+from symbandit.policies.policy import Choice, Sampler, View, compiled
 from symbandit.problem.problem import Problem
 from symbandit.sets.engine import Engine
 
@@ -120,7 +121,7 @@ _beliefs = cached(Beliefs)
 
 
 @dataclass(frozen=True)
-class InformationDirected(Policy):
+class InformationDirected(DrawingPolicy):
     """Gives each arm a share, by weighing its regret against what it would teach about the best.
 
     It takes the formulas as a prior of the means, and lets the data say how far they are off. The
@@ -136,9 +137,7 @@ class InformationDirected(Policy):
     """
 
     formulas: bool = True
-    traceable = True
     reads_squares = True
-    ignores_pending = True
     short = "ids"
 
     def __post_init__(self) -> None:
@@ -183,13 +182,6 @@ class InformationDirected(Policy):
 
         return draw, state
 
-    @compiled
-    def choose(
-        self, engine: View, state: DirectedState, tally: TallyArrays, allowed: Array, rng: Array
-    ) -> tuple[Array, DirectedState]:
-        draw, state = self.sampler(engine, state, tally, allowed, rng)
-        return draw(tally, rng).arm, state
-
     def shares(self, state: DirectedState) -> np.ndarray:
         return np.diff(state.planned.value.cumulative, prepend=0).clip(0).ravel()
 
@@ -198,7 +190,3 @@ class InformationDirected(Policy):
         _, utilities = self.view(engine).draws(state.posterior, tally, keys.key(0))
         is_known = among & (self.formulas | (tally.counts > 0))
         return leader(jnp, utilities, jnp.where(is_known.any(), is_known, among))
-
-    def recommend(self, engine: View, state: DirectedState, tally: TallyArrays) -> Array:
-        """The arm with the least expected loss, which is the leader of a report."""
-        return self.best(engine, state, tally, jnp.ones(len(tally.counts), bool))

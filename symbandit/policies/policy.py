@@ -138,16 +138,6 @@ class Policy:
             _, state = self.decide(engine, state, tally, allowed, rng)
         return lambda tally, rng: self.decide(engine, frozen(state), tally, allowed, rng)[0], state
 
-    def renewed(
-        self, engine: View, state: State, tally: TallyArrays, allowed: Array, rng: Array
-    ) -> State:
-        """For a built-in: the state after a choice, whose caches are then current.
-
-        A policy may put this together from compiled pieces that other work needs anyway.
-        """
-        _, state = self.decide(engine, state, tally, allowed, rng)
-        return state
-
     def shares(self, state: State) -> np.ndarray | None:
         """For a built-in: each arm's chance in the choice that left this state, if it is known."""
         return None

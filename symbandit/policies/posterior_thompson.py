@@ -16,18 +16,17 @@ from symbandit.inference.posterior import (
     stated_posterior,
     working_posterior,
 )
+from symbandit.policies.drawing import DrawingPolicy
 from symbandit.policies.index import highest
-from symbandit.policies.policy import Choice, Policy, Sampler, View, compiled
+from symbandit.policies.policy import Choice, Sampler, View, compiled
 from symbandit.problem.problem import Problem
 from symbandit.sets.engine import Engine
 
 
-class PosteriorThompson(Policy):
+class PosteriorThompson(DrawingPolicy):
     """Takes the allowed arm with the best utility in a draw. A subclass names the posterior."""
 
-    traceable = True
     uses_prior = True
-    ignores_pending = True
 
     def _posterior(self, problem: Problem) -> Posterior:
         raise NotImplementedError
@@ -54,20 +53,9 @@ class PosteriorThompson(Policy):
         return draw, state
 
     @compiled
-    def choose(
-        self, engine: View, state: State, tally: TallyArrays, allowed: Array, rng: Array
-    ) -> tuple[Array, State]:
-        draw, state = self.sampler(engine, state, tally, allowed, rng)
-        return draw(tally, rng).arm, state
-
-    @compiled
     def best(self, engine: View, state: State, tally: TallyArrays, among: Array) -> Array:
         utilities = self.view(engine).draws(SIZE, state, tally, keys.key(0)).utility
         return leader(jnp, utilities, among)
-
-    def recommend(self, engine: View, state: State, tally: TallyArrays) -> Array:
-        """The arm with the least expected loss, which is the leader of a report."""
-        return self.best(engine, state, tally, jnp.ones(len(tally.counts), bool))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from symbandit._jax.forms import Numeric
 from symbandit._jax.keys import Streams
 from symbandit._jax.programs import cached, jit
 from symbandit.data.arrays import TallyArrays
+from symbandit.policies.drawing import DrawingPolicy
 from symbandit.policies.policy import Choice, Policy, Reason, State
 from symbandit.policies.step import Step
 from symbandit.sets.engine import Engine
@@ -135,7 +136,7 @@ class Planner(Numeric):
     def _renewed(self, is_everyone: bool, vector: np.ndarray, state: State, seed: Array) -> State:
         """The state with its caches renewed."""
         policy, request = self.step.policy, _Request.of(vector, False)
-        if type(policy).renewed is Policy.renewed:
+        if not isinstance(policy, DrawingPolicy):
             return self._after_choice(is_everyone, vector, state, seed)
         rng = _first_key(vector, seed)
         return policy.renewed(self.step.view, state, request.tally, request.available, rng)
